@@ -1,0 +1,47 @@
+"""How kernels are compiled, and the names of the array types that they take."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Bools = NDArray[np.bool_]
+Ints = NDArray[np.integer[Any]]
+Floats = NDArray[np.floating[Any]]
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_Bundle = TypeVar("_Bundle", bound=tuple[Any, ...])
+
+# No fastmath: searches rely on infinity, and tables on NaN.
+_OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy"}
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile a function that may allocate arrays: cached on disk, and free of the GIL."""
+    return cast("_Function", numba.njit(**_OPTIONS)(function))
+
+
+def step(function: _Function) -> _Function:
+    """Compile a function that allocates nothing and returns no array.
+
+    It does no reference counting, which otherwise costs two atomic operations for every array
+    of every bundle at each call. Inner loops belong in steps.
+    """
+    return cast("_Function", numba.njit(**_OPTIONS, _nrt=False)(function))
+
+
+def frozen(bundle: _Bundle) -> _Bundle:
+    """Return a named bundle with its arrays contiguous and read-only.
+
+    Built and memory-mapped arrays then have one type, so each kernel compiles once.
+    """
+    fields = [
+        np.ascontiguousarray(field).view() if isinstance(field, np.ndarray) else field
+        for field in bundle
+    ]
+    for field in fields:
+        if isinstance(field, np.ndarray):
+            field.flags.writeable = False
+    return type(bundle)(*fields)

@@ -1,0 +1,115 @@
+"""The road graph as named bundles of parallel arrays, with dense ids. Kernels take these.
+
+A *link* is one direction of a road between two nodes, and its id is its row. An *offset* is
+metres from the start of the whole link. A ``first_*`` array has one more entry than it has
+owners: owner ``i`` holds rows ``first[i]`` to ``first[i + 1]``.
+
+Longitudes are continuous across a network, so east of the 180th meridian they run on past 180.
+"""
+
+from typing import NamedTuple
+
+from geoengine.compiled import Floats, Ints
+
+ROAD_CLASSES = (
+    "motorway",
+    "motorway_link",
+    "trunk",
+    "trunk_link",
+    "primary",
+    "primary_link",
+    "secondary",
+    "secondary_link",
+    "tertiary",
+    "tertiary_link",
+    "unclassified",
+    "residential",
+    "living_street",
+    "service",
+    "ferry",
+    "other",
+    "unknown",
+)
+
+# Bits of `Links.flags`.
+TOLL = 1
+ROUNDABOUT = 2
+RESTRICTED = 4  # private or destination-only: closed to through traffic
+TUNNEL = 8
+BRIDGE = 16
+SIGNAL = 32  # has traffic signals along it or at its end
+
+# Bits of `Nodes.control`.
+SIGNALS = 1
+STOP = 2
+GIVE_WAY = 4
+GATE = 8
+BARRIER = 16  # no car passes
+
+NONE = -1  # no such link, name, state or OSM id
+
+
+class Nodes(NamedTuple):
+    """Where links end."""
+
+    lon: Floats  # float64
+    lat: Floats  # float64
+    label: Ints  # int64: the OSM node id, or the caller's own id
+    control: Ints  # uint8 bits
+
+
+class Links(NamedTuple):
+    """Directed links, in the order of their ids."""
+
+    tail: Ints  # int32 node
+    head: Ints  # int32 node
+    twin: Ints  # int32: the same road in the other direction, or NONE
+    length_m: Floats  # float64, on the WGS84 ellipsoid; always positive
+    speed_kph: Floats  # float32, from tags
+    cost_s: Floats  # float32: length over tagged speed, plus signals and gates along the link
+    road_class: Ints  # uint8 index into ROAD_CLASSES
+    lanes: Ints  # uint8, in this direction; 0 where unknown
+    flags: Ints  # uint8 bits
+    name: Ints  # int32 index into the network's names, or NONE
+    osm_way_id: Ints  # int64, or NONE
+
+
+class Shapes(NamedTuple):
+    """Each link's points in driving order, both end nodes included."""
+
+    first_point: Ints  # int32 by link
+    lon: Floats  # float64
+    lat: Floats  # float64
+    offset_m: Floats  # float64: 0 at a link's first point, and its length at the last
+    osm_node_id: Ints  # int64, or NONE
+
+
+class Turns(NamedTuple):
+    """The graph that routes are searched on: its vertices are *states*, its arcs legal turns.
+
+    State ``i`` is link ``i`` for every link, and a route starts in such a state. Further states
+    are copies of links that remember how they were reached: part-way through a via-way
+    restriction, or inside a destination-only area. A route may end in any state of its last link.
+    """
+
+    state_link: Ints  # int32 by state
+    first_copy: Ints  # int32 by link: its further states are first_copy[i] to first_copy[i + 1]
+    first_turn: Ints  # int32 by state
+    to_state: Ints  # int32 by turn; no two turns of one state lead to the same link
+    angle_deg: Ints  # int16 by turn: 0 is straight on, positive is right, 180 is a U-turn
+    cost_s: Floats  # float32 by turn
+    component: Ints  # int32 by link: its strongly connected component; 0 is the largest
+
+
+class Tree(NamedTuple):
+    """A packed Hilbert R-tree over short runs of segments. A two-way road is in it once.
+
+    Level 0 holds one box for each run, and each box of a level above covers FANOUT boxes of the
+    level below. The last box is the root.
+    """
+
+    box: Floats  # float32 (boxes, 4): west, south, east, north, rounded outwards
+    first_box: Ints  # int32 by level
+    link: Ints  # int32 by run: the lower id, where the link has a twin
+    start: Ints  # int32 by run: its first point in `Shapes`
+    stop: Ints  # int32 by run: its last point
