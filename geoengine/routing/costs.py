@@ -1,0 +1,232 @@
+"""What it costs to drive a link or a turn, by the clock and the weather.
+
+Time is cut into five-minute *slots*. In a slot, a link takes its base cost times its *factor*::
+
+    (weights[link] . curves[slot of the week])
+    * (1 + rain_weight[link] * rain level)
+    * (1 + (live factor[link] - 1) * fade)
+
+A turn takes the factor of the link that it leaves. A car that is still on a link when a slot ends
+drives the rest at the next slot's factor. So whatever the factors are, no car overtakes one that
+left before it, and a larger factor never gives an earlier arrival.
+
+Times are seconds since 1970 in UTC.
+"""
+
+import math
+from datetime import datetime
+from functools import lru_cache
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from geoengine.compiled import Floats, Ints, frozen, kernel, step
+from geoengine.network.arrays import Links, Turns
+
+SLOT_S = 300
+DAY_S = 86_400
+DAY_SLOTS = DAY_S // SLOT_S
+WEEK_SLOTS = 7 * DAY_SLOTS
+LONGEST_TRIP_S = 3 * DAY_S
+
+_THURSDAY = 3  # 1 January 1970
+_SUNDAY = 6
+_FADED = 1e-3  # below this share, live factors are dropped
+
+
+class Costs(NamedTuple):
+    """Base costs, and how they vary through the week and in rain."""
+
+    link_s: Floats  # float32 by link: all-week typical, dry
+    turn_s: Floats  # float32 by turn of `Turns`
+    weights: Floats  # float32 (links, curves), never negative; each row sums to 1
+    curves: Floats  # float32 (WEEK_SLOTS, curves), positive: mid-slot, from local Monday 00:00
+    rain_weight: Floats  # float32 by link, never negative
+    rain_knot_mm_h: Floats  # float32, rising from 0
+    rain_level: Floats  # float32 by knot: 0 when dry, never falling; linear between, flat beyond
+    holidays: Ints  # int64: local dates, in days since 1970, that count as Sundays
+
+
+class Live(NamedTuple):
+    """How far each link is from its usual pace at one moment."""
+
+    factor: Floats  # float32 by link, positive; 1 is usual
+    now_s: float
+    fade_s: float  # the effect falls to 1/e this long from `now_s`
+
+
+class Rainfall(NamedTuple):
+    """Rain in each slot of `slot_starts`."""
+
+    mm_h: Floats  # (slots, gauges); NaN is unknown, and is driven as dry
+    gauge: Ints  # by link: its column. May be empty where there is one column.
+
+
+class Pace(NamedTuple):
+    """Every link's factor over a stretch of time, in the form that kernels take."""
+
+    weights: Floats
+    curves: Floats
+    rain_weight: Floats
+    gauge: Ints  # int32 by link; empty with one gauge
+    live: Floats  # float32 by link; empty with no live data
+    week_slot: Ints  # int16 by slot
+    rain_level: Floats  # float32 (slots, gauges)
+    fade: Floats  # float32 by slot
+    start_s: float  # when slot 0 starts
+
+
+def tagged_costs(links: Links, turns: Turns) -> Costs:
+    """Return the costs that the map's tags give: the same at every hour and in any weather."""
+    count = len(links.cost_s)
+    return frozen(
+        Costs(
+            link_s=links.cost_s,
+            turn_s=turns.cost_s,
+            weights=np.ones((count, 1), np.float32),
+            curves=np.ones((WEEK_SLOTS, 1), np.float32),
+            rain_weight=np.zeros(count, np.float32),
+            rain_knot_mm_h=np.zeros(1, np.float32),
+            rain_level=np.zeros(1, np.float32),
+            holidays=np.zeros(0, np.int64),
+        )
+    )
+
+
+def slot_starts(first_s: float, last_s: float) -> Ints:
+    """Return the starts of the slots that trips leaving or arriving in a period can touch.
+
+    They are whole UTC days, so nearby periods give the same slots.
+    """
+    first_day = int((first_s - LONGEST_TRIP_S) // DAY_S)
+    last_day = int((last_s + LONGEST_TRIP_S) // DAY_S)
+    return np.arange(first_day * DAY_S, (last_day + 1) * DAY_S, SLOT_S)
+
+
+def week_slots(starts_s: Ints, timezone: str, holidays: Ints) -> Ints:
+    """Return the slot of the local week for each of `slot_starts`. Holidays count as Sundays."""
+    days = range(starts_s[0] // DAY_S, starts_s[-1] // DAY_S + 1)
+    local_s = starts_s + np.concatenate([_utc_offsets_s(timezone, day) for day in days])
+    date, second = np.divmod(local_s, DAY_S)
+    weekday = np.where(np.isin(date, holidays), _SUNDAY, (date + _THURSDAY) % 7)
+    return (weekday * DAY_SLOTS + second // SLOT_S).astype(np.int16)
+
+
+@lru_cache(maxsize=1024)
+def _utc_offsets_s(timezone: str, day: int) -> Ints:
+    """Return the zone's offset from UTC in each slot of a UTC day."""
+
+    def offset_s(time_s: int) -> int:
+        offset = datetime.fromtimestamp(time_s, ZoneInfo(timezone)).utcoffset()
+        return int(offset.total_seconds()) if offset else 0
+
+    starts = range(day * DAY_S, (day + 1) * DAY_S, SLOT_S)
+    if offset_s(starts[0]) == offset_s(starts[-1]):
+        return np.full(DAY_SLOTS, offset_s(starts[0]), np.int32)
+    return np.array([offset_s(start) for start in starts], np.int32)
+
+
+def make_pace(
+    costs: Costs,
+    timezone: str,
+    starts_s: Ints,
+    *,
+    rain: float | Rainfall = 0.0,
+    live: Live | None = None,
+) -> Pace:
+    """Lay `costs` over the slots of `slot_starts`, in steady rain (mm/h) or in `Rainfall`."""
+    if not isinstance(rain, Rainfall):
+        rain = Rainfall(np.full((len(starts_s), 1), rain), np.zeros(0, np.int32))
+    level = np.interp(np.nan_to_num(rain.mm_h), costs.rain_knot_mm_h, costs.rain_level)
+    fade = np.zeros(len(starts_s), np.float32)
+    if live is not None:
+        fade[:] = np.exp(-np.abs(starts_s + SLOT_S / 2 - live.now_s) / live.fade_s)
+        fade[fade < _FADED] = 0
+    return frozen(
+        Pace(
+            weights=costs.weights,
+            curves=costs.curves,
+            rain_weight=costs.rain_weight,
+            gauge=np.asarray(rain.gauge, np.int32),
+            live=np.asarray(() if live is None else live.factor, np.float32),
+            week_slot=week_slots(starts_s, timezone, costs.holidays),
+            rain_level=level.astype(np.float32),
+            fade=fade,
+            start_s=float(starts_s[0]),
+        )
+    )
+
+
+@step
+def link_factor(pace: Pace, link: int, slot: int) -> float:
+    """Return a link's factor in one slot. The end slots go on for ever."""
+    slot = min(max(slot, 0), len(pace.week_slot) - 1)
+    factor = np.float32(0)
+    for curve in range(pace.weights.shape[1]):
+        factor += pace.weights[link, curve] * pace.curves[pace.week_slot[slot], curve]
+    level = pace.rain_level[slot, pace.gauge[link] if len(pace.gauge) else 0]
+    if level > 0:
+        factor += factor * pace.rain_weight[link] * level
+    if pace.fade[slot] > 0:
+        factor += factor * (pace.live[link] - np.float32(1)) * pace.fade[slot]
+    return float(factor)
+
+
+@step
+def drive_s(pace: Pace, link: int, clock_s: float, base_s: float, sign: int) -> float:
+    """Return how long it takes to drive `base_s` of base cost on a link.
+
+    The drive starts at `clock_s`, counted from ``pace.start_s``, if `sign` is 1, and ends then
+    if it is -1.
+    """
+    slot = math.floor(clock_s / SLOT_S)
+    left_s = (slot + 1) * SLOT_S - clock_s if sign > 0 else clock_s - slot * SLOT_S
+    spent_s = 0.0
+    while True:
+        factor = link_factor(pace, link, slot)
+        if not base_s * factor > left_s or spent_s > LONGEST_TRIP_S:
+            return spent_s + base_s * factor
+        base_s -= left_s / factor
+        spent_s += left_s
+        slot += sign
+        left_s = SLOT_S
+
+
+@kernel
+def path_times(
+    pace: Pace, first: Ints, links: Ints, link_s: Floats, turn_s: Floats, depart_s: Floats
+) -> tuple[Floats, Floats]:
+    """Drive many paths, and return when each link is entered and left, in seconds from departure.
+
+    Path ``i`` is rows ``first[i]`` to ``first[i + 1]`` and leaves at ``depart_s[i]``. Each row has
+    its link, the base cost of the part driven, and the base cost of the turn that follows (0 on a
+    last link). A link is left before that turn, and the next is entered after it.
+
+    To compile once, pass writable arrays: `first` int64, `links` int32 and the rest float64.
+    """
+    enter_s = np.empty(len(links))
+    exit_s = np.empty(len(links))
+    _drive_paths(pace, first, links, link_s, turn_s, depart_s, enter_s, exit_s)
+    return enter_s, exit_s
+
+
+@step
+def _drive_paths(
+    pace: Pace,
+    first: Ints,
+    links: Ints,
+    link_s: Floats,
+    turn_s: Floats,
+    depart_s: Floats,
+    enter_s: Floats,
+    exit_s: Floats,
+) -> None:
+    for path in range(len(depart_s)):
+        clock_s = depart_s[path] - pace.start_s
+        spent_s = 0.0
+        for row in range(first[path], first[path + 1]):
+            link, enter_s[row] = np.int64(links[row]), spent_s
+            spent_s += drive_s(pace, link, clock_s + spent_s, link_s[row], np.int64(1))
+            exit_s[row] = spent_s
+            spent_s += drive_s(pace, link, clock_s + spent_s, turn_s[row], np.int64(1))
