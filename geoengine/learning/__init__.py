@@ -1,0 +1,1 @@
+"""What every learned model shares: the training loop, metrics, and splits by time."""
