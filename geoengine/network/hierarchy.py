@@ -1,0 +1,184 @@
+"""The part of a customisable contraction hierarchy that does not depend on costs.
+
+States are *ranked* by nested dissection. Contracting them in that order joins each state's higher
+neighbours to one another, and its lowest such neighbour is its parent in the *elimination tree*.
+Every higher neighbour is an ancestor, so it is named by its *depth* in the tree, and a search
+needs only one label for each depth.
+
+Ranks are a postorder of the tree. All states of the roads at one node lie on one path to the root.
+"""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from geoengine.compiled import Ints, frozen, kernel
+from geoengine.network.arrays import NONE, Links
+from geoengine.network.reach import link_reach
+
+if TYPE_CHECKING:
+    from geoengine.network.arrays import Graph
+
+LEAVING, ENTERING = 0, 1  # the two rows of arrays that hold each turn from both of its ends
+
+
+class Hierarchy(NamedTuple):
+    """The elimination tree, its shortcuts, and the turn graph renumbered by rank."""
+
+    rank: Ints  # int32 by state
+    link: Ints  # int32 by rank
+    parent: Ints  # int32 by rank; a root's parent is the number of states
+    depth: Ints  # uint16 by rank; 0 at a root
+    first_up: Ints  # int64 by rank
+    up_depth: Ints  # uint16: each rank's higher neighbours, lowest first
+    first_turn: Ints  # int32 (2, ranks + 1): the turns LEAVING and ENTERING each rank
+    turn: Ints  # int32 (2, turns): the turn's id in `Turns`
+    other: Ints  # int32 (2, turns): the rank at the turn's other end
+    reach: Ints  # uint8 by link: see `link_reach`
+
+
+def build_hierarchy(graph: "Graph") -> Hierarchy:
+    """Order and contract a graph's states. The same graph always gives the same hierarchy."""
+    links, turns = graph.links, graph.turns
+    states = np.argsort(_dissect(links)[turns.state_link], kind="stable")
+    parent, _, _ = _contract(_lowest_neighbours(links, turns.state_link[states]))
+    states[_postorder(parent)] = states.copy()
+    link = turns.state_link[states]
+    parent, first_up, up = _contract(_lowest_neighbours(links, link))
+    depth = _depths(parent)
+
+    rank = np.argsort(states).astype(np.int32)
+    ends = np.stack([np.repeat(rank, np.diff(turns.first_turn)), rank[turns.to_state]])
+    turn = np.argsort(ends, axis=1, kind="stable")
+    first_turn = [np.cumsum(np.bincount(end + 1, minlength=len(rank) + 1)) for end in ends]
+    return frozen(
+        Hierarchy(
+            rank=rank,
+            link=link,
+            parent=parent,
+            depth=depth,
+            first_up=first_up,
+            up_depth=depth[up],
+            first_turn=np.array(first_turn, np.int32),
+            turn=turn.astype(np.int32),
+            other=np.take_along_axis(ends[::-1], turn, axis=1),
+            reach=link_reach(turns, np.ones(len(links.tail), np.bool_)),
+        )
+    )
+
+
+def check_hierarchy(hierarchy: Hierarchy, graph: "Graph") -> None:
+    """Raise ValueError if a loaded hierarchy would send a search outside its arrays."""
+    rank, link, parent, depth, first_up, up_depth, first_turn, turn, other, reach = hierarchy
+    states, turns = len(graph.turns.state_link), len(graph.turns.to_state)
+
+    def require(holds: object, what: str) -> None:
+        if not holds:
+            raise ValueError(f"the hierarchy's {what} do not fit the graph")
+
+    def within(array: Ints, shape: tuple[int, ...], stop: int) -> bool:
+        return array.shape == shape and bool(((array >= 0) & (array < stop)).all())
+
+    def spans(first: Ints, stop: int) -> bool:
+        return within(first, (states + 1,), stop + 1) and bool((np.diff(first) >= 0).all())
+
+    require(within(rank, (states,), states) and link.shape == (states,), "ranks")
+    require((link[rank] == graph.turns.state_link).all(), "links")
+    require(within(parent, (states,), states + 1) and (parent > np.arange(states)).all(), "parents")
+    require(np.array_equal(depth, np.append(depth.astype(int), -1)[parent] + 1), "depths")
+    require(spans(first_up, len(up_depth)), "shortcuts")
+    require((up_depth < np.repeat(depth, np.diff(first_up))).all(), "shortcuts")
+    require(len(first_turn) == 2 and all(spans(first, turns) for first in first_turn), "turns")
+    require(within(turn, (2, turns), turns) and within(other, (2, turns), states), "turns")
+    require(reach.shape == graph.links.tail.shape, "links")
+
+
+def _dissect(links: Links) -> Ints:
+    """Return each link's place in a nested-dissection order of the roads. Twins share one."""
+    import pymetis
+    from scipy import sparse
+
+    ids = np.arange(len(links.tail))
+    lower_twin = np.where(links.twin == NONE, ids, np.minimum(ids, links.twin))
+    roads, road, directions = np.unique(lower_twin, return_inverse=True, return_counts=True)
+    at_node = sparse.csr_array(
+        (
+            np.ones(2 * len(roads), np.bool_),
+            (np.tile(np.arange(len(roads)), 2), np.append(links.tail[roads], links.head[roads])),
+        )
+    )
+    meeting = at_node @ at_node.T
+    meeting.setdiag(False)
+    meeting.eliminate_zeros()
+    if meeting.nnz == 0:
+        return road
+    _, place = pymetis.nested_dissection(
+        pymetis.CSRAdjacency(meeting.indptr.astype(np.int64), meeting.indices.astype(np.int64)),
+        vweights=directions,
+        options=pymetis.Options(seed=1),
+    )
+    return np.asarray(place)[road]
+
+
+def _lowest_neighbours(links: Links, link: Ints) -> Ints:
+    """Return, by rank, the lowest rank at each of its two nodes.
+
+    These edges are enough: contracting the lowest state at a node joins all the others there.
+    """
+    nodes = np.stack([links.tail[link], links.head[link]], axis=1)
+    lowest = np.full(nodes.max() + 1, len(link), np.int32)
+    np.minimum.at(lowest, nodes.ravel(), np.repeat(np.arange(len(link), dtype=np.int32), 2))
+    return lowest[nodes]
+
+
+def _contract(lower: Ints) -> tuple[Ints, Ints, Ints]:
+    """Return each rank's parent, and its higher neighbours as (first, ranks)."""
+    parent = np.full(len(lower), len(lower), np.int32)
+    first = np.zeros(len(lower) + 1, np.int64)
+    _add_shortcuts(lower, parent, np.full_like(parent, NONE), first[1:], np.empty(0, np.int32))
+    first = np.cumsum(first)
+    up = np.empty(first[-1], np.int32)
+    _add_shortcuts(lower, parent, np.full_like(parent, NONE), first.copy(), up)
+    return parent, first, up
+
+
+@kernel
+def _add_shortcuts(lower: Ints, parent: Ints, joined: Ints, cursor: Ints, up: Ints) -> None:
+    """Join each rank to the tree paths from its lower neighbours. An empty `up` only counts."""
+    for high in range(len(lower)):
+        joined[high] = high
+        for end in range(2):
+            low = lower[high, end]
+            while joined[low] != high:
+                joined[low] = high
+                if len(up):
+                    up[cursor[low]] = high
+                cursor[low] += 1
+                if parent[low] == len(lower):
+                    parent[low] = high
+                low = parent[low]
+
+
+def _postorder(parent: Ints) -> Ints:
+    """Return new ranks in which each subtree is a run that ends at its root."""
+    parents = parent.tolist()
+    size = [1] * (len(parents) + 1)
+    for child, above in enumerate(parents):
+        size[above] += size[child]
+    rank = [0] * len(parents)
+    next_free = [0] * len(parents) + [len(parents) - 1]
+    for child in reversed(range(len(parents))):
+        rank[child] = next_free[parents[child]]
+        next_free[parents[child]] -= size[child]
+        next_free[child] = rank[child] - 1
+    return np.array(rank)
+
+
+def _depths(parent: Ints) -> Ints:
+    """Count each rank's ancestors, doubling the distance climbed in every round."""
+    root = len(parent)
+    above = np.append(parent, root)
+    depth = (above != root).astype(np.uint16)
+    while (above != root).any():
+        depth, above = depth + depth[above], above[above]
+    return depth[:root]
