@@ -47,6 +47,7 @@ GATE = 8
 BARRIER = 16  # no car passes
 
 NONE = -1  # no such link, name, state or OSM id
+FANOUT = 8  # children of an R-tree box
 
 
 class Nodes(NamedTuple):
@@ -113,3 +114,21 @@ class Tree(NamedTuple):
     link: Ints  # int32 by run: the lower id, where the link has a twin
     start: Ints  # int32 by run: its first point in `Shapes`
     stop: Ints  # int32 by run: its last point
+
+
+class Bans(NamedTuple):
+    """Turn restrictions, as sequences of links that may not be driven one after the other."""
+
+    first_link: Ints  # int32 by ban
+    link: Ints  # int32
+
+
+class Graph(NamedTuple):
+    """Every bundle of one network."""
+
+    nodes: Nodes
+    links: Links
+    shapes: Shapes
+    turns: Turns
+    tree: Tree
+    bans: Bans

@@ -1,0 +1,92 @@
+"""Finish a network from its links: time zone, turn graph, R-tree and fingerprint."""
+
+import hashlib
+import zoneinfo
+from collections import Counter
+from importlib import resources
+from typing import Any
+
+import numpy as np
+import tzfpy
+
+from geoengine.compiled import frozen
+from geoengine.errors import InputError
+from geoengine.network.arrays import Bans, Graph, Nodes
+from geoengine.network.osm import read_osm
+from geoengine.network.ragged import firsts
+from geoengine.network.restrictions import Sequence, banned_sequences
+from geoengine.network.states import build_turns
+from geoengine.network.tree import build_tree
+from geoengine.network.ways import Roads, split_ways
+from geoengine.storage import PathLike
+
+Built = tuple[Graph, dict[str, Any]]
+
+_LEFT_DRIVING_COUNTRIES = (
+    "AG AI AU BB BD BM BN BS BT BW CC CK CX CY DM FJ FK GB GD GG GY HK ID IE IM IN JE JM JP KE KI "
+    "KN KY LC LK LS MO MS MT MU MV MW MY MZ NA NF NP NR NU NZ PG PK PN SB SC SG SH SR SZ TC TH TK "
+    "TL TO TT TV TZ UG VC VG VI WS ZA ZM ZW"
+)
+
+
+def build_from_osm(path: PathLike, timezone: str | None, *, source: str) -> Built:
+    """Return the graph and facts of an OSM file, which errors call `source`."""
+    skipped: Counter[str] = Counter()
+    ways, restrictions = read_osm(path, skipped)
+    roads = split_ways(ways, skipped)
+    if len(roads.links.tail) == 0:
+        raise InputError(f"{source}: holds no road that a car may use, with its nodes")
+    banned = banned_sequences(roads.nodes, roads.links, roads.shapes, restrictions, skipped)
+    return finish(roads, banned, skipped, timezone)
+
+
+def finish(
+    roads: Roads, banned: list[Sequence], skipped: Counter[str], timezone: str | None
+) -> Built:
+    """Return the whole graph, and the facts that are saved beside it."""
+    nodes, links, shapes, names = roads
+    timezone = _timezone_at(nodes) if timezone is None else _checked_timezone(timezone)
+    drives_left = _drives_left(_timezone_at(nodes))
+    turns = build_turns(nodes, links, shapes, banned, drives_left=drives_left)
+    bans = Bans(
+        firsts(np.array([len(path) for path in banned], np.int64)),
+        np.array([link for path in banned for link in path], np.int32),
+    )
+    tree = build_tree(links, shapes)
+    graph = Graph(*map(frozen, (nodes, links, shapes, turns, tree, bans)))  # type: ignore[arg-type]
+    return graph, {
+        "names": names,
+        "timezone": timezone,
+        "drives_left": drives_left,
+        "fingerprint": _fingerprint(graph),
+        "skipped": dict(sorted((+skipped).items())),
+    }
+
+
+def _timezone_at(nodes: Nodes) -> str:
+    """Return the zone of the node nearest the middle of the map."""
+    node = np.argmin(np.hypot(nodes.lon - np.median(nodes.lon), nodes.lat - np.median(nodes.lat)))
+    return tzfpy.get_tz((nodes.lon[node] + 180) % 360 - 180, nodes.lat[node]) or "UTC"
+
+
+def _checked_timezone(name: str) -> str:
+    try:
+        return zoneinfo.ZoneInfo(name).key
+    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError) as error:
+        raise InputError(f"timezone: {name!r} is not a zone such as 'Europe/Helsinki'") from error
+
+
+def _drives_left(timezone: str) -> bool:
+    table = resources.files("tzdata.zoneinfo").joinpath("zone.tab").read_text(encoding="utf-8")
+    rows = (line.split("\t") for line in table.splitlines())
+    return any(row[2:3] == [timezone] and row[0] in _LEFT_DRIVING_COUNTRIES for row in rows)
+
+
+def _fingerprint(graph: Graph) -> str:
+    """Return a digest of everything that link and turn ids depend on."""
+    nodes, links, turns = graph.nodes, graph.links, graph.turns
+    digest = hashlib.sha256()
+    places = [np.rint(degrees * 1e7).astype(np.int64) for degrees in (nodes.lon, nodes.lat)]
+    for array in (*places, links.tail, links.head, turns.first_turn, turns.to_state):
+        digest.update(array.data)
+    return digest.hexdigest()[:16]

@@ -1,0 +1,74 @@
+"""Download a place or a box through OSMnx, whose settings choose the servers and the cache.
+
+OSMnx's own graphs drop turn restrictions, so we send our query through its Overpass client and
+read the reply as an OSM file.
+"""
+
+import tempfile
+from collections import OrderedDict
+from pathlib import Path
+from typing import Any
+
+import osmium
+import osmnx as ox
+import requests
+import shapely
+from osmnx import _overpass
+
+from geoengine.errors import InputError
+from geoengine.network.build import Built, build_from_osm
+
+_QUERY = (
+    '{settings};(way["highway"](poly:"{area}");way["route"="ferry"](poly:"{area}");)->.roads;'
+    '(.roads;node(w.roads);rel(bw.roads)["type"~"^restriction"];);out;'
+)
+# OSMnx raises TypeError for a place that is not an area, and ValueErrors of its own.
+_FAILURES = (requests.RequestException, TypeError, ValueError)
+
+
+def build_from_place(query: str | list[str], timezone: str | None) -> Built:
+    """Return the graph and facts of the roads in a named place, or in several."""
+    try:
+        area = ox.geocode_to_gdf(list(query) if isinstance(query, list) else query).union_all()
+    except _FAILURES as error:
+        raise InputError(f"place {query!r}: cannot be found: {error}") from error
+    return _build_from_area(area, f"place {query!r}", timezone)
+
+
+def build_from_bbox(bbox: tuple[float, float, float, float], timezone: str | None) -> Built:
+    """Return the graph and facts of the roads in a box."""
+    if len(bbox) != 4 or not (-180 <= bbox[0] < bbox[2] <= 180 and -90 <= bbox[1] < bbox[3] <= 90):
+        raise InputError(f"bbox: expected (west, south, east, north) in degrees, not {bbox}")
+    return _build_from_area(shapely.box(*bbox), f"bbox {bbox}", timezone)
+
+
+def _build_from_area(area: shapely.Geometry, source: str, timezone: str | None) -> Built:
+    elements = {}
+    try:
+        for part in _overpass._make_overpass_polygon_coord_strs(area):
+            query = _QUERY.format(settings=_overpass._make_overpass_settings(), area=part)
+            reply = _overpass._overpass_request(OrderedDict(data=query))
+            if "error" in reply.get("remark", ""):  # a time-out still answers 200, with a part
+                raise ValueError(reply["remark"])
+            elements |= {(item["type"], item["id"]): item for item in reply.get("elements", [])}
+    except _FAILURES as error:
+        raise InputError(f"{source}: cannot be downloaded: {error}") from error
+
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "area.osm.pbf"
+        with osmium.SimpleWriter(path) as writer:
+            for key in sorted(elements):
+                _write(writer, elements[key])
+        return build_from_osm(path, timezone, source=source)
+
+
+def _write(writer: osmium.SimpleWriter, item: dict[str, Any]) -> None:
+    common = {"id": item["id"], "tags": item.get("tags", {})}
+    make = osmium.osm.mutable
+    if item["type"] == "node":
+        writer.add_node(make.Node(location=(item["lon"], item["lat"]), **common))
+    elif item["type"] == "way":
+        writer.add_way(make.Way(nodes=item["nodes"], **common))
+    else:
+        members = [(one["type"][0], one["ref"], one["role"]) for one in item["members"]]
+        writer.add_relation(make.Relation(members=members, **common))

@@ -1,0 +1,82 @@
+"""A network's arrays as the tables that users see."""
+
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+from numpy.typing import NDArray
+
+from geoengine.network import arrays
+from geoengine.network.network import Network
+from geoengine.network.ragged import owners
+from geoengine.network.turns import road_counts
+
+LINK_FLAGS = {
+    "toll": arrays.TOLL,
+    "roundabout": arrays.ROUNDABOUT,
+    "restricted": arrays.RESTRICTED,
+    "tunnel": arrays.TUNNEL,
+    "bridge": arrays.BRIDGE,
+    "signal": arrays.SIGNAL,
+}
+
+
+def links_frame(network: Network) -> gpd.GeoDataFrame:
+    """Return `Network.links`."""
+    links, shapes = network.graph.links, network.graph.shapes
+    node_id = _node_ids(network)
+    columns = {
+        "link_id": np.arange(len(links.tail)),
+        "u": node_id[links.tail],
+        "v": node_id[links.head],
+        "length_m": links.length_m,
+        "speed_kph": links.speed_kph.astype(np.float64).round(4),
+        "cost_s": links.cost_s.astype(np.float64),
+        "road_class": pd.array(arrays.ROAD_CLASSES, "str").take(links.road_class),
+        "name": pd.array([*network.names, None], "str").take(links.name),
+        "osm_way_id": pd.arrays.IntegerArray(links.osm_way_id, links.osm_way_id == arrays.NONE),
+        "oneway": links.twin == arrays.NONE,
+        "lanes": pd.arrays.IntegerArray(links.lanes, links.lanes == 0),
+        **{name: links.flags & bit > 0 for name, bit in LINK_FLAGS.items()},
+        "component": network.graph.turns.component,
+    }
+    lines = shapely.linestrings(shapes.lon, shapes.lat, indices=owners(shapes.first_point))
+    return gpd.GeoDataFrame(columns, geometry=lines, crs=4326)
+
+
+def nodes_frame(network: Network) -> gpd.GeoDataFrame:
+    """Return `Network.nodes`."""
+    nodes, node_id = network.graph.nodes, _node_ids(network)
+    columns = {
+        "node_id": node_id,
+        "lon": nodes.lon,
+        "lat": nodes.lat,
+        "street_count": road_counts(nodes, network.graph.links),
+        "signal": nodes.control & arrays.SIGNALS > 0,
+        "barrier": nodes.control & arrays.BARRIER > 0,
+    }
+    points = shapely.points(nodes.lon, nodes.lat)
+    return gpd.GeoDataFrame(columns, geometry=points, index=node_id, crs=4326)
+
+
+def turns_frame(network: Network) -> pd.DataFrame:
+    """Return `Network.turns`."""
+    turns = network.graph.turns
+    from_state = owners(turns.first_turn)
+    return pd.DataFrame(
+        {
+            "from_link": turns.state_link[from_state],
+            "to_link": turns.state_link[turns.to_state],
+            "angle_deg": turns.angle_deg,
+            "cost_s": turns.cost_s.astype(np.float64),
+            "from_state": from_state,
+            "to_state": turns.to_state,
+        }
+    )
+
+
+def _node_ids(network: Network) -> NDArray[Any]:
+    label = network.graph.nodes.label
+    return label if network.node_names is None else np.array(network.node_names, object)[label]

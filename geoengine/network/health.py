@@ -1,0 +1,76 @@
+"""A report on a network: its size, its islands, and what its source held that was left out."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from geoengine.network.arrays import NONE
+from geoengine.network.network import Network
+
+
+@dataclass(frozen=True)
+class Health:
+    """What `Network.info` returns. Printing it gives the report.
+
+    An *island* is a group of links that cannot be both reached from, and left for, the main part
+    of the network: a gated estate, or a one-way road cut by the edge of the map.
+    """
+
+    links: int
+    nodes: int
+    turns: int
+    banned_turns: int
+    road_km: float  # a two-way road counts once
+    bounds: tuple[float, float, float, float]
+    timezone: str
+    islands: int
+    island_links: int
+    largest_island_links: int
+    skipped: dict[str, int]
+    fingerprint: str
+
+    def __str__(self) -> str:
+        west, south, east, north = self.bounds
+        rows = [
+            ("size", f"{self.links:,} links, {self.nodes:,} nodes, {self.road_km:,.1f} km of road"),
+            ("turns", f"{self.turns:,} legal, {self.banned_turns:,} banned"),
+            ("bounds", f"lon {west:.4f} to {east:.4f}, lat {south:.4f} to {north:.4f}"),
+            ("time zone", self.timezone),
+            (
+                "islands",
+                f"{self.islands:,}, with {self.island_links:,} links "
+                f"({self.island_links / self.links:.1%}); the largest has "
+                f"{self.largest_island_links:,}",
+            ),
+            *(("skipped", f"{count:,} {cause}") for cause, count in self.skipped.items()),
+            *([] if self.skipped else [("skipped", "nothing")]),
+            ("fingerprint", self.fingerprint),
+        ]
+        return "\n".join(f"{label:<12}{text}" for label, text in rows)
+
+
+def check_health(network: Network) -> Health:
+    """Return `Network.info`."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    nodes, links, _, turns, _, bans = network.graph
+    cut_off = turns.component != 0
+    ends = (links.tail[cut_off], links.head[cut_off])
+    touching = coo_array((np.ones(cut_off.sum()), ends), (len(nodes.lon),) * 2)
+    island = connected_components(touching, directed=False)[1][ends[0]]
+    sizes = np.unique(island, return_counts=True)[1]
+    return Health(
+        links=len(links.tail),
+        nodes=len(nodes.lon),
+        turns=len(turns.to_state),
+        banned_turns=len(bans.first_link) - 1,
+        road_km=float(np.where(links.twin == NONE, 1, 0.5) @ links.length_m / 1000),
+        bounds=network.bounds,
+        timezone=network.timezone,
+        islands=len(sizes),
+        island_links=int(sizes.sum()),
+        largest_island_links=int(sizes.max(initial=0)),
+        skipped=network.skipped,
+        fingerprint=network.fingerprint,
+    )

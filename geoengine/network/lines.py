@@ -1,0 +1,275 @@
+"""Make a network from a GIS layer of lines."""
+
+import re
+from collections import Counter
+from os import PathLike
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pyproj
+import shapely
+
+from geoengine.compiled import Bools, Floats, Ints
+from geoengine.errors import InputError
+from geoengine.network import tags
+from geoengine.network.arrays import NONE
+from geoengine.network.build import Built, finish
+from geoengine.network.noding import node_lines
+from geoengine.network.ragged import firsts, owners
+from geoengine.network.ways import Pieces, Roads, Ways, make_links, split_ways
+
+_ALIASES = {
+    "road_class": "highway", "fclass": "highway", "osmid": "osm_way_id", "osm_id": "osm_way_id",
+}  # fmt: skip
+# Shapefiles of OSM write T and F for yes and no, and F, T and B for the open direction.
+_SPELLINGS = {"true": "yes", "t": "yes", "y": "yes", "false": "no", "f": "no", "n": "no"}
+_ONEWAY = {"f": "yes", "ft": "yes", "t": "-1", "tf": "-1", "b": "no"}
+_KNOWN_ONEWAY = {"yes", "no", "1", "0", "-1", "reverse", "reversible", "alternating"}
+_DEGREE_M = 111_320.0
+
+
+def build_from_lines(lines: Any, *, crs: Any, tolerance_m: float, timezone: str | None) -> Built:
+    """Return the graph and facts of a layer or its file."""
+    if not 0 <= tolerance_m < np.inf:
+        raise InputError(f"tolerance_m: must be 0 or more, not {tolerance_m}")
+    source = str(lines) if isinstance(lines, str | PathLike) else "lines"
+    skipped: Counter[str] = Counter()
+    layer = standard_layer(_opened(lines, source), crs, source)
+    if {"u", "v"} <= set(layer.columns):
+        roads, node_names = links_from_rows(layer, source, skipped)
+    else:
+        roads, node_names = _links_from_meetings(layer, tolerance_m, source, skipped), None
+    graph, facts = finish(roads, [], skipped, timezone)
+    return graph, facts | {"node_names": node_names}
+
+
+def standard_layer(layer: gpd.GeoDataFrame, crs: Any, source: str) -> gpd.GeoDataFrame:
+    """Return the layer with its CRS set, a plain index, and columns named as OSM tags."""
+    if len(layer) == 0:
+        raise InputError(f"{source}: holds no lines")
+    try:
+        layer = layer if crs is None else layer.set_crs(crs)
+    except (pyproj.exceptions.CRSError, ValueError) as error:
+        raise InputError(f"{source}: crs={crs!r} is unknown, or differs from its own") from error
+    if layer.crs is None:
+        raise InputError(f"{source}: has no CRS; name it with crs=")
+    layer = layer.reset_index(drop=not {"u", "v"} <= set(layer.index.names) - set(layer.columns))
+    columns = {str(name).lower(): layer[name] for name in layer if name != layer.geometry.name}
+    for alias, name in _ALIASES.items():
+        if alias in columns:
+            columns.setdefault(name, columns.pop(alias))
+    columns.pop("geometry", None)
+    return gpd.GeoDataFrame(columns, geometry=layer.geometry.values, index=layer.index)
+
+
+def links_from_rows(
+    layer: gpd.GeoDataFrame,
+    source: str,
+    skipped: Counter[str],
+    controls: dict[Any, tuple[int, int]] | None = None,
+) -> tuple[Roads, list[str] | None]:
+    """Return one link for each row, and the nodes' names where they are not integers."""
+    lines = np.array(layer.geometry.values)
+    several = shapely.get_type_id(lines) == shapely.GeometryType.MULTILINESTRING
+    lines[several] = shapely.line_merge(lines[several], directed=True)
+    _require(_are_lines(lines), source, "is not one unbroken line")
+    _require(layer[["u", "v"]].notna().all(axis=1).to_numpy(), source, "lacks u or v")
+    ends, node_ids = pd.factorize(pd.concat([layer["u"], layer["v"]]))
+    numbered = pd.api.types.is_numeric_dtype(node_ids) and bool((node_ids % 1 == 0).all())
+    labels = np.asarray(node_ids, np.int64) if numbered else np.arange(len(node_ids))
+    tail, head = ends.reshape(2, -1)
+
+    backwards = _drawn_backwards(lines, tail, head)
+    lines[backwards] = shapely.reverse(lines[backwards])
+    first = firsts(shapely.get_num_points(lines))
+    label = np.full(first[-1], NONE, np.int64)
+    label[first[:-1]], label[first[1:] - 1] = labels[tail], labels[head]
+    ways = _ways(layer, first, label, shapely.get_coordinates(lines), source, skipped)
+    label_of = dict(zip(node_ids, labels.tolist(), strict=True))
+    known = {label_of[node]: value for node, value in (controls or {}).items() if node in label_of}
+    twin = _twins(ways, tail, head)
+    pieces = Pieces(np.arange(len(lines)), first[:-1], first[1:] - 1, twin)
+    roads = make_links(ways._replace(controls=known), pieces)
+    return roads, None if numbered else [str(node) for node in node_ids]
+
+
+def _opened(lines: Any, source: str) -> gpd.GeoDataFrame:
+    if isinstance(lines, str | PathLike):
+        from pyogrio.errors import DataLayerError, DataSourceError
+
+        read = gpd.read_parquet if source.lower().endswith("parquet") else gpd.read_file
+        try:
+            lines = read(lines)
+        except (OSError, ValueError, DataLayerError, DataSourceError) as error:
+            raise InputError(f"{source}: cannot be read as a GIS layer: {error}") from error
+    if isinstance(lines, gpd.GeoSeries):
+        return gpd.GeoDataFrame(geometry=lines)
+    if not isinstance(lines, gpd.GeoDataFrame) or lines.active_geometry_name is None:
+        raise InputError(f"{source}: expected a GeoDataFrame of lines, or a GIS file")
+    return lines
+
+
+def _links_from_meetings(
+    layer: gpd.GeoDataFrame, tolerance_m: float, source: str, skipped: Counter[str]
+) -> Roads:
+    blank = layer.geometry.is_empty | layer.geometry.isna()
+    skipped["rows with no geometry"] += int(blank.sum())
+    _require(blank | layer.geom_type.str.endswith("LineString"), source, "is not a line")
+    layer = layer[~blank].explode()
+    lines = np.array(layer.geometry.values)
+    _to_lonlat(layer, firsts(shapely.get_num_points(lines)), shapely.get_coordinates(lines), source)
+    unit_m = _DEGREE_M if layer.crs.is_geographic else layer.crs.axis_info[0].unit_conversion_factor
+    first, label, xy = node_lines(lines, _levels(layer), tolerance_m / unit_m)
+    roads = split_ways(_ways(layer, first, label, xy, source, skipped), skipped)
+    if len(roads.links.tail) == 0:
+        raise InputError(f"{source}: holds no line that a car may use")
+    return roads._replace(
+        nodes=roads.nodes._replace(label=np.arange(len(roads.nodes.lon))),
+        shapes=roads.shapes._replace(osm_node_id=np.full(len(roads.shapes.lon), NONE, np.int64)),
+    )
+
+
+def _ways(
+    layer: gpd.GeoDataFrame,
+    first: Ints,
+    label: Ints,
+    xy: Floats,
+    source: str,
+    skipped: Counter[str],
+) -> Ways:
+    rules = _rules(layer, source)
+    skipped.update(rule.note for rule in rules if rule.note)
+    way_id = pd.to_numeric(pd.Series(_texts(layer, "osm_way_id")), errors="coerce")
+    names = [
+        name or ref for name, ref in zip(_texts(layer, "name"), _texts(layer, "ref"), strict=True)
+    ]
+    lon, lat = _to_lonlat(layer, first, xy, source)
+    return Ways(first, label, lon, lat, rules, names, way_id.fillna(NONE).to_numpy(np.int64), {})
+
+
+def _to_lonlat(layer: gpd.GeoDataFrame, first: Ints, xy: Floats, source: str) -> Floats:
+    lon, lat = pyproj.Transformer.from_crs(layer.crs, 4326, always_xy=True).transform(*xy.T)
+    bad = np.flatnonzero(~((np.abs(lon) <= 360) & (np.abs(lat) <= 90)))
+    if len(bad):
+        row, (x, y) = layer.index[owners(first)[bad[0]]], xy[bad[0]]
+        raise InputError(f"{source}: row {row}: ({x:g}, {y:g}) is no place in {layer.crs.name}")
+    return np.array([lon, lat])
+
+
+def _rules(layer: gpd.GeoDataFrame, source: str) -> list[tags.WayRules]:
+    """Read each row's columns as OSM tags. A row with u and v is open, in its one direction."""
+    directed = {"u", "v"} <= set(layer.columns)
+    keys = [key for key in layer.columns if key.startswith(tags.WAY_KEYS)]
+    keys += [key for key in ("speed_kph", "restricted", "roundabout") if key in layer]
+    rows = list(zip(*(_texts(layer, key) for key in keys), strict=True)) or [()] * len(layer)
+    known = {}
+    for values, row in dict(zip(rows[::-1], layer.index[::-1], strict=True)).items():
+        given = {key: value.lower() for key, value in zip(keys, values, strict=True) if value}
+        try:
+            known[values] = _read_row(given, directed=directed)
+        except ValueError as error:
+            raise InputError(f"{source}: row {row}: {error}") from error
+    return [known[values] for values in rows]
+
+
+def _read_row(given: dict[str, str], *, directed: bool) -> tags.WayRules:
+    if "oneway" in given:
+        given["oneway"] = _ONEWAY.get(given["oneway"], given["oneway"])
+    row = {key: _SPELLINGS.get(value, value) for key, value in given.items()}
+    if row.get("oneway", "no") not in _KNOWN_ONEWAY:
+        raise ValueError(f"oneway is {row['oneway']!r}; expected yes, no or -1")
+    if row.get("restricted") == "yes":
+        row.setdefault("access", "destination")
+    if row.get("roundabout") == "yes":
+        row.setdefault("junction", "roundabout")
+    kind = row.get("highway", "")
+    kind = kind if tags.is_osm_class(kind) else ""  # a layer's own classes say nothing of speed
+    if directed:
+        rules = tags.read_road(kind, row | {"oneway": "no" if row.get("oneway") == "no" else "yes"})
+        if not rules.forward.speed_kph:  # it must keep its id, so only bar through traffic
+            rules = tags.read_road(kind, {"access": "private"})
+    else:
+        rules = tags.read_road(kind, row) if kind in {"", "ferry"} else tags.read_way(row)
+    if "speed_kph" not in row:
+        return rules
+    if not (speed_kph := tags.parse_maxspeed(row["speed_kph"])):
+        raise ValueError(f"speed_kph is {row['speed_kph']!r}; expected above 0 and at most 200")
+    forward, backward = (
+        side._replace(speed_kph=speed_kph) if side.speed_kph else side
+        for side in (rules.forward, rules.backward)
+    )
+    return rules._replace(forward=forward, backward=backward)
+
+
+def _texts(layer: gpd.GeoDataFrame, column: str) -> list[str]:
+    """Return a column as tag values. Of the lists that OSMnx makes, the first item counts."""
+    if column not in layer:
+        return [""] * len(layer)
+    values = layer[column]
+    if values.dtype == object:
+        values = values.map(lambda item: item[0] if isinstance(item, list | np.ndarray) else item)
+    codes, distinct = pd.factorize(values)
+    return np.array([*map(_text, distinct), ""], object)[codes].tolist()
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    listed = re.fullmatch(r"""\[(?:'([^']*)'|"([^"]*)"|(\w+)), .*\]""", str(value))
+    return "".join(listed.groups("")) if listed else str(value).strip()
+
+
+def _levels(layer: gpd.GeoDataFrame) -> Ints:
+    """Number the lines so that two cross at grade only if their numbers are equal."""
+    level = np.zeros(len(layer), np.int64)
+    for column in ("layer", "bridge", "tunnel"):
+        values = [_SPELLINGS.get(text.lower(), text) for text in _texts(layer, column)]
+        if column == "layer":  # CAD exports use this name for other things
+            values = [value if re.fullmatch(r"-?\d", value) else "" for value in values]
+        codes, distinct = pd.factorize(pd.Series(values).replace(["no", "0"], ""))
+        level = level * len(distinct) + codes
+    return level
+
+
+def _drawn_backwards(lines: Any, tail: Ints, head: Ints) -> Bools:
+    """Find rows drawn from v to u: a node lies where most of its lines have an end."""
+    xy = np.vstack([shapely.get_coordinates(shapely.get_point(lines, end)) for end in (0, -1)])
+    start, end = pd.factorize(xy[:, 0] + 1j * xy[:, 1])[0].reshape(2, -1)
+    claims = np.array([[tail, start], [head, end], [tail, end], [head, start]])
+    codes = pd.factorize((claims[:, 0] * len(xy) + claims[:, 1]).ravel())[0]
+    votes = np.bincount(codes)[codes].reshape(4, -1)
+    return votes[2] + votes[3] > votes[0] + votes[1]
+
+
+def _twins(ways: Ways, tail: Ints, head: Ints) -> Ints:
+    """Pair the rows that run along the same points in opposite directions."""
+    first = ways.first_point
+    spot = np.rint(ways.lon * 1e7).astype(np.int64) * 2**31 + np.rint(ways.lat * 1e7).astype(int)
+    is_loop = tail == head
+    rows = pd.DataFrame(
+        {
+            "low": np.minimum(tail, head),
+            "high": np.maximum(tail, head),
+            "points": np.add.reduceat(spot, first[:-1]),
+            "forward": np.where(is_loop, spot[first[:-1] + 1] < spot[first[1:] - 2], tail < head),
+        }
+    )
+    rows["repeat"] = rows.groupby(list(rows.columns)).cumcount()
+    rows = rows.reset_index()
+    same = ["low", "high", "points", "repeat"]
+    pairs = rows[rows["forward"]].merge(rows[~rows["forward"]], on=same)
+    twin = np.full(len(tail), NONE)
+    twin[pairs["index_x"]], twin[pairs["index_y"]] = pairs["index_y"], pairs["index_x"]
+    return twin
+
+
+def _are_lines(lines: Any) -> Bools:
+    is_line = shapely.get_type_id(lines) == shapely.GeometryType.LINESTRING
+    return is_line & ~shapely.is_empty(lines)
+
+
+def _require(holds: Bools, source: str, fault: str) -> None:
+    if not holds.all():
+        raise InputError(f"{source}: row {np.argmin(holds)} {fault}")

@@ -1,0 +1,143 @@
+"""Walk the R-tree for the roads near a position, in metres that are true at that position."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from geoengine.compiled import Floats, Ints, kernel, step
+from geoengine.network.arrays import FANOUT, Shapes, Tree
+
+_EQUATOR_M = 6378137.0
+_ECCENTRICITY_SQUARED = 6.69437999014e-3
+_DEEPEST_TREE = 12  # levels: enough for 2**31 runs
+
+
+class Found(NamedTuple):
+    """Space for the nearest point of each road near a position, nearest first."""
+
+    link: Ints
+    offset_m: Floats
+    distance_m: Floats
+    lon: Floats
+    lat: Floats
+    east: Floats  # the link's direction at that point, as a unit vector
+    north: Floats
+    stack: Ints  # the walk's boxes still to open, as (level, position in the level)
+
+
+@kernel
+def new_found(size: int) -> Found:
+    """Return space for the `size` nearest roads."""
+    rows = np.empty((6, size))
+    stack = np.empty((_DEEPEST_TREE * FANOUT, 2), np.int32)
+    link = np.empty(size, np.int32)
+    return Found(link, rows[0], rows[1], rows[2], rows[3], rows[4], rows[5], stack)
+
+
+@step
+def metres_per_degree(lat: float) -> tuple[float, float]:
+    """Return the length of a degree of longitude, and of latitude, on the WGS84 ellipsoid."""
+    cos = math.cos(math.radians(lat))
+    curvature = 1 / (1 - _ECCENTRICITY_SQUARED * (1 - cos * cos))
+    across = math.radians(_EQUATOR_M) * math.sqrt(curvature)
+    return across * cos, across * curvature * (1 - _ECCENTRICITY_SQUARED)
+
+
+@step
+def links_near(
+    tree: Tree, shapes: Shapes, lon: float, lat: float, radius_m: float, found: Found
+) -> int:
+    """Fill `found` with the nearest roads within the radius, and return how many there are.
+
+    A two-way road comes once, as its lower link id. A NaN position finds nothing.
+    """
+    x_scale, y_scale = metres_per_degree(lat)
+    count, depth = 0, 1
+    found.stack[0, 0], found.stack[0, 1] = len(tree.first_box) - 2, 0
+    while depth:
+        depth -= 1
+        level, parent = found.stack[depth, 0] - 1, found.stack[depth, 1]
+        west, east = lon - radius_m / x_scale, lon + radius_m / x_scale
+        south, north = lat - radius_m / y_scale, lat + radius_m / y_scale
+        base = tree.first_box[level]
+        last = min(parent * FANOUT + FANOUT, tree.first_box[level + 1] - base)
+        for child in range(parent * FANOUT, last):
+            row = np.uint32(base + child)
+            if not (
+                (tree.box[row, 0] <= east)
+                & (tree.box[row, 1] <= north)
+                & (tree.box[row, 2] >= west)
+                & (tree.box[row, 3] >= south)
+            ):
+                continue
+            if level > 0:
+                found.stack[depth, 0], found.stack[depth, 1] = level, child
+                depth += 1
+                continue
+            point, share, distance_m = _nearest_on_run(
+                shapes, tree.start[child], tree.stop[child], lon, lat, x_scale, y_scale
+            )
+            if distance_m <= radius_m:
+                count = _insert(found, count, tree.link[child], point, share, distance_m)
+                if count == len(found.link):
+                    radius_m = found.distance_m[count - 1]
+    _describe(shapes, found, count, x_scale, y_scale)
+    return count
+
+
+@step
+def _nearest_on_run(
+    shapes: Shapes, start: int, stop: int, lon: float, lat: float, x_scale: float, y_scale: float
+) -> tuple[int, float, float]:
+    """Return the nearest segment's first point, the share along it, and the distance."""
+    best_point, best_share, best_squared = start, 0.0, np.inf
+    x, y = (shapes.lon[start] - lon) * x_scale, (shapes.lat[start] - lat) * y_scale
+    for point in range(start, stop):
+        end = np.uint32(point + 1)
+        next_x, next_y = (shapes.lon[end] - lon) * x_scale, (shapes.lat[end] - lat) * y_scale
+        dx, dy = next_x - x, next_y - y
+        share = min(max(-(x * dx + y * dy) / (dx * dx + dy * dy + 1e-12), 0.0), 1.0)
+        squared = (x + share * dx) ** 2 + (y + share * dy) ** 2
+        if squared < best_squared:
+            best_point, best_share, best_squared = point, share, squared
+        x, y = next_x, next_y
+    return best_point, best_share, math.sqrt(best_squared)
+
+
+@step
+def _insert(found: Found, count: int, link: int, point: int, share: float, away_m: float) -> int:
+    """Keep a road's nearest point in order of distance, then of link. Return the new count.
+
+    Until `_describe` runs, `lon` holds the segment's first point and `lat` the share along it.
+    """
+    row = 0
+    while row < count and found.link[row] != link:
+        row += 1
+    if row == len(found.link):
+        row -= 1
+    if row < count and (found.distance_m[row], found.link[row]) <= (away_m, link):
+        return count
+    count = max(count, row + 1)
+    while row > 0 and (found.distance_m[row - 1], found.link[row - 1]) > (away_m, link):
+        found.link[row], found.distance_m[row] = found.link[row - 1], found.distance_m[row - 1]
+        found.lon[row], found.lat[row] = found.lon[row - 1], found.lat[row - 1]
+        row -= 1
+    found.link[row], found.distance_m[row] = link, away_m
+    found.lon[row], found.lat[row] = point, share
+    return count
+
+
+@step
+def _describe(shapes: Shapes, found: Found, count: int, x_scale: float, y_scale: float) -> None:
+    """Turn each kept segment and share into an offset, a position and a direction."""
+    for row in range(count):
+        point, share = int(found.lon[row]), found.lat[row]
+        d_lon = shapes.lon[point + 1] - shapes.lon[point]
+        d_lat = shapes.lat[point + 1] - shapes.lat[point]
+        start_m, end_m = shapes.offset_m[point], shapes.offset_m[point + 1]
+        found.offset_m[row] = min((1 - share) * start_m + share * end_m, end_m)
+        found.lon[row] = shapes.lon[point] + share * d_lon
+        found.lat[row] = shapes.lat[point] + share * d_lat
+        found.east[row] = d_lon * x_scale / (end_m - start_m)
+        found.north[row] = d_lat * y_scale / (end_m - start_m)

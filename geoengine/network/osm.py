@@ -1,0 +1,155 @@
+"""Read the roads, controls and turn restrictions of an OSM file.
+
+osmium filters the file and writes what is left as OPL, one line an object, without leaving its
+C++ side. Splitting those lines is several times quicker than visiting each node from Python.
+"""
+
+import re
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import osmium
+
+from geoengine.compiled import Floats, Ints
+from geoengine.errors import InputError
+from geoengine.network import tags
+from geoengine.network.ragged import firsts
+from geoengine.network.restrictions import Restriction
+from geoengine.network.ways import Ways
+from geoengine.storage import PathLike
+
+_SUFFIXES = (".pbf", ".osm", ".xml", ".gz", ".bz2")
+_ESCAPE = re.compile("%([0-9a-f]+)%")
+_NAME = re.compile("[T,]name=([^,]*)")
+_REF = re.compile("[T,]ref=([^,]*)")
+
+
+def read_osm(path: PathLike, skipped: Counter[str]) -> tuple[Ways, list[Restriction]]:
+    """Return a file's ways for cars and its turn restrictions, counting the rest in `skipped`."""
+    if not Path(path).is_file():
+        raise InputError(f"{path}: no such file")
+    if Path(path).suffix.lower() not in _SUFFIXES:
+        raise InputError(f"{path}: expected an OSM file: .osm.pbf, .osm, .osm.gz or .osm.bz2")
+    try:
+        lines = _filtered_lines(Path(path))
+        ways = _parse_ways(lines["w"], _parse_controls(lines["n"]), skipped)
+        _locate_new_nodes(Path(path), ways)
+    except (RuntimeError, ValueError, osmium.InvalidLocationError) as error:
+        raise InputError(f"{path}: cannot be read as OSM data: {error}") from error
+    return ways, _parse_restrictions(lines["r"], skipped)
+
+
+def _open(path: Path) -> osmium.io.File:
+    suffix = path.suffix.lower()
+    packed = suffix if suffix in {".gz", ".bz2"} else ""
+    # Absolute, because osmium would hand a name that looks like a URL to curl.
+    return osmium.io.File(str(path.resolve()), "pbf" if suffix == ".pbf" else f"osm{packed}")
+
+
+def _filtered_lines(path: Path) -> dict[str, list[list[str]]]:
+    """Return the fields of each relevant object, by type: n, w or r. Repeats count once."""
+    kinds, keep = osmium.osm, osmium.filter
+    locations = osmium.NodeLocationsForWays(osmium.index.create_map("flex_mem"))
+    locations.ignore_errors()
+    node_keys = keep.KeyFilter("highway", "barrier", "maxheight", "maxwidth", *tags.ACCESS_KEYS)
+    way_keys = keep.KeyFilter("highway", "route").enable_for(kinds.WAY)
+    turn_types = [("type", f"restriction{mode}") for mode in ("", ":motorcar", ":motor_vehicle")]
+    turn_keys = keep.TagFilter(*turn_types).enable_for(kinds.RELATION)
+
+    with tempfile.TemporaryDirectory() as folder:
+        text = Path(folder) / "roads.opl"
+        output = osmium.io.File(str(text), "opl,add_metadata=false,locations_on_ways=true")
+        with osmium.SimpleWriter(output) as writer:
+            # Two passes, since some tools write ways before their nodes.
+            with osmium.io.Reader(_open(path), kinds.NODE) as reader:
+                if reader.header().has_multiple_object_versions:
+                    raise ValueError("it is a history or change file, not a map")
+                osmium.apply(reader, locations, node_keys, writer)
+            with osmium.io.Reader(_open(path), kinds.WAY | kinds.RELATION) as reader:
+                osmium.apply(reader, way_keys, turn_keys, locations, writer)
+        with text.open(encoding="utf-8") as file:
+            objects = {fields[0]: fields for fields in (line[:-1].split(" ") for line in file)}
+    return {kind: [row for key, row in objects.items() if key[0] == kind] for kind in "nwr"}
+
+
+def _unescape(text: str) -> str:
+    return _ESCAPE.sub(lambda match: chr(int(match[1], 16)), text) if "%" in text else text
+
+
+def _parse_tags(items: list[str] | tuple[str, ...]) -> dict[str, str]:
+    pairs = (item.partition("=") for item in items)
+    return {_unescape(key): _unescape(value) for key, _, value in pairs}
+
+
+def _parse_controls(lines: list[list[str]]) -> dict[int, tuple[int, int]]:
+    meanings = {text: tags.read_node(_parse_tags(text[1:].split(","))) for text in {
+        fields[1] for fields in lines
+    }}  # fmt: skip
+    return {int(key[1:]): meanings[text] for key, text, *_ in lines if meanings[text][0]}
+
+
+def _parse_ways(
+    lines: list[list[str]], controls: dict[int, tuple[int, int]], skipped: Counter[str]
+) -> Ways:
+    known: dict[tuple[str, ...], tags.WayRules] = {}
+    ids, rules, names, refs = [], [], [], []
+    for key, text, nodes in lines:
+        relevant = tuple(item for item in text[1:].split(",") if item.startswith(tags.WAY_KEYS))
+        if (rule := known.get(relevant)) is None:
+            rule = known[relevant] = tags.read_way(_parse_tags(relevant))
+        if rule.note:
+            skipped[rule.note] += 1
+        if (rule.forward.speed_kph or rule.backward.speed_kph) and len(nodes) > 1:
+            name = _NAME.search(text) or _REF.search(text)
+            ids.append(int(key[1:]))
+            rules.append(rule)
+            names.append(name[1] if name else "")
+            refs.append(nodes[1:])
+
+    plain = {name: _unescape(name) for name in set(names)}
+    label, lon, lat = _parse_refs(refs)
+    return Ways(
+        first_point=firsts(np.array([nodes.count("n") for nodes in refs], np.int64)),
+        label=label,
+        lon=lon,
+        lat=lat,
+        rules=rules,
+        names=[plain[name] for name in names],
+        osm_way_id=np.array(ids, np.int64),
+        controls=controls,
+    )
+
+
+def _parse_refs(refs: list[str]) -> tuple[Ints, Floats, Floats]:
+    """Parse items such as ``n7x24.9y60.1``. A node that the file lacks reads ``n7xy``."""
+    text = ",".join(refs).replace("n", "").replace("xy", ",nan,nan")
+    numbers = np.fromstring(text.translate(str.maketrans("xy", ",,")), sep=",").reshape(-1, 3)
+    return numbers[:, 0].astype(np.int64), numbers[:, 1].copy(), numbers[:, 2].copy()
+
+
+def _locate_new_nodes(path: Path, ways: Ways) -> None:
+    """Fill in the nodes that an editor added: their ids are negative, which osmium's index omits."""
+    new = np.flatnonzero(ways.label < 0)
+    if len(new):
+        nodes = osmium.FileProcessor(_open(path), osmium.osm.NODE)
+        found = {node.id: (node.lon, node.lat) for node in nodes if node.id < 0}  # type: ignore[union-attr]
+        places = [found.get(label, (np.nan, np.nan)) for label in ways.label[new].tolist()]
+        ways.lon[new], ways.lat[new] = np.transpose(places)
+
+
+def _parse_restrictions(lines: list[list[str]], skipped: Counter[str]) -> list[Restriction]:
+    restrictions = []
+    for _, text, members in lines:
+        relation_tags = _parse_tags(text[1:].split(","))
+        if any(key.endswith(":conditional") for key in relation_tags):
+            skipped["conditional turn restrictions (not evaluated)"] += 1
+        if kind := tags.read_restriction(relation_tags):
+            roles = re.findall(r"([nw])(-?\d+)@(from|via|to)(?:,|$)", members)
+            ids = [
+                [int(ref) for letter, ref, role in roles if letter + role == wanted]
+                for wanted in ("wfrom", "nvia", "wvia", "wto")
+            ]
+            restrictions.append(Restriction(kind, *ids))
+    return restrictions

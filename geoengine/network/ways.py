@@ -1,0 +1,169 @@
+"""Split ways into directed links at intersections, barriers and the holes that clipping left."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from geoengine.compiled import Bools, Floats, Ints
+from geoengine.network import arrays
+from geoengine.network.arrays import NONE, Links, Nodes, Shapes
+from geoengine.network.measure import continuous_longitudes, measure_shapes
+from geoengine.network.ragged import firsts, owners, ranges
+from geoengine.network.tags import WayRules
+from geoengine.network.turns import control_delay_s
+
+
+class Ways(NamedTuple):
+    """Lines and their rules, before splitting. Points with one label are one place."""
+
+    first_point: Ints
+    label: Ints
+    lon: Floats  # NaN where the point is unknown
+    lat: Floats
+    rules: list[WayRules]
+    names: list[str]
+    osm_way_id: Ints
+    controls: dict[int, tuple[int, int]]  # label -> control bits, and the direction they face
+
+
+class Roads(NamedTuple):
+    """Directed links, before turns are added."""
+
+    nodes: Nodes
+    links: Links
+    shapes: Shapes
+    names: list[str]
+
+
+class Pieces(NamedTuple):
+    """The stretch of a way that each link runs along, as points of `Ways`."""
+
+    way: Ints
+    start: Ints
+    stop: Ints  # before `start` where the link runs against the way
+    twin: Ints
+
+
+def split_ways(ways: Ways, skipped: Counter[str]) -> Roads:
+    """Return the links of all ways, each open direction once."""
+    ways = ways._replace(label=_join_at_antimeridian(ways))
+    ways, run = _known_points(ways, skipped)
+    _, place, uses = np.unique(ways.label, return_inverse=True, return_counts=True)
+    control, _ = _controls(ways)
+    run_ends = (np.diff(run, prepend=-1) != 0) | (np.diff(run, append=-1) != 0)
+    cuts = np.flatnonzero(run_ends | (uses[place] > 1) | (control & arrays.BARRIER > 0))
+    within_run = run[cuts[:-1]] == run[cuts[1:]]
+    start, stop = cuts[:-1][within_run], cuts[1:][within_run]
+    return make_links(ways, _directed(ways, start, stop))
+
+
+def make_links(ways: Ways, pieces: Pieces) -> Roads:
+    """Return one link for each piece, with its shape, length, speed and delays."""
+    counts = np.abs(pieces.stop - pieces.start) + 1
+    sense = np.sign(pieces.stop - pieces.start)
+    point = ranges(pieces.start, counts, sense)
+    lon = continuous_longitudes(ways.lon)
+    shapes = measure_shapes(firsts(counts), lon[point], ways.lat[point], ways.label[point])
+    length_m = shapes.offset_m[shapes.first_point[1:] - 1]
+
+    control, facing = _controls(ways)
+    ends = np.concatenate([pieces.start, pieces.stop])
+    label, seen_at, node = np.unique(ways.label[ends], return_index=True, return_inverse=True)
+    at = ends[seen_at]
+    nodes = Nodes(lon[at], ways.lat[at], label, np.where(facing[at] == 0, control[at], 0))
+    tail, head = node.astype(np.int32).reshape(2, -1)
+
+    speed_kph, lanes, flags = _by_direction(ways.rules)[pieces.way, (sense < 0).astype(int)].T
+    speed_kph = _timetable_speeds(ways, pieces, length_m, speed_kph)
+    delay_s, has_signal = _controls_passed(shapes, control[point], facing[point], sense)
+    names = sorted(set(ways.names) - {""})
+    name_ids = {name: index for index, name in enumerate(names)}
+    links = Links(
+        tail=tail,
+        head=head,
+        twin=pieces.twin.astype(np.int32),
+        length_m=length_m,
+        speed_kph=speed_kph.astype(np.float32),
+        cost_s=(3.6 * length_m / speed_kph + delay_s).astype(np.float32),
+        road_class=np.array([rule.road_class for rule in ways.rules], np.uint8)[pieces.way],
+        lanes=lanes.astype(np.uint8),
+        flags=flags.astype(np.uint8) | has_signal * np.uint8(arrays.SIGNAL),
+        name=np.array([name_ids.get(name, NONE) for name in ways.names], np.int32)[pieces.way],
+        osm_way_id=ways.osm_way_id[pieces.way],
+    )
+    return Roads(nodes, links, shapes, names)
+
+
+def _join_at_antimeridian(ways: Ways) -> Ints:
+    """Give one label to the two nodes with which OSM ends a road at +180 and -180 degrees."""
+    label = ways.label.copy()
+    edge = np.flatnonzero(np.abs(ways.lon) == 180)
+    _, seen_at, place = np.unique(ways.lat[edge], return_index=True, return_inverse=True)
+    label[edge] = label[edge[seen_at[place]]]
+    return label
+
+
+def _known_points(ways: Ways, skipped: Counter[str]) -> tuple[Ways, Ints]:
+    """Drop unknown and repeated points. Also return the unbroken run that each point is in."""
+    way = owners(ways.first_point)
+    unknown = np.isnan(ways.lon)
+    skipped["ways cut short by missing nodes"] += len(np.unique(way[unknown]))
+    new_way = np.diff(way, prepend=-1) != 0
+    run = np.cumsum(new_way | unknown)
+    keep = ~unknown & (new_way | (ways.label != np.roll(ways.label, 1)))
+    keep &= np.bincount(run, weights=keep)[run] > 1
+    first_point = firsts(np.bincount(way[keep], minlength=len(ways.rules)))
+    kept = ways._replace(
+        first_point=first_point, label=ways.label[keep], lon=ways.lon[keep], lat=ways.lat[keep]
+    )
+    return kept, run[keep]
+
+
+def _controls(ways: Ways) -> tuple[Ints, Ints]:
+    """Return each point's control bits and the direction that they face."""
+    table = np.array([(label, *value) for label, value in sorted(ways.controls.items())], np.int64)
+    table = np.vstack([table.reshape(-1, 3), [np.iinfo(np.int64).max, 0, 0]])
+    row = np.searchsorted(table[:, 0], ways.label)
+    row[table[row, 0] != ways.label] = -1
+    return table[row, 1].astype(np.uint8), table[row, 2].astype(np.int8)
+
+
+def _by_direction(rules: list[WayRules]) -> Floats:
+    """Return speed, lanes and flags as an array of (way, forward or backward, field)."""
+    rows: dict[WayRules, int] = {}
+    row = [rows.setdefault(rule, len(rows)) for rule in rules]
+    return np.array([(rule.forward, rule.backward) for rule in rows]).reshape(-1, 2, 3)[row]
+
+
+def _directed(ways: Ways, start: Ints, stop: Ints) -> Pieces:
+    """Return each open direction of each stretch; twins get neighbouring ids."""
+    way = owners(ways.first_point)[start]
+    is_open = _by_direction(ways.rules)[way, :, 0] > 0
+    stretch, backward = np.nonzero(is_open)
+    twin = np.where(is_open.all(axis=1)[stretch], np.arange(len(stretch)) + 1 - 2 * backward, NONE)
+    ends = np.stack([start, stop])
+    return Pieces(way[stretch], ends[backward, stretch], ends[1 - backward, stretch], twin)
+
+
+def _timetable_speeds(ways: Ways, pieces: Pieces, length_m: Floats, speed_kph: Floats) -> Floats:
+    """Replace the speed on ways whose crossing time is tagged."""
+    duration_s = np.array([rule.duration_s for rule in ways.rules])[pieces.way]
+    once = np.where(pieces.twin == NONE, length_m, length_m / 2)
+    way_m = np.bincount(pieces.way, weights=once)[pieces.way]
+    return np.where(duration_s > 0, 3.6 * way_m / np.maximum(duration_s, 1), speed_kph)
+
+
+def _controls_passed(
+    shapes: Shapes, control: Ints, facing: Ints, sense: Ints
+) -> tuple[Floats, Bools]:
+    """Return each link's delay, and whether it meets signals, from the controls at its points.
+
+    A control at the end node that faces every direction delays the turn instead.
+    """
+    first, last = shapes.first_point[:-1], shapes.first_point[1:] - 1
+    met = np.where(facing * sense[owners(shapes.first_point)] >= 0, control, 0)
+    met[first] = 0
+    has_signal = np.bitwise_or.reduceat(met, first) & arrays.SIGNALS > 0
+    met[last[facing[last] == 0]] = 0
+    return np.add.reduceat(control_delay_s(met), first), has_signal

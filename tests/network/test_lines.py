@@ -1,0 +1,115 @@
+import geopandas as gpd
+import networkx as nx
+import osmnx as ox
+import pytest
+from shapely import LineString, MultiLineString, Point
+
+import geoengine as ge
+from tests.builders import grid, osm_network
+
+EAST, NORTH = 385_000, 6_672_000
+CROSS = [[(-100, 0), (100, 0)], [(0, -100), (0, 100)]]
+
+
+def layer(lines, **columns):
+    shifted = [LineString([(EAST + x, NORTH + y) for x, y in line]) for line in lines]
+    return gpd.GeoDataFrame(columns, geometry=shifted, crs=3067)
+
+
+@pytest.mark.parametrize("crs", [3067, 4326, 3857, 2393, "+proj=utm +zone=35 +units=ft"])
+def test_crossing_lines_meet_in_any_crs(crs):
+    net = ge.Network.from_lines(layer(CROSS).to_crs(crs))
+    assert (len(net.nodes), len(net.links)) == (5, 8)
+    assert net.links["length_m"].tolist() == pytest.approx([100] * 8, rel=1e-3)
+
+
+@pytest.mark.parametrize("columns", [{"bridge": ["T", "F"]}, {"layer": [None, -1]}])
+def test_bridge_crosses_without_meeting(columns):
+    assert len(ge.Network.from_lines(layer(CROSS, **columns)).links) == 4
+
+
+@pytest.mark.parametrize(("gap_m", "links"), [(0, 6), (0.05, 6), (-0.05, 6), (2, 4)])
+def test_line_that_ends_on_another_joins_it(gap_m, links):
+    assert len(ge.Network.from_lines(layer([CROSS[0], [(7, gap_m), (7, 90)]])).links) == links
+
+
+def test_columns_are_read_as_tags():
+    lines = layer(CROSS, ONEWAY=[True, False], speed_kph=[70, None], fclass=["primary", "service"])
+    links = ge.Network.from_lines(lines).links
+    assert links.groupby("road_class")["speed_kph"].agg(list).to_dict() == {
+        "primary": [70] * 2,
+        "service": [15] * 4,
+    }
+
+
+def test_rows_with_u_and_v_are_links_in_order():
+    lines = [[(0, 0), (90, 0)], [(0, 0), (90, 0)], [(90, 0), (90, 50)], [(0, 0), (0, 70)]]
+    frame = layer(lines, u=["b", "a", "b", "a"], v=["a", "b", "c", "d"]).set_axis([9, 3, 3, 1])
+    before = frame.copy()
+    net = ge.Network.from_lines(frame)
+    assert net.links["u"].tolist() == ["b", "a", "b", "a"]
+    assert net.graph.links.twin.tolist() == [1, 0, -1, -1]
+    assert net.links.geometry[0].coords[0] == net.nodes.geometry["b"].coords[0]
+    assert frame.equals(before)
+
+
+def test_lists_that_osmnx_wrote_as_text():
+    columns = {"highway": ["['primary', 'trunk']"], "osmid": ["[7, 8]"], "maxspeed": [[50, 30]]}
+    link = ge.Network.from_lines(layer(CROSS[:1], u=[1], v=[2], **columns)).links.iloc[0]
+    assert (link.road_class, link.osm_way_id, link.speed_kph) == ("primary", 7, 40)
+
+
+def test_file_of_multilines(tmp_path):
+    whole = gpd.GeoSeries([MultiLineString(list(layer(CROSS).geometry)), None], crs=3067)
+    whole.to_file(tmp_path / "roads.gpkg")
+    net = ge.Network.from_lines(tmp_path / "roads.gpkg")
+    assert (len(net.links), net.skipped) == (8, {"rows with no geometry": 1})
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        (layer(CROSS).set_crs(None, allow_override=True), "no CRS"),
+        (layer(CROSS).set_crs(4326, allow_override=True), "row 0.*no place"),
+        (layer(CROSS, speed_kph=[30, -5]), "row 1: speed_kph"),
+        (layer(CROSS, oneway=["yes", "sometimes"]), "row 1: oneway"),
+        (layer(CROSS, u=[1, None], v=[2, 3]), "row 1 lacks u"),
+        (layer([]), "no lines"),
+        (gpd.GeoDataFrame(geometry=[Point(0, 0)], crs=4326), "row 0 is not a line"),
+        ("absent.gpkg", "absent.gpkg: cannot be read"),
+    ],
+)
+def test_bad_layer(lines, message):
+    with pytest.raises(ge.InputError, match=message):
+        ge.Network.from_lines(lines)
+
+
+def test_round_trip_through_graphml_keeps_links_and_restrictions(tmp_path):
+    net = osm_network(*grid(), [("no_u_turn", 11012, [12022], 21022)])
+    ox.save_graphml(net.to_networkx(), tmp_path / "net.graphml")
+    graph = ox.load_graphml(tmp_path / "net.graphml")
+    again = ge.Network.from_networkx(graph)
+    assert again.fingerprint == net.fingerprint
+    assert again.links.equals(net.links)
+
+
+def test_graph_works_in_osmnx(helsinki):
+    graph = helsinki.to_networkx()
+    main = helsinki.links.query("component == 0")
+    path = ox.shortest_path(graph, main["u"].iloc[0], main["v"].iloc[-1], weight="travel_time")
+    assert ox.routing.route_to_gdf(graph, path)["length"].sum() > 0
+    assert ox.basic_stats(graph)["street_length_total"] / 1000 == pytest.approx(
+        helsinki.info().road_km, rel=0.01
+    )
+    projected = ge.Network.from_networkx(ox.project_graph(graph))
+    assert projected.links["length_m"].tolist() == pytest.approx(
+        helsinki.links["length_m"], abs=0.01
+    )
+
+
+def test_plain_undirected_graph_with_its_own_lengths():
+    graph = nx.Graph()
+    graph.add_nodes_from([((0, 0), {"x": EAST, "y": NORTH}), ((0, 1), {"x": EAST, "y": NORTH + 9})])
+    graph.add_edge((0, 0), (0, 1), length=250)
+    links = ge.Network.from_networkx(graph, crs=3067).links
+    assert links["length_m"].tolist() == pytest.approx([250, 250])
