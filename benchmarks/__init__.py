@@ -1,0 +1,1 @@
+"""Benchmarks beside other engines. Run ``python -m benchmarks`` for the topics."""
