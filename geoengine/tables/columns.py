@@ -1,0 +1,136 @@
+"""Which of a table's columns plays which role, and in what unit."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from geoengine.errors import InputError
+from geoengine.tables.options import ReadOptions
+
+_BRACKETS = re.compile(r"[(\[].*[)\]]")
+
+
+class Role(NamedTuple):
+    """A standard column, and what people call it. Case, accents and punctuation do not count.
+
+    Attributes
+    ----------
+    name
+        The standard name. A column of this name always wins.
+    usual, loose
+        Other names, separated by spaces. A loose one counts only if no usual one is there.
+    units
+        Each unit that may end the name, with its size in the standard unit.
+    """
+
+    name: str
+    usual: str = ""
+    loose: str = ""
+    units: Mapping[str, float] | None = None
+
+
+class Column(NamedTuple):
+    """The user's name for a column, and its unit's size. The size is None where none is stated."""
+
+    name: str
+    scale: float | None = None
+
+
+def plain(name: object) -> str:
+    """Reduce a name to its lower-case letters and digits.
+
+    >>> plain(" Débit (veh/h)")
+    'debitvehh'
+    """
+    return "".join(c for c in unicodedata.normalize("NFKD", str(name)).casefold() if c.isalnum())
+
+
+def count_roles(names: Iterable[object], roles: Sequence[Role], options: ReadOptions) -> int:
+    """Count the `names` that some role goes by. A header row has more than any title above it."""
+    known = {plain(name) for name in (options.get("columns") or {}).values()} - {""}
+    known.update(*(tier for role in roles for tier in _tiers(role)))
+    return len({key for name in names for key in _keys(name) if key in known})
+
+
+def find_columns(
+    names: Sequence[str], roles: Sequence[Role], options: ReadOptions, *, table: str
+) -> dict[str, Column]:
+    """Return the column of each role that has one. Two equal candidates are an error."""
+    chosen, units = options.get("columns") or {}, options.get("units") or {}
+    for role_name in [*chosen, *units]:
+        if role_name not in [role.name for role in roles]:
+            known = ", ".join(role.name for role in roles)
+            raise InputError(f"{table}: {role_name!r} is not one of the standard columns: {known}")
+
+    found = {role: _named(names, name, table) for role, name in chosen.items() if name}
+    for tier in range(3):
+        for role in roles:
+            if role.name in found or role.name in chosen:
+                continue
+            keys = _tiers(role)[tier]
+            fits = [name for name in names if name not in found.values() and keys & _keys(name)]
+            if len(fits) > 1 and role.name not in fits:
+                raise InputError(
+                    f"{table}: both {fits[0]!r} and {fits[1]!r} could be {role.name}; "
+                    f"choose with the columns option, as in {role.name}={fits[0]}"
+                )
+            if fits:
+                found[role.name] = role.name if role.name in fits else fits[0]
+
+    for role_name in units.keys() - found.keys():
+        raise InputError(f"{table}: the units option names {role_name}, which it does not have")
+    return {
+        role.name: Column(name, _scale(role, name, units.get(role.name), table))
+        for role in roles
+        if (name := found.get(role.name))
+    }
+
+
+def missing_column(role: str, names: Sequence[str], *, table: str) -> InputError:
+    """Return the error for a role that no column plays."""
+    shown = ", ".join(repr(name[:30]) for name in names[:12]) + (", ..." * (len(names) > 12))
+    return InputError(
+        f"{table}: has no {role} column among {shown}; name it with the columns option, "
+        "or give the header option if the file has no header row"
+    )
+
+
+def _keys(name: object) -> set[str]:
+    text = unicodedata.normalize("NFKC", str(name))
+    return {plain(text), plain(_BRACKETS.sub("", text))}
+
+
+def _tiers(role: Role) -> tuple[set[str], set[str], set[str]]:
+    endings = ["", *map(plain, role.units or ())]
+    usual, loose = (
+        {plain(name) + ending for name in names.split() for ending in endings}
+        for names in (role.usual, role.loose)
+    )
+    return {plain(role.name)}, usual, loose
+
+
+def _named(names: Sequence[str], wanted: str, table: str) -> str:
+    fits = [wanted] if wanted in names else [n for n in names if plain(n) == plain(wanted)]
+    if len(fits) != 1:
+        raise InputError(f"{table}: has no column {wanted!r}, only {', '.join(names[:30])}")
+    return fits[0]
+
+
+def _scale(role: Role, name: str, unit: str | None, table: str) -> float | None:
+    sizes = {plain(spelling): size for spelling, size in (role.units or {}).items()}
+    if unit is None:
+        if plain(name) == plain(role.name):
+            return 1.0
+        stems = [plain(stem) for stem in f"{role.name} {role.usual} {role.loose}".split()]
+        stated = [end for end in sizes if plain(name) in [stem + end for stem in stems]]
+        bracketed = _BRACKETS.search(unicodedata.normalize("NFKC", name))
+        if not (sizes and (stated or bracketed)):
+            return None
+        unit = stated[0] if stated or not bracketed else bracketed.group()
+    if plain(unit) not in sizes:
+        raise InputError(
+            f"{table}: column {name!r} has the unknown unit {unit!r}; with the units option, "
+            f"{role.name} takes: {', '.join(role.units or ['none'])}"
+        )
+    return sizes[plain(unit)]

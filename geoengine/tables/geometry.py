@@ -1,0 +1,67 @@
+"""GIS layers and GeoDataFrames as plain columns."""
+
+from pathlib import Path
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pyogrio
+import shapely
+
+from geoengine.errors import InputError
+from geoengine.tables.crs import CHINESE_DATUMS, to_wgs84
+from geoengine.tables.positions import GEOMETRY_LAT, GEOMETRY_LON
+from geoengine.tables.table import unreadable
+
+
+def read_layer(path: Path, layer: str | None) -> gpd.GeoDataFrame:
+    """Read the one layer of a GIS file, or the named one."""
+    try:
+        layers = [name for name, _ in pyogrio.list_layers(path)]
+        if path.suffix.lower() == ".gpx" and layer is None:
+            return _read_gpx(path)
+        if layer is None and len(layers) > 1:
+            raise InputError(f"{path}: has the layers {layers}; choose with the sheet option")
+        return pyogrio.read_dataframe(path, layer=layer, datetime_as_string=True)
+    except (RuntimeError, shapely.errors.ShapelyError) as error:
+        raise unreadable(str(path), error) from error
+
+
+def flatten(frame: gpd.GeoDataFrame, crs: object, *, name: str) -> pd.DataFrame:
+    """Replace the geometry with WGS84 columns: lists for lines, and else one point of each shape.
+
+    `crs` overrides nothing but WGS84, which is how files label coordinates of unknown kind.
+    """
+    if frame.crs is None and crs is None:
+        raise InputError(f"{name}: has no CRS; set one, or name it with the crs option")
+    if crs is not None and frame.crs is not None and not frame.crs.equals(4326, True):
+        if str(crs).lower() in CHINESE_DATUMS or not frame.crs.equals(crs, True):
+            raise InputError(f"{name}: is in {frame.crs.name}, but the crs option says {crs}")
+    shapes = frame.geometry.to_numpy()
+    is_lines = len(shapes) > 0 and shapely.get_dimensions(shapes).max() == 1
+    points, owner = shapely.get_coordinates(
+        shapes if is_lines else shapely.point_on_surface(shapes), return_index=True
+    )
+    flat = pd.DataFrame(frame.drop(columns=frame.active_geometry_name))
+    coordinates = to_wgs84(points[:, 0], points[:, 1], frame.crs if crs is None else crs)
+    for column, values in zip((GEOMETRY_LON, GEOMETRY_LAT), coordinates, strict=True):
+        if is_lines:
+            parts = np.split(values, np.searchsorted(owner, np.arange(1, len(shapes))))
+            flat[column] = pd.Series(parts, index=flat.index, dtype=object)
+        else:
+            flat[column] = pd.Series(values, owner).reindex(range(len(shapes))).to_numpy()
+    return flat
+
+
+def _read_gpx(path: Path) -> gpd.GeoDataFrame:
+    """Read the track points, or the waypoints of a file with no track. A track is a vehicle."""
+    points = pyogrio.read_dataframe(path, layer="track_points", datetime_as_string=True)
+    if points.empty:
+        points = pyogrio.read_dataframe(path, layer="waypoints", datetime_as_string=True)
+        return points.dropna(axis="columns", how="all")
+    names = pyogrio.read_dataframe(path, layer="tracks", read_geometry=False)["name"]
+    unnamed = path.stem if len(names) == 1 else path.stem + "-" + (names.index + 1).astype(str)
+    names = names.where(names.notna(), unnamed)
+    points["vehicle_id"] = names.to_numpy()[points["track_fid"]]
+    points = points.drop(columns=["track_fid", "track_seg_id", "track_seg_point_id"])
+    return points.rename(columns={"speed": "speed_mps"}).dropna(axis="columns", how="all")

@@ -1,0 +1,91 @@
+"""GPS traces: vehicle_id, time, lon, lat, and what else the receiver reports."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Unpack
+
+import pandas as pd
+
+from geoengine.tables.options import ReadOptions
+
+if TYPE_CHECKING:
+    from geoengine.tables.files import Source
+
+_KINDS = {
+    "vehicle_id": "iufOUb",
+    "time": "M",
+    "lon": "f",
+    "lat": "f",
+    "trip_id": "iufOUb",
+    "occupied": "b",
+    "speed_kph": "f",
+    "heading_deg": "f",
+    "accuracy_m": "f",
+    "valid": "b",
+}
+_REQUIRED = {"vehicle_id", "time", "lon", "lat"}
+
+
+def read_traces(
+    source: "Source", *, step_s: float | None = None, **options: Unpack[ReadOptions]
+) -> pd.DataFrame:
+    """Read GPS fixes from a text, Excel, Parquet, GPX or GIS file, in the file's order.
+
+    Parameters
+    ----------
+    source
+        A file with a fix in each row, or a trip in each row as a list of positions.
+    step_s
+        The seconds between the fixes of such a list. For a POLYLINE column it is 15.
+    **options
+        See `ReadOptions`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        vehicle_id, time, lon and lat; any of trip_id, occupied, speed_kph, heading_deg,
+        accuracy_m and valid; then the file's other columns. A single time or position that
+        cannot be read is NaT or NaN. A file with no vehicle column is one vehicle.
+    """
+    from geoengine.tables.fixes import read_fixes
+
+    return next(read_fixes(source, options, step_s=step_s, chunk_rows=None))
+
+
+def scan_traces(
+    source: "Source",
+    *,
+    step_s: float | None = None,
+    chunk_rows: int = 500_000,
+    **options: Unpack[ReadOptions],
+) -> Iterator[pd.DataFrame]:
+    """Yield what `read_traces` returns, about `chunk_rows` rows at a time.
+
+    Memory is bounded for CSV and Parquet files. The other columns of a text file stay text, so
+    that all chunks have the same types.
+    """
+    from geoengine.tables.fixes import read_fixes
+
+    return read_fixes(source, options, step_s=step_s, chunk_rows=chunk_rows)
+
+
+def as_traces(frame: Any, crs: object = None) -> pd.DataFrame:
+    """Give a frame or GeoDataFrame the standard columns, keeping its rows and its index.
+
+    A frame that has them already is returned as it is. A file is read.
+    """
+    if not isinstance(frame, pd.DataFrame):
+        return read_traces(frame, crs=crs)
+    if crs is None and type(frame) is pd.DataFrame and _is_standard(frame):
+        return frame
+    from geoengine.tables.fixes import standardise
+
+    return standardise(frame, crs)
+
+
+def _is_standard(frame: pd.DataFrame) -> bool:
+    kinds = dict(zip(frame.columns, (kind.kind for kind in frame.dtypes), strict=True))
+    if not kinds.keys() >= _REQUIRED or len(kinds) < frame.shape[1]:
+        return False
+    if kinds.keys() - _KINDS.keys():  # another column may be a speed or a flag, by another name
+        return False
+    return all(kind in _KINDS[name] for name, kind in kinds.items())
