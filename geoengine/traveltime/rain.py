@@ -98,24 +98,20 @@ class Rain:
     def _from_table(cls, table: Any, network: Located, name: str) -> "Rain":
         from geoengine.tables.times import to_utc_ns
 
-        column = next((each for each in ("rain_mm_h", "rain_mm") if each in table), None)
-        if column is None or "time" not in table:
-            raise InputError(f"{name}: needs the columns time, and rain_mm or rain_mm_h")
-        time_ns = to_utc_ns(table["time"], network.timezone, name=f"{name}: time")
-        try:
-            values = table[column].to_numpy(np.float64, na_value=np.nan)
-        except (TypeError, ValueError) as error:
-            raise InputError(f"{name}: {column} must hold numbers: {error}") from error
-
+        table = _standard(table)
+        column = "rain_mm" if "rain_mm" in table else "rain_mm_h"
+        values = table[column].to_numpy(np.float64, na_value=np.nan)
         keys = ["gauge_id"] if "gauge_id" in table else [c for c in ("lon", "lat") if c in table]
-        gauge = table.groupby(keys, dropna=False).ngroup().to_numpy() if keys else 0
-        gauge = np.where(time_ns == np.iinfo(np.int64).min, -1, gauge)
+        gauge = table.groupby(keys, dropna=False).ngroup().to_numpy() if keys else None
+        time_ns = to_utc_ns(table["time"], network.timezone, name=f"{name}: time", groups=gauge)
+        gauge = np.where(time_ns == np.iinfo(np.int64).min, -1, 0 if gauge is None else gauge)
         records, first_rows, impossible = [], [], np.zeros(len(table), bool)
         for each in np.unique(gauge[gauge >= 0]):
             rows = np.flatnonzero(gauge == each)
             rows = _once_each(rows, time_ns, values, table.index, name)
             end_s = time_ns[rows] / 1e9
-            length_s = _period_lengths_s(end_s, table.attrs.get("period_s"), name)
+            period_s = table["period_s"].iloc[rows[0]] if "period_s" in table else None
+            length_s = _period_lengths_s(end_s, period_s, name)
             mm_h = values[rows] * (1 if column == "rain_mm_h" else 3600 / length_s)
             impossible[rows] = _impossible(values[rows], mm_h, length_s)
             usable = ~impossible[rows] & ~np.isnan(mm_h)
@@ -189,6 +185,25 @@ class Rain:
 
     def _local(self, time_s: float) -> str:
         return f"{datetime.fromtimestamp(time_s, ZoneInfo(self.timezone)):%Y-%m-%d %H:%M}"
+
+
+def rain_at(rainfall: Rainfall, starts_s: Ints, links: Ints, time_s: Floats) -> Floats:
+    """Return the mm/h on each link at each moment, from `Rain.rainfall` over `starts_s`."""
+    slot = np.minimum((time_s - starts_s[0]) // SLOT_S, len(starts_s) - 1).astype(np.int64)
+    return rainfall.mm_h[slot, rainfall.gauge[links] if len(rainfall.gauge) else 0]
+
+
+def _standard(table: Any) -> "pd.DataFrame":
+    """Return a caller's frame with the standard columns, reading it as a file if it lacks them."""
+    kinds = (
+        {name: kind.kind for name, kind in table.dtypes.items()} if hasattr(table, "iloc") else {}
+    )
+    amount = kinds.get("rain_mm", kinds.get("rain_mm_h"))
+    if kinds.get("time") == "M" and amount in ("f", "i") and "geometry" not in kinds:
+        return table
+    from geoengine.tables.rain import read_rain
+
+    return read_rain(table)
 
 
 def _once_each(rows: Ints, time_ns: Ints, values: Floats, index: Any, name: str) -> Ints:

@@ -1,0 +1,121 @@
+"""Training the LSTM, and calibrating its ranges, on trips that the link model has not seen."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from geoengine.compiled import Bools, Floats, Ints
+from geoengine.learning.splits import split_by_time
+from geoengine.learning.training import Schedule, pick_device, train
+from geoengine.network.ragged import owners, ranges
+from geoengine.traveltime import lstm
+from geoengine.traveltime.linkmodel import span_variance
+from geoengine.traveltime.priors import H
+from geoengine.traveltime.paths import first_rows
+
+_FEWEST_TRIPS = 400  # with fewer, the network stays as it starts, and only the ranges are fitted
+_BATCH_PARTS = 1024
+_STEPS = 600
+_MOST_CHECKED = 2000
+_PRIOR_TRIPS = 10  # calibration counts for half with this many trips
+
+
+class Examples(NamedTuple):
+    """Trips and their sub-paths."""
+
+    size: Ints  # by trip: how many sub-paths it has
+    depart_s: Floats
+    live: Bools  # whether its window holds recent trips
+    wetness: Floats  # as `lstm.judge` takes it
+    truth: Floats  # the log of its time over the link model's
+    window: Floats  # by sub-path, from here on
+    facts: Floats
+    dry_s: Floats
+    ratio: Floats  # its time over the link model's; NaN where only a longer span's is known
+
+
+def learn_correction(
+    examples: Examples, *, hidden_size: int, seed: int, device: str, progress: bool
+) -> lstm.Correction:
+    """Train on the earlier examples, stop by the latest, and calibrate on all of them."""
+    scaling = lstm.Scaling(lstm.measure(examples.window), lstm.measure(examples.facts))
+    examples = examples._replace(
+        window=lstm.scaled(examples.window, scaling.window),
+        facts=lstm.scaled(examples.facts, scaling.facts),
+    )
+    learner = _Learner(examples, lstm.new_weights(hidden_size, seed), pick_device(device))
+    if len(np.unique(examples.depart_s[~examples.live])) >= _FEWEST_TRIPS:
+        earlier, later = split_by_time(examples.depart_s, (0.85, 0.15))
+        later = later[:: len(later) // _MOST_CHECKED + 1]
+        batch_size = max(int(_BATCH_PARTS * H["bp"] / examples.size.mean()), 16)
+        steps = min(int(_STEPS * H["steps"]), 12 * len(earlier) // batch_size + 50)
+        r = train(
+            learner,
+            lambda rows: learner.loss(earlier[rows]),
+            lambda: learner.loss(later),
+            rows=len(earlier),
+            schedule=Schedule(steps, batch_size, 1e-2 * H["lr"], 0.1 * H["wdec"], checks=6),
+            seed=seed,
+            label="Training the LSTM",
+            progress=progress,
+        )
+        if H["v"] > 1:
+            print(r, len(examples.size), len(examples.dry_s))
+    weights = lstm.Weights(*(each.detach().cpu().numpy() for each in learner.weights))
+    return lstm.Correction(weights, scaling, learner.calibration())
+
+
+class _Learner(torch.nn.Module):
+    def __init__(self, examples: Examples, start: lstm.Weights, device: torch.device) -> None:
+        super().__init__()
+        *learned, bounds = (torch.from_numpy(each).to(device) for each in start)
+        self.learned = torch.nn.ParameterList(learned)
+        self.weights = lstm.Weights._make([*self.learned, bounds])
+        self._examples, self._first, self._device = examples, first_rows(examples.size), device
+
+    def _on_device(self, values: np.ndarray) -> torch.Tensor:
+        return torch.from_numpy(values).to(self._device)
+
+    def verdict(self, trips: Ints) -> tuple[lstm.Verdict, Ints]:
+        """Return what the network says of some trips, and the numbers of their sub-paths."""
+        examples, put = self._examples, self._on_device
+        parts = ranges(self._first[trips], examples.size[trips])
+        trip = put(owners(first_rows(examples.size[trips])).astype(np.int64))
+
+        def sum_by_trip(values: torch.Tensor) -> torch.Tensor:
+            return values.new_zeros(len(trips), values.shape[1]).index_add(0, trip, values)
+
+        window, facts = put(examples.window[parts]), put(examples.facts[parts])
+        outputs = lstm.forward(torch, self.weights, window, facts)
+        dry_s, wetness = put(examples.dry_s[parts]), put(examples.wetness[trips])
+        return lstm.judge(torch, outputs, dry_s, wetness, sum_by_trip), parts
+
+    def loss(self, trips: Ints) -> torch.Tensor:
+        """Return the pinball loss of the three quantiles, plus the deviance of timed sub-paths."""
+        verdict, parts = self.verdict(trips)
+        examples, put = self._examples, self._on_device
+        dry_s, ratio = examples.dry_s[parts], examples.ratio[parts]
+        trip_s = np.add.reduceat(dry_s, first_rows(examples.size[trips])[:-1])
+        error = put(examples.truth[trips]) - verdict.median
+        # The ends of the range do not pull on the median.
+        low, high = error.detach() + verdict.below, error.detach() - verdict.above
+        pinball = error.abs() + 0.1 * low + (-low).relu() - 0.1 * high + high.relu()
+        loss = (pinball * put(span_variance(trip_s) ** -0.5)).sum()
+
+        weight = np.where(np.isnan(ratio), 0, 1 / span_variance(dry_s))
+        deviance = put(np.nan_to_num(ratio)) * (-verdict.part).exp() + verdict.part
+        return (loss + H["aux"] * (deviance * put(weight)).sum()) / len(trips)
+
+    def calibration(self) -> Floats:
+        """Return what puts 10%, 50% and 90% of the planned trips below the three quantiles."""
+        trips = np.flatnonzero(~self._examples.live)
+        with torch.no_grad():
+            chunks = np.array_split(trips, len(trips) // 500 + 1)
+            verdicts = [torch.stack(self.verdict(chunk)[0][1:]) for chunk in chunks]
+        median, below, above = torch.cat(verdicts, 1).cpu().numpy()
+        trust = len(trips) / (len(trips) + _PRIOR_TRIPS)
+        error = self._examples.truth[trips] - median
+        shift = trust * np.median(error)
+        needed = np.quantile([(shift - error) / below, (error - shift) / above], 0.9, axis=1)
+        return np.array([shift, *(trust * needed.clip(0.02) + 1 - trust)], np.float32)

@@ -1,0 +1,207 @@
+"""Estimates for given paths: the link model's time, corrected by the LSTM, with a range."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from statistics import NormalDist
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from geoengine.compiled import Floats, Ints
+from geoengine.errors import InputError
+from geoengine.routing.costs import Costs, Live, Rainfall, make_pace, slot_starts
+from geoengine.traveltime import lstm
+from geoengine.traveltime.inputs import History, Inputs, describe
+from geoengine.traveltime.paths import Paths, drive, find_bends, first_rows, running
+from geoengine.traveltime.rain import Rain, rain_at
+from geoengine.traveltime.recent import Log, Recent
+from geoengine.traveltime.roads import Roads
+
+_Seconds = TypeVar("_Seconds", float, Floats)
+_CHUNK_PARTS = 2048  # the network's arrays then stay in the processor's cache
+
+
+class SubPath(NamedTuple):
+    """A stretch of a route that past trips drove in one go: ``route.links[start:stop]``."""
+
+    start: int
+    stop: int
+    links: tuple[int, ...]
+    past_trips: int
+    enter_s: float  # from departure
+    duration_s: float  # a route's sub-paths add up to its p50_s
+
+
+@dataclass(frozen=True)
+class Eta:
+    """How long one route will take: 80% of trips fall between `p10_s` and `p90_s`.
+
+    Attributes
+    ----------
+    observed_share
+        The share of the route's length that training trips drove.
+    rain_mm_h
+        The mean rain assumed; NaN where the rain table has a gap.
+    rain_note
+        Says so where the effect of this rain rests on published figures, and is else empty.
+    """
+
+    p10_s: float
+    p50_s: float
+    p90_s: float
+    observed_share: float
+    rain_mm_h: float
+    rain_note: str
+    subpaths: tuple[SubPath, ...] = field(repr=False)
+
+    def quantile_s(self, probability: float) -> float:
+        """Return the time that is enough with the given probability."""
+        return float(_quantile_s(self.p10_s, self.p50_s, self.p90_s, probability))
+
+
+class Estimates(NamedTuple):
+    """The numbers of `Etas`: by path, then by sub-path."""
+
+    p10_s: Floats
+    p50_s: Floats
+    p90_s: Floats
+    duration_s: Floats
+    observed_share: Floats
+    rain_mm_h: Floats
+    part_count: Ints
+    part_size: Ints  # by sub-path, from here on
+    past_trips: Ints
+    part_s: Floats
+
+
+class Etas:
+    """The estimates of many paths, as arrays named like the fields of `Eta`. Index it for one.
+
+    `duration_s` is the sum of link and turn costs, before the LSTM's correction.
+    """
+
+    def __init__(self, paths: Paths, found: Estimates, note: Callable[[float], str]) -> None:
+        self.p10_s, self.p50_s, self.p90_s, self.duration_s = found[:4]
+        self.observed_share, self.rain_mm_h = found.observed_share, found.rain_mm_h
+        self._paths, self._found, self._note = paths, found, note
+        self._first_part = first_rows(found.part_count)
+
+    def quantile_s(self, probability: float) -> Floats:
+        """Return the times that are enough with the given probability."""
+        return _quantile_s(self.p10_s, self.p50_s, self.p90_s, probability)
+
+    def __len__(self) -> int:
+        return len(self.p50_s)
+
+    def __getitem__(self, path: int) -> Eta:
+        path = range(len(self))[path]
+        parts = slice(*self._first_part[path : path + 2])
+        links = self._paths.links[slice(*self._paths.first[path : path + 2])].tolist()
+        subpaths, start, enter_s = [], 0, 0.0
+        for size, trips, part_s in zip(
+            *(each[parts].tolist() for each in self._found[-3:]), strict=True
+        ):
+            stop = start + size
+            subpaths.append(SubPath(start, stop, tuple(links[start:stop]), trips, enter_s, part_s))
+            start, enter_s = stop, enter_s + part_s
+        p10_s, p50_s, p90_s, _, observed, mm_h = (float(each[path]) for each in self._found[:6])
+        return Eta(p10_s, p50_s, p90_s, observed, mm_h, self._note(mm_h), tuple(subpaths))
+
+
+class Estimator(NamedTuple):
+    """Everything that an estimate needs of a model."""
+
+    roads: Roads
+    history: History
+    correction: lstm.Correction
+    rule: str
+    unknown_mm_h: float  # what a gap in the rain table is driven as
+
+    def estimate(
+        self,
+        paths: Paths,
+        rain: Rain,
+        known: Recent | Log | None,
+        costs: Costs,
+        factors: Live | None,
+    ) -> Estimates:
+        """Estimate paths, none of them empty. With a `Log`, each knows it up to its departure."""
+        roads, own = self.roads, self.history.costs
+        starts_s = slot_starts(paths.depart_s.min(), paths.depart_s.max())
+        bends, first = find_bends(roads, paths), paths.first[:-1]
+        pace = make_pace(own, roads.timezone, starts_s)
+        usual_s = drive(roads, paths, bends, own, pace)
+        log, now_s = known, paths.depart_s
+        if isinstance(known, Recent):
+            log, now_s = known.log, np.full(len(now_s), known.factors.now_s)
+        assert not isinstance(log, Recent)
+        parts, inputs, factor = describe(
+            roads, self.history, paths, usual_s, pace, rule=self.rule, log=log, now_s=now_s
+        )
+
+        def driven_s(rain: float | Rainfall) -> Floats:
+            pace = make_pace(costs, roads.timezone, starts_s, rain=rain, live=factors)
+            return drive(roads, paths, bends, costs, pace)
+
+        dry_s = wet_s = usual_s if costs is own and factors is None else driven_s(0.0)
+        mm_h = np.full(len(first), rain.steady_mm_h or 0.0)
+        if rain.steady_mm_h != 0:
+            rainfall = rain.rainfall(starts_s)
+            wet_s = driven_s(self.filled(rainfall))
+            if rain.steady_mm_h is None:
+                weight = usual_s + 1e-9
+                time_s = paths.depart_s[paths.owner] + running(paths.first, weight) - weight / 2
+                by_row = rain_at(rainfall, starts_s, paths.links, time_s)
+                mm_h = np.add.reduceat(by_row * weight, first) / np.add.reduceat(weight, first)
+        duration_s, all_dry_s = np.add.reduceat(wet_s, first), np.add.reduceat(dry_s, first)
+        with np.errstate(invalid="ignore"):  # a closed link takes for ever
+            wetness = np.nan_to_num(np.log((duration_s + 1e-9) / (all_dry_s + 1e-9)))
+        if isinstance(known, Log):
+            duration_s *= np.add.reduceat(dry_s * factor, first) / (all_dry_s + 1e-12)
+            wet_s = wet_s * factor
+
+        verdict = self._verdict(inputs, wetness, parts.first[:-1])
+        shift, below, above = self.correction.calibration
+        p50_s = duration_s * np.exp(verdict.median + shift)
+        part_s = np.add.reduceat(wet_s, parts.first_row[:-1]) * np.exp(verdict.part)
+        with np.errstate(invalid="ignore"):
+            scale = np.nan_to_num(p50_s / np.add.reduceat(part_s, parts.first[:-1]), nan=1.0)
+        row_m = roads.links.length_m[paths.links] * paths.share + 1e-9
+        seen_m = row_m * (self.history.passes[paths.links] > 0)
+        return Estimates(
+            p10_s=p50_s * np.exp(-below * verdict.below),
+            p50_s=p50_s,
+            p90_s=p50_s * np.exp(above * verdict.above),
+            duration_s=duration_s,
+            observed_share=np.add.reduceat(seen_m, first) / np.add.reduceat(row_m, first),
+            rain_mm_h=mm_h,
+            part_count=np.diff(parts.first),
+            part_size=np.diff(parts.first_row),
+            past_trips=parts.high - parts.low,
+            part_s=part_s * np.repeat(scale, np.diff(parts.first)),
+        )
+
+    def filled(self, rainfall: Rainfall) -> Rainfall:
+        """Return rain whose gaps hold the average weather of the training days."""
+        return rainfall._replace(mm_h=np.nan_to_num(rainfall.mm_h, nan=self.unknown_mm_h))
+
+    def _verdict(self, inputs: Inputs, wetness: Floats, first_part: Ints) -> lstm.Verdict:
+        weights, scaling, _ = self.correction
+        outputs = []
+        for start in range(0, len(inputs.dry_s), _CHUNK_PARTS):
+            window = lstm.scaled(inputs.window[start : start + _CHUNK_PARTS], scaling.window)
+            facts = lstm.scaled(inputs.facts[start : start + _CHUNK_PARTS], scaling.facts)
+            outputs.append(lstm.forward(np, weights, window, facts))
+        every = np.concatenate(outputs, dtype=np.float64)
+        return lstm.judge(
+            np, every, inputs.dry_s, wetness, lambda values: np.add.reduceat(values, first_part)
+        )
+
+
+def _quantile_s(p10_s: _Seconds, p50_s: _Seconds, p90_s: _Seconds, probability: float) -> Floats:
+    """Take each side of the median to be log-normal."""
+    if not 0 < probability < 1:
+        raise InputError(f"probability: must be between 0 and 1, not {probability}")
+    z = NormalDist().inv_cdf(probability) / lstm.Z90
+    side_s = p90_s if z > 0 else p10_s
+    return np.asarray(p50_s * ((side_s + 1e-12) / (p50_s + 1e-12)) ** abs(z))

@@ -1,0 +1,108 @@
+"""Past trips in one form, whether each link's time is known or only the whole trip's."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from geoengine.compiled import Bools, Floats, Ints
+from geoengine.network.ragged import owners, ranges
+from geoengine.routing.costs import DAY_S, SLOT_S, slot_starts, week_slots
+from geoengine.traveltime.paths import Paths, first_rows, running
+
+_THURSDAY = 3  # 1 January 1970
+
+
+class Evidence(NamedTuple):
+    """Driven paths, with the moments at which some of their links were left.
+
+    A *span* is a run of rows that ends at a known moment: one link where fixes are dense, several
+    where they are sparse, and the whole path where only its total time is known.
+    """
+
+    paths: Paths
+    left_s: Floats  # by row: seconds from departure, or NaN. Known on every path's last row.
+    delay_s: Floats  # by row: how much later the fix came that told of that moment
+
+    def __len__(self) -> int:
+        return len(self.paths.depart_s)
+
+    @property
+    def duration_s(self) -> Floats:
+        """Each path's total time."""
+        return self.left_s[self.paths.first[1:] - 1]
+
+    def spans(self) -> tuple[Ints, Floats]:
+        """Return the ``first`` array of the spans over the rows, and the seconds each took."""
+        ends = np.flatnonzero(~np.isnan(self.left_s))
+        first = np.concatenate([[0], ends + 1])
+        starts_path = np.zeros(len(self.left_s), bool)
+        starts_path[self.paths.first[:-1]] = True
+        before_s = np.where(starts_path[first[:-1]], 0, np.roll(self.left_s[ends], 1))
+        return first, self.left_s[ends] - before_s
+
+    def spread(self, expected_s: Floats) -> Floats:
+        """Return seconds by row, sharing each span's time in proportion to `expected_s`."""
+        first, took_s = self.spans()
+        span = owners(first)
+        return expected_s * (took_s / np.bincount(span, expected_s, len(took_s)))[span]
+
+    def moments_s(self, row_s: Floats) -> Floats:
+        """Return the moment midway through each row, given the seconds of `spread`."""
+        return self.paths.depart_s[self.paths.owner] + running(self.paths.first, row_s) - row_s / 2
+
+    def take(self, chosen: Ints) -> "Evidence":
+        """Return the chosen paths, in the order given."""
+        rows = self.paths.rows(chosen)
+        return Evidence(self.paths.take(chosen), self.left_s[rows], self.delay_s[rows])
+
+    def pieces(self, start: Ints, stop: Ints) -> "Evidence":
+        """Return runs of rows as paths of their own. Each must be whole spans of one path."""
+        path = np.searchsorted(self.paths.first, start, "right") - 1
+        before_s = np.where(start == self.paths.first[path], 0, self.left_s[start - 1])
+        rows = ranges(start, stop - start)
+        paths = Paths(
+            first_rows(stop - start),
+            self.paths.links[rows],
+            self.paths.share[rows],
+            self.paths.depart_s[path] + before_s,
+        )
+        return Evidence(paths, self.left_s[rows] - before_s[paths.owner], self.delay_s[rows])
+
+    def keep_spans(self, keep: Bools, *, cut_before: Bools | None = None) -> "Evidence":
+        """Return the kept spans. A path is cut where one is dropped, and before marked spans."""
+        first, _ = self.spans()
+        opens = np.isin(first[:-1], self.paths.first, kind="table") | ~np.roll(keep, 1)
+        if cut_before is not None:
+            opens |= cut_before
+        closes = np.roll(opens | ~keep, -1)
+        return self.pieces(first[:-1][keep & opens], first[1:][keep & closes])
+
+
+def join_evidence(parts: Sequence[Evidence]) -> Evidence:
+    """Return the paths of all the parts, in order of departure."""
+    paths = Paths(
+        first_rows(np.concatenate([part.paths.sizes for part in parts])),
+        np.concatenate([part.paths.links for part in parts]),
+        np.concatenate([part.paths.share for part in parts]),
+        np.concatenate([part.paths.depart_s for part in parts]),
+    )
+    left_s = np.concatenate([part.left_s for part in parts])
+    delay_s = np.concatenate([part.delay_s for part in parts])
+    return Evidence(paths, left_s, delay_s).take(np.argsort(paths.depart_s, kind="stable"))
+
+
+def local_days(time_s: Floats, timezone: str) -> Ints:
+    """Return the local date of each moment, in days since 1970."""
+    if not len(time_s):
+        return np.zeros(0, np.int64)
+    starts_s = slot_starts(time_s.min(), time_s.max())
+    weekday = week_slots(starts_s, timezone, np.zeros(0, np.int64)) // (DAY_S // SLOT_S)
+    utc_day = starts_s // DAY_S
+    day = utc_day + (weekday - weekdays(utc_day) + 1) % 7 - 1
+    return day[((time_s - starts_s[0]) // SLOT_S).astype(np.int64)]
+
+
+def weekdays(days: Ints) -> Ints:
+    """Return the weekday of dates in days since 1970. Monday is 0."""
+    return (days + _THURSDAY) % 7

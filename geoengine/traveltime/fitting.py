@@ -1,0 +1,226 @@
+"""Training, start to end.
+
+The link model is first fitted once for each fold of days, without that fold. Its errors on the
+trips it has not seen are what the LSTM learns from, and what sets the ranges. It is then fitted
+to everything.
+"""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import torch
+
+from geoengine.compiled import Bools, Floats, Ints, frozen
+from geoengine.learning.splits import folds_by_time
+from geoengine.learning.training import repeatable
+from geoengine.progress import progress_bar
+from geoengine.routing.costs import Costs, make_pace, slot_starts
+from geoengine.traveltime.correction import Examples, learn_correction
+from geoengine.traveltime.evidence import Evidence, join_evidence, local_days
+from geoengine.traveltime.inputs import History, describe, week_hours
+from geoengine.traveltime.linkmodel import Effects, LinkModel
+from geoengine.traveltime.lstm import Correction
+from geoengine.traveltime.paths import drive, find_bends, running
+from geoengine.traveltime.priors import H
+from geoengine.traveltime.rain import Rain, rain_grades
+from geoengine.traveltime.recent import make_log
+from geoengine.traveltime.roads import Roads
+from geoengine.traveltime.subpaths import index_paths, part_of_index
+
+if TYPE_CHECKING:
+    from geoengine.network.network import Network
+
+_FOLD_STEPS, _FINAL_STEPS = 70, 60
+_INDEXED_ROWS = 1_000_000
+_LOGGED_ROWS = 2_500_000  # of a fold: the latest this many feed the LSTM's series
+_EXAMPLE_ROWS = 1_200_000
+_WILD = 3.0  # trips this many times off the model do not count towards its overall pace
+_MEAN_LEAD_S = 1200.0
+
+
+class Options(NamedTuple):
+    """The options of `TravelTimeModel.fit` that shape the model."""
+
+    holidays: Ints
+    grades_mm_h: Sequence[float]
+    rule: str
+    hidden_size: int
+    seed: int
+    device: str
+    progress: bool
+
+
+class Fitted(NamedTuple):
+    """What training gives."""
+
+    history: History
+    correction: Correction
+    mm_h: Floats  # by row of the evidence; NaN where unknown
+
+
+def fit_everything(
+    network: "Network", roads: Roads, evidence: Evidence, rain: Rain, options: Options
+) -> Fitted:
+    """Train on evidence that is in order of departure."""
+    folds = 2 if len(evidence.spans()[1]) > 200_000 else 4
+    with repeatable(options.seed, threads=1), ThreadPoolExecutor(2) as pool:
+        with progress_bar("Fitting links and turns", total=folds + 1, show=options.progress) as go:
+            job = _Job(network, roads, evidence, rain, options, folds)
+            job.links.fit(steps=1)  # imports and compiles here, and not in two threads at once
+            go(1)
+            effects, examples = [], []
+            for each in pool.map(job.hold_out, np.unique(job.fold)):
+                effects.append(each[0])
+                examples.append(each[1])
+                go(1)
+        final = pool.submit(job.finish, effects)
+        correction = learn_correction(
+            Examples(*map(np.concatenate, zip(*examples, strict=True))),
+            hidden_size=options.hidden_size,
+            seed=options.seed,
+            device=options.device,
+            progress=options.progress,
+        )
+        return Fitted(final.result(), correction, job.links.mm_h)
+
+
+class _Job:
+    """What the fits of one training share."""
+
+    def __init__(
+        self,
+        network: "Network",
+        roads: Roads,
+        evidence: Evidence,
+        rain: Rain,
+        options: Options,
+        folds: int,
+    ) -> None:
+        self.roads, self.evidence, self.options = roads, evidence, options
+        depart_s = evidence.paths.depart_s
+        self.fold = folds_by_time(depart_s, local_days(depart_s, roads.timezone), folds)
+        self.links = LinkModel(
+            network,
+            roads,
+            evidence,
+            self.fold,
+            rain=rain,
+            grades_mm_h=options.grades_mm_h,
+            holidays=options.holidays,
+        )
+        self.starts_s = slot_starts(depart_s[0], depart_s[-1])
+        self.rainfall = rain.rainfall(self.starts_s)
+        self.indexed = _evenly(evidence, _INDEXED_ROWS)
+        self.sample = evidence.take(self.indexed)
+        self.index = index_paths(self.sample.paths, len(roads))
+
+    def hold_out(self, fold: int) -> tuple[Effects, Examples]:
+        """Fit without one fold, and describe that fold's trips as a trained model would."""
+        torch.set_num_threads(1)
+        held = self.fold == fold
+        effects = self.links.fit(without_fold=fold, steps=_FOLD_STEPS)
+        history = self._history(effects, ~held)
+        latest = np.flatnonzero(held)[::-1]
+        latest = latest[np.cumsum(self.evidence.paths.sizes[latest]) <= _LOGGED_ROWS][::-1]
+        return effects, self._examples(history, latest, fold, held.mean())
+
+    def finish(self, effects: list[Effects]) -> History:
+        """Fit to everything, starting from the mean of the folds' fits."""
+        torch.set_num_threads(1)
+        start = {name: torch.stack([each[name] for each in effects]).mean(0) for name in effects[0]}
+        final = self.links.fit(start=start, steps=_FINAL_STEPS)
+        return self._history(final, np.ones(len(self.fold), bool))
+
+    def _expected_s(self, evidence: Evidence, costs: Costs, *, wet: bool = True) -> Floats:
+        rain = self.rainfall if wet else 0.0
+        pace = make_pace(costs, self.roads.timezone, self.starts_s, rain=rain)
+        return drive(
+            self.roads, evidence.paths, find_bends(self.roads, evidence.paths), costs, pace
+        )
+
+    def _history(self, effects: Effects, known: Bools) -> History:
+        """Scale the costs so that the known trips add up right, and index those trips."""
+        costs, sample, paths = self.links.costs(effects), self.sample, self.sample.paths
+        expected_s = self._expected_s(sample, costs)
+        trip_s, used = paths.sums(expected_s), known[self.indexed]
+        counted = used & (sample.duration_s < _WILD * trip_s + 120)
+        scale = float((sample.duration_s[counted].sum() + 1) / (trip_s[counted].sum() + 1))
+        costs = frozen(costs._replace(link_s=costs.link_s * scale, turn_s=costs.turn_s * scale))
+
+        took_s = sample.spread(expected_s)
+        position = np.arange(len(took_s)) + paths.owner
+        past = np.zeros((len(self.index.text), 3), np.float32)
+        past[position + 1, 0] = running(paths.first, took_s)
+        past[position + 1, 1] = running(paths.first, expected_s * scale)
+        pace = make_pace(costs, self.roads.timezone, self.starts_s)
+        past[position, 2] = week_hours(pace, paths.depart_s[paths.owner] + past[position, 0])
+        past.flags.writeable = False
+        index = part_of_index(self.index, np.repeat(used, paths.sizes + 1))
+        every = self.evidence.paths
+        passes = np.bincount(every.links[np.repeat(known, every.sizes)], minlength=len(self.roads))
+        return History(costs, index, past, passes.astype(np.int32))
+
+    def _examples(self, history: History, held: Ints, fold: int, share: float) -> Examples:
+        """Describe held-out trips: each once as planned ahead, and once knowing earlier trips."""
+        generator = np.random.default_rng([self.options.seed, fold])
+        fresh = self.evidence.take(held)
+        mm_h = np.nan_to_num(self.links.mm_h[self.evidence.paths.rows(held)])
+        grade = rain_grades(mm_h, self.options.grades_mm_h)
+        log = make_log(self.roads, fresh, self._expected_s(fresh, history.costs), grade)
+        pace = make_pace(history.costs, self.roads.timezone, self.starts_s)
+
+        both = []
+        for live in (False, True):
+            chosen = _evenly(fresh, int(_EXAMPLE_ROWS * share / 2 * H["ex"]), skip=live)
+            trips = _with_pieces(fresh.take(chosen), generator)
+            paths, count = trips.paths, len(trips)
+            dry_s = self._expected_s(trips, history.costs, wet=False)
+            wet_s = self._expected_s(trips, history.costs)
+            lead_s = generator.exponential(_MEAN_LEAD_S, count) * (generator.random(count) < 0.3)
+            parts, inputs, factor = describe(
+                self.roads,
+                history,
+                paths,
+                dry_s,
+                pace,
+                rule=self.options.rule,
+                log=log if live else None,
+                now_s=paths.depart_s - lead_s,
+            )
+            starts, timed = parts.first_row[:-1], ~np.isnan(trips.left_s)
+            took_s = np.add.reduceat(trips.spread(wet_s), starts)
+            ratio = np.minimum(took_s / np.add.reduceat(wet_s * factor, starts), 8)
+            ratio[~(timed[starts - 1] & timed[parts.first_row[1:] - 1])] = np.nan
+            both.append(
+                Examples(
+                    np.diff(parts.first),
+                    paths.depart_s,
+                    np.full(count, live),
+                    np.log(paths.sums(wet_s) / paths.sums(dry_s)).astype(np.float32),
+                    np.log(trips.duration_s / paths.sums(wet_s * factor)).astype(np.float32),
+                    *inputs,
+                    ratio.astype(np.float32),
+                )
+            )
+        return Examples(*map(np.concatenate, zip(*both, strict=True)))
+
+
+def _evenly(evidence: Evidence, rows: int, *, skip: bool = False) -> Ints:
+    """Pick paths at even steps, about `rows` rows in all. With `skip`, those in between."""
+    count = len(evidence)
+    picks = min(count, max(count * rows // len(evidence.left_s), 1))
+    return ((np.arange(picks) + 0.5 * skip) * count / picks).astype(np.int64)
+
+
+def _with_pieces(trips: Evidence, generator: np.random.Generator) -> Evidence:
+    """Add a random piece of every third trip that has crossing times, so short routes are met."""
+    first, _ = trips.spans()
+    first_span = np.searchsorted(first, trips.paths.first)
+    low, high = first_span[:-1:3], first_span[1::3]
+    low, high = low[high - low > 2], high[high - low > 2]
+    length = generator.integers(1, high - low)
+    start = generator.integers(low, high - length + 1)
+    pieces = trips.pieces(first[start], first[start + length])
+    return join_evidence([trips, pieces.take(np.flatnonzero(pieces.duration_s > 0.1))])

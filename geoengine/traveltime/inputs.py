@@ -1,0 +1,162 @@
+"""What the LSTM is told of each sub-path. Nothing here depends on the rain of the trip itself."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from geoengine.compiled import Floats, Ints
+from geoengine.network.ragged import owners
+from geoengine.routing.costs import SLOT_S, Costs, Pace
+from geoengine.traveltime import recent
+from geoengine.traveltime.paths import Paths, running
+from geoengine.traveltime.recent import AREA, BINS, CITY, LINK, Log
+from geoengine.traveltime.roads import Roads
+from geoengine.traveltime.subpaths import Index, SubPaths, split, usual_sums
+
+CHANNELS = 7
+FACTS = 27
+
+_LIVE_FACTS = 9
+_HALF_TRUST_S = np.array([3000, 1000, 200], np.float32)[:, None]  # by level
+_SERIES_FADE_S = 3600.0
+
+
+class History(NamedTuple):
+    """What is kept of the training trips."""
+
+    costs: Costs
+    trips: Index
+    past: Floats  # float32 (positions, 3), as `usual_sums` reads it
+    passes: Ints  # int32 by link
+
+
+class Inputs(NamedTuple):
+    """The network's inputs, by sub-path. All float32."""
+
+    window: Floats  # (sub-paths, BINS, CHANNELS), oldest first
+    facts: Floats  # (sub-paths, FACTS)
+    dry_s: Floats  # the link model's time, live factors included
+
+
+def week_hours(pace: Pace, time_s: Floats) -> Floats:
+    """Return the hours since local Monday 00:00."""
+    slot, part = np.divmod((time_s - pace.start_s) / SLOT_S, 1)
+    slot = np.minimum(slot.astype(np.int64), len(pace.week_slot) - 1)
+    return (pace.week_slot[slot] + part) * (SLOT_S / 3600)
+
+
+def describe(
+    roads: Roads,
+    history: History,
+    paths: Paths,
+    row_s: Floats,
+    pace: Pace,
+    *,
+    rule: str,
+    log: Log | None = None,
+    now_s: Floats | None = None,
+) -> tuple[SubPaths, Inputs, Floats]:
+    """Split paths, none of them empty, and describe each sub-path as of the time it is entered.
+
+    `row_s` and `pace` are the link model's when dry. With a `log`, each path's window holds what
+    was known at its `now_s`, and otherwise usual values. The last result is each row's live factor.
+    """
+    parts = split(history.trips, paths, rule=rule)
+    path, starts = owners(parts.first), parts.first_row[:-1]
+    row_s = np.maximum(row_s, 1e-6)
+    enter_s = paths.depart_s[paths.owner] + running(paths.first, row_s) - row_s
+    hour = week_hours(pace, enter_s[starts])
+
+    usual = np.zeros((len(path), 4))
+    usual_sums(history.trips, history.past, parts, hour, usual)
+    always = _surplus(usual[:, 0], usual[:, 1], 500)
+    at_this_hour = _surplus(usual[:, 2], usual[:, 3], 300)
+
+    row_m = roads.links.length_m[paths.links] * paths.share + 1e-6
+    seen_m = row_m * (history.passes[paths.links] > 0)
+    by_row = np.column_stack([row_s, row_m, seen_m, history.costs.weights[paths.links]])
+    by_row[:, 3:] *= row_s[:, None]
+    by_part = np.add.reduceat(by_row, starts)
+    part_s, part_m, part_seen_m = by_part[:, :3].T
+    trip_s, trip_m, trip_seen_m = np.add.reduceat(by_part[:, :3], parts.first[:-1])[path].T
+    first, last = paths.first[:-1], paths.first[1:] - 1
+    ends_m = roads.node_m[roads.links.head[paths.links[last]]]
+    ends_m = ends_m - roads.node_m[roads.links.tail[paths.links[first]]]
+    whole_m = np.add.reduceat(roads.links.length_m[paths.links], first)
+
+    window = np.zeros((len(path), BINS, CHANNELS), np.float32)
+    pace_of_bins = _usual_pace(pace, by_part[:, 3:] / part_s[:, None], enter_s[starts])
+    window[:, :, 0] = pace_of_bins[:, :-1] - pace_of_bins[:, -1:] + at_this_hour[:, None]
+    facts = np.zeros((len(path), FACTS), np.float32)
+    facts.T[_LIVE_FACTS:] = [
+        always,
+        at_this_hour,
+        np.log1p(parts.high - parts.low),
+        pace_of_bins[:, -1],
+        np.log(part_s + 5),
+        np.log(part_s / part_m),
+        part_seen_m / part_m,
+        starts == first[path],
+        parts.first_row[1:] > last[path],
+        np.sin(hour * (np.pi / 12)),
+        np.cos(hour * (np.pi / 12)),
+        np.log(trip_s + 20),
+        100 / (trip_s + 100),
+        np.log(trip_s / trip_m),
+        trip_seen_m / trip_m,
+        (np.hypot(*ends_m.T) / whole_m)[path],
+        row_s[first][path] / (trip_s + 60),
+        row_s[last][path] / (trip_s + 60),
+    ]
+
+    factor = np.ones(len(row_s))
+    if log is not None and now_s is not None:
+        series = recent.read_series(log, paths.links, parts.first_row, now_s[path])
+        lead_s = np.abs(enter_s - now_s[paths.owner])
+        factor += (series.factor - 1) * np.exp(-lead_s / recent.FADE_S)
+        live_s = np.add.reduceat(row_s * factor, starts)
+        fade = np.exp(-lead_s[starts] / _SERIES_FADE_S).astype(np.float32)
+        _add_live(series, fade, np.log(live_s / part_s), window, facts)
+        part_s = live_s
+    return parts, Inputs(window, facts, part_s.astype(np.float32)), factor
+
+
+def _add_live(
+    series: recent.Series, fade: Floats, shift: Floats, window: Floats, facts: Floats
+) -> None:
+    """Fill in what is live. It is all 0 where nothing was seen, and fades to 0 with time."""
+    took_s, expected_s, passes, grade = (series.sums[..., each] for each in range(4))
+    surplus, weight = _surplus(took_s, expected_s, _HALF_TRUST_S), np.log1p(passes)
+    channels = [
+        surplus[:, LINK],
+        weight[:, LINK],
+        surplus[:, AREA],
+        weight[:, AREA],
+        surplus[:, CITY],
+        grade[:, CITY] / (expected_s[:, CITY] + 1),
+    ]
+    window[:, :, 1:] = np.stack(channels, -1)[:, BINS - 1 :: -1] * fade[:, None, None]
+    hours = _surplus(took_s.sum(2), expected_s.sum(2), 2 * _HALF_TRUST_S.T)
+    facts.T[1:_LIVE_FACTS] = fade * np.array(
+        [
+            *hours.T,
+            *np.log1p(passes.sum(2)).T,
+            np.exp(-series.age_s / 600),
+            fade * (series.age_s < recent.MEMORY_S),
+        ]
+    )
+    facts[:, 0] = shift
+
+
+def _usual_pace(pace: Pace, weights: Floats, enter_s: Floats) -> Floats:
+    """Return the log of the link model's factor in the bins before each entry, and at it."""
+    slot, part = np.divmod((enter_s - pace.start_s) / SLOT_S - 0.5, 1)
+    slots = np.minimum(slot.astype(np.int64), len(pace.week_slot) - 2)[:, None]
+    curves = pace.curves.take(pace.week_slot[slots + np.arange(-BINS, 2)], axis=0)
+    level = np.log(np.einsum("psk,pk->ps", curves, weights.astype(np.float32)))
+    return level[:, :-1] + np.diff(level) * part[:, None]
+
+
+def _surplus(took_s: Floats, expected_s: Floats, half_trust_s: float | Floats) -> Floats:
+    """Return the log of taken over expected time, drawn towards 0 where little was seen."""
+    return np.log((took_s + half_trust_s) / (expected_s + half_trust_s))

@@ -1,0 +1,333 @@
+"""The link-and-turn model: the costs that best explain past trips, given the terms of `priors`."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import torch
+from scipy import sparse
+
+from geoengine.compiled import Bools, Floats, Ints, frozen
+from geoengine.learning.training import minimise
+from geoengine.network.arrays import NONE
+from geoengine.network.ragged import owners, ranges
+from geoengine.routing.costs import PUBLISHED_RAIN, SLOT_S, Costs, slot_starts, week_slots
+from geoengine.traveltime import priors
+from geoengine.traveltime.priors import H
+from geoengine.traveltime.evidence import Evidence
+from geoengine.traveltime.misfit import CURVES, Spans, Values, misfit
+from geoengine.traveltime.paths import ILLEGAL_TURN_S, find_bends, first_rows
+from geoengine.traveltime.rain import Rain, rain_at
+from geoengine.traveltime.roads import Roads
+
+if TYPE_CHECKING:
+    from geoengine.network.network import Network
+
+Effects = dict[str, torch.Tensor]  # each unit normal beforehand
+
+_SHARED_VARIANCE = 0.02  # relative, of any span: the driver, the day
+_VARIANCE_S = 14.0  # and each second adds this many square seconds: lights, queues
+_OUTLIER = 2.0
+_POOLED_SLOTS = 6  # like passes of one link within half an hour become one row
+_CLOCK_SLOTS = 3  # rows are placed in time to a quarter of an hour
+_DAY_SPREAD, _HOUR_SPREAD = 0.02, 0.02  # what is peculiar to one day or hour is not kept
+_RAIN_SPREAD, _GRADE_SPREAD = 1.0, 0.8
+_FASTEST_M_S = 45.0
+
+
+class LinkModel:
+    """The evidence and the priors, laid out once so that several subsets can be fitted.
+
+    Attributes
+    ----------
+    mm_h
+        The rain on each row of the evidence, NaN where it is unknown.
+    """
+
+    def __init__(
+        self,
+        network: "Network",
+        roads: Roads,
+        evidence: Evidence,
+        fold: Ints,
+        *,
+        rain: Rain,
+        grades_mm_h: Sequence[float],
+        holidays: Ints,
+    ) -> None:
+        paths = evidence.paths
+        self._roads, self._holidays = roads, holidays
+        bends = find_bends(roads, paths)
+        pair_count = len(roads.pairs.key)
+        passes = np.bincount(paths.links, minlength=len(roads))
+        pair_passes = np.bincount(bends.pair + 1, minlength=pair_count + 1)[1:]
+        self._links, self._pairs = np.flatnonzero(passes), np.flatnonzero(pair_passes)
+
+        terms = priors.road_terms(network, roads, passes, pair_passes)
+        self._turn_start_s = priors.starting_turn_s(network, roads)
+        self._designs = {
+            "link": priors.design(terms.link, len(roads), self._links),
+            "turn": priors.design(terms.turn, pair_count, self._pairs),
+            "mix": priors.design(terms.mix, len(roads), self._links),
+            "rain": priors.design(terms.rain, len(roads), self._links),
+        }
+        self._seen = {
+            name: matrix[self._pairs if name == "turn" else self._links]
+            for name, matrix in self._designs.items()
+        }
+        self._week = torch.from_numpy(priors.week_design())
+        self._usual_weeks = torch.from_numpy(priors.usual_weeks())
+        self._knots_mm_h = np.array([0, *grades_mm_h], np.float32)
+        published = np.interp(self._knots_mm_h, *zip(*PUBLISHED_RAIN.items(), strict=True))
+        self._rain_steps = torch.tensor(np.diff(published).clip(0.002), dtype=torch.float32)
+
+        # The two turns after the real ones stand for no turn, and for an illegal one.
+        turn = np.where(bends.pair == NONE, len(self._pairs), _ranks(pair_passes)[bends.pair])
+        turn[bends.illegal] = len(self._pairs) + 1
+        self._start_link_s = roads.links.cost_s[self._links]
+        self._start_turn_s = np.append(self._turn_start_s[self._pairs], (0, ILLEGAL_TURN_S))
+        link = _ranks(passes)[paths.links]
+        start_s = self._start_link_s[link] + self._start_turn_s[turn]
+        self._pace = float(evidence.duration_s.sum() / start_s.sum())
+
+        moment_s = evidence.moments_s(evidence.spread(start_s))
+        starts_s = slot_starts(moment_s.min(), moment_s.max())
+        slot = ((moment_s - starts_s[0]) // SLOT_S).astype(np.int64)
+        self.mm_h = rain_at(rain.rainfall(starts_s), starts_s, paths.links, moment_s)
+        rain_id = self._lay_out_rain()
+
+        first, took_s = evidence.spans()
+        ones = np.ones(len(link))
+        spans = Spans(first, took_s, took_s, link, turn, slot, rain_id, ones)
+        spans, self._fold = _pool(spans, fold[paths.owner[first[:-1]]])
+        slot = self._lay_out_clock(spans.slot, starts_s)
+        self._spans = spans._replace(slot=slot, took_s=spans.took_s.clip(0.05))
+
+    def _lay_out_rain(self) -> Ints:
+        """Number the distinct intensities, and note how far each is up each step of the curve."""
+        rounded = np.round(np.sqrt(np.nan_to_num(self.mm_h)) * 10).astype(np.int64)
+        codes = np.where(np.isnan(self.mm_h), 0, rounded + 1)
+        counts = np.bincount(codes)
+        mean_mm_h = np.bincount(codes, np.nan_to_num(self.mm_h)) / counts.clip(1)
+        climbed = (mean_mm_h[:, None] - self._knots_mm_h[:-1]) / np.diff(self._knots_mm_h)
+        self._climbed = torch.tensor(climbed.clip(0, 1), dtype=torch.float32)
+        self._rain_counts = counts
+        return codes
+
+    def _lay_out_clock(self, slot: Ints, starts_s: Ints) -> Ints:
+        """Number the distinct quarter hours, and note the week slot, hour and day of each."""
+        slot = slot // _CLOCK_SLOTS * _CLOCK_SLOTS + _CLOCK_SLOTS // 2
+        counts = np.bincount(slot)
+        used = np.flatnonzero(counts)
+        week_slot = week_slots(starts_s, self._roads.timezone, self._holidays)[used]
+        distinct, self._week_of_slot = (
+            torch.from_numpy(each.astype(np.int64))
+            for each in np.unique(week_slot, return_inverse=True)
+        )
+        self._week_seen, self._usual_seen = self._week[distinct], self._usual_weeks[distinct]
+        hour, day = used // 12, (used - week_slot % 288) // 288
+        self._hour_of_slot = torch.from_numpy(np.unique(hour, return_inverse=True)[1])
+        self._day_of_slot = torch.from_numpy(np.unique(day, return_inverse=True)[1])
+        return _ranks(counts)[slot]
+
+    def fit(
+        self,
+        *,
+        without_fold: int | None = None,
+        start: Effects | None = None,
+        noise: float = 1.0,
+        steps: int,
+    ) -> Effects:
+        """Return the most probable effects. `noise` scales the variance assumed of the times."""
+        spans = _take(self._spans, self._fold != without_fold)
+        row_s = spans.count * (self._start_link_s[spans.link] + self._start_turn_s[spans.turn])
+        span_s = np.add.reduceat(row_s, spans.first[:-1])
+        weight = 1 / (noise * H["noise"] * span_variance(span_s * self._pace))
+        spans = _typed(spans._replace(weight=weight))
+        scales = self._scales(spans, row_s * np.repeat(weight / span_s, np.diff(spans.first)))
+        free = {
+            name: (torch.zeros_like(scale) if start is None else start[name] / scale)
+            for name, scale in scales.items()
+        }
+
+        def loss() -> torch.Tensor:
+            effects = {name: free[name] * scale for name, scale in scales.items()}
+            surprise = sum(each.square().sum().double() for each in effects.values()) / 2
+            return _Misfit.apply(spans, *self._values(effects)) + surprise
+
+        minimise([each.requires_grad_() for each in free.values()], loss, steps=steps)
+        self.last_loss = float(loss().detach())
+        return {name: free[name].detach() * scale for name, scale in scales.items()}
+
+    def _scales(self, spans: Spans, told: Floats) -> Effects:
+        """Return a step size for each effect: small where much evidence bears on it."""
+        by_link = np.bincount(spans.link, told, len(self._links))
+        wet = np.bincount(spans.link, told * (spans.rain > 1), len(self._links)) * 0.01
+        by_turn = np.bincount(spans.turn, told, len(self._pairs) + 2)[:-2] * 0.1 * H["st"]
+        by_slot = np.bincount(spans.slot, told, len(self._week_of_slot))
+        by_week = np.bincount(self._week_of_slot, by_slot)
+        week = self._week_seen.square().numpy().T @ by_week
+        firmness = {
+            "link": self._seen["link"].power(2).T @ by_link,
+            "turn": self._seen["turn"].power(2).T @ by_turn,
+            "mix": np.outer(
+                self._seen["mix"].power(2).T @ by_link * 0.005 * H["sm"], np.ones(CURVES)
+            ),
+            "rain": self._seen["rain"].power(2).T @ wet,
+            "week": np.outer(week, [1] + [0.2] * CURVES),
+            "peaks": np.full(1, told.sum() * 0.01),
+            "hour": np.bincount(self._hour_of_slot, by_slot) * _HOUR_SPREAD**2,
+            "day": np.bincount(self._day_of_slot, by_slot) * _DAY_SPREAD**2,
+            "grades": np.full(len(self._rain_steps) + 1, wet.sum()),
+            "unknown": np.full(1, told[spans.rain == 0].sum() * 0.01),
+        }
+        return {
+            name: torch.tensor((1 + each) ** (-0.3 * H["pw"]), dtype=torch.float32)
+            for name, each in firmness.items()
+        }
+
+    def _values(self, effects: Effects) -> tuple[torch.Tensor, ...]:
+        """Return the fields of `Values` for the links, turns and slots that were seen."""
+        link_s, turn_s, weights, rain_weight = self._road_values(
+            effects, self._seen, self._links, self._pairs
+        )
+        peculiar = (
+            _HOUR_SPREAD * H["hs"] * effects["hour"][self._hour_of_slot]
+            + _DAY_SPREAD * H["ds"] * effects["day"][self._day_of_slot]
+        )
+        curves = _curves(effects, self._week_seen, self._usual_seen)
+        curves = curves.index_select(0, self._week_of_slot) * peculiar.exp()[:, None]
+        level = self._climbed[1:] @ self._rain_rises(effects)
+        unknown = 0.01 * (1.5 * effects["unknown"]).exp()
+        turn_s = torch.cat([turn_s, torch.tensor([0, ILLEGAL_TURN_S])])
+        return link_s, turn_s, weights, curves, rain_weight, torch.cat([unknown, level])
+
+    def _road_values(
+        self, effects: Effects, designs: dict[str, Any], links: Ints | slice, pairs: Ints | slice
+    ) -> tuple[torch.Tensor, ...]:
+        link, turn, mix, rain = (
+            _Product.apply(designs[name], effects[name]).clamp(-8, 8).exp()
+            for name in ("link", "turn", "mix", "rain")
+        )
+        return (
+            link * torch.from_numpy(self._roads.links.cost_s[links] * self._pace),
+            turn * torch.from_numpy(self._turn_start_s[pairs] * self._pace),
+            mix / (mix @ torch.ones(CURVES, 1)),
+            rain,
+        )
+
+    def _rain_rises(self, effects: Effects) -> torch.Tensor:
+        change = _RAIN_SPREAD * effects["grades"][0] + _GRADE_SPREAD * effects["grades"][1:]
+        return self._rain_steps * change.clamp(-8, 8).exp()
+
+    def costs(self, effects: Effects) -> Costs:
+        """Return the costs of the whole network. Base costs are the mean over the hours driven."""
+        every = slice(None)
+        link_s, turn_s, weights, rain_weight = (
+            each.numpy() for each in self._road_values(effects, self._designs, every, every)
+        )
+        curves = _curves(effects, self._week, self._usual_weeks).numpy()
+        seen = _curves(effects, self._week_seen, self._usual_seen)[self._week_of_slot].numpy()
+        mean = np.average(seen, 0, np.bincount(self._spans.slot, self._spans.count))
+        typical = weights @ mean
+        links, pairs = self._roads.links, self._roads.pairs
+        link_s = np.maximum(
+            link_s * typical, np.minimum(links.length_m / _FASTEST_M_S, links.cost_s)
+        )
+        learned = Costs(
+            link_s=link_s,
+            turn_s=(turn_s * typical[pairs.key // len(typical)])[pairs.of_turn],
+            weights=weights * mean / typical[:, None],
+            curves=curves / mean,
+            rain_weight=rain_weight,
+            rain_knot_mm_h=self._knots_mm_h,
+            rain_level=np.append(0, self._rain_rises(effects).cumsum(0)),
+            holidays=self._holidays,
+        )
+        return frozen(Costs(*(each.astype(np.float32) for each in learned[:-1]), self._holidays))
+
+
+def span_variance(expected_s: Floats) -> Floats:
+    """Return the variance that is assumed of a span's time, relative to its square."""
+    return _SHARED_VARIANCE + _VARIANCE_S * H["vs"] / expected_s
+
+
+def _curves(effects: Effects, design: torch.Tensor, usual: torch.Tensor) -> torch.Tensor:
+    change = design @ effects["week"]
+    own = change[:, 1:] * (1.5 * H["own"])
+    return (
+        (usual * (1 + 0.5 * effects["peaks"]) + change[:, :1] * (0.5 * H["com"]) + own)
+        .clamp(-4, 4)
+        .exp()
+    )
+
+
+class _Product(torch.autograd.Function):
+    """A sparse matrix times effects. SciPy does this several times faster than torch."""
+
+    @staticmethod
+    def forward(context: Any, matrix: sparse.csr_array, effects: torch.Tensor) -> torch.Tensor:
+        context.matrix = matrix
+        return torch.from_numpy(matrix @ effects.detach().numpy())
+
+    @staticmethod
+    def backward(context: Any, *gradients: torch.Tensor) -> tuple[None, torch.Tensor]:
+        return None, torch.from_numpy(context.matrix.T @ gradients[0].numpy())
+
+
+class _Misfit(torch.autograd.Function):
+    """The compiled `misfit`, which finds its own gradient."""
+
+    @staticmethod
+    def forward(context: Any, spans: Spans, *values: torch.Tensor) -> torch.Tensor:
+        at = Values(*(each.detach().contiguous().numpy() for each in values))
+        context.gradient = Values(*map(np.zeros_like, at))
+        return torch.tensor(
+            misfit(spans, at, context.gradient, _OUTLIER * H["out"]), dtype=torch.float64
+        )
+
+    @staticmethod
+    def backward(context: Any, *gradients: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        return None, *(torch.from_numpy(each) * float(gradients[0]) for each in context.gradient)
+
+
+def _ranks(counts: Ints) -> Ints:
+    """Number the ids that occur from 0 up. One more entry at the end lets NONE be looked up."""
+    return np.append(np.cumsum(counts > 0) - 1, 0).astype(np.int32)
+
+
+def _take(spans: Spans, keep: Bools) -> Spans:
+    sizes = np.diff(spans.first)[keep]
+    rows = ranges(spans.first[:-1][keep], sizes)
+    by_row = (each[rows] for each in spans[3:])
+    return Spans(first_rows(sizes), spans.took_s[keep], spans.weight[keep], *by_row)
+
+
+def _typed(spans: Spans) -> Spans:
+    kinds = (np.int64, np.float32, np.float32, np.int32, np.int32, np.int32, np.int32, np.float32)
+    return Spans(*(each.astype(kind) for each, kind in zip(spans, kinds, strict=True)))
+
+
+def _pool(spans: Spans, fold: Ints) -> tuple[Spans, Ints]:
+    """Merge the one-link spans that differ in nothing but a few minutes. Return their folds too."""
+    single = np.diff(spans.first) == 1
+    ones, others = _take(spans, single), _take(spans, ~single)
+    # A turn tells its link, except for the two stand-ins.
+    move = np.where(
+        ones.turn < spans.turn.max() - 1, ones.turn * 3, ones.link * 3 + 1 + ones.turn % 2
+    )
+    key = ones.slot // _POOLED_SLOTS
+    for part in (move, ones.rain, fold[single]):
+        key = key * (int(part.max(initial=0)) + 1) + part
+    _, one, group, count = np.unique(key, True, True, True)
+    took_s = np.bincount(group, ones.took_s, len(count))
+    slot = np.round(np.bincount(group, ones.slot, len(count)) / count).astype(np.int64)
+    by_row = (ones.link[one], ones.turn[one], slot, ones.rain[one], count)
+    took_s = np.concatenate([took_s, others.took_s])
+    pooled = Spans(
+        np.concatenate([np.arange(len(count)), others.first + len(count)]),
+        took_s,
+        took_s,
+        *(np.concatenate(each) for each in zip(by_row, others[3:], strict=True)),
+    )
+    return pooled, np.concatenate([fold[single][one], fold[~single]])

@@ -1,0 +1,135 @@
+"""The LSTM that all sub-paths share, and how its outputs become a trip's median and range.
+
+It is written once, over `xp`: torch while it learns, and numpy afterwards, so that an ETA does
+not wait for torch to be imported.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from geoengine.compiled import Floats
+from geoengine.traveltime.inputs import CHANNELS, FACTS
+
+Array = Any  # a numpy array or a torch tensor
+
+Z90 = 1.2816
+_DENSE = 32
+# Outputs: the sub-path's mean, then its say in the trip's median, lower and upper spread, and the
+# power of the rain's effect. Each is a logarithm, bounded by this much either way.
+_BOUNDS = (0.6, 0.3, 1.5, 1.5, 0.5)
+
+
+class Weights(NamedTuple):
+    """The network's weights. All float32."""
+
+    input_gates: Array  # (CHANNELS, 4 * hidden)
+    hidden_gates: Array  # (hidden, 4 * hidden)
+    gate_bias: Array
+    hidden_dense: Array  # (hidden, dense)
+    facts_dense: Array  # (FACTS, dense)
+    dense_bias: Array
+    dense_out: Array  # (dense, outputs)
+    facts_out: Array  # (FACTS, outputs)
+    out_bias: Array
+    bounds: Array  # by output; not learned
+
+
+class Scaling(NamedTuple):
+    """The low, high, mean and spread of each input in training: (4, inputs), float32."""
+
+    window: Floats
+    facts: Floats
+
+
+class Correction(NamedTuple):
+    """The trained network."""
+
+    weights: Weights
+    scaling: Scaling
+    calibration: Floats  # a shift of the median, and factors on the spread below and above
+
+
+class Verdict(NamedTuple):
+    """What the network says, in logarithms: by sub-path, then by trip."""
+
+    part: Array  # the sub-path's mean time over the link model's
+    median: Array  # the trip's median over the link model's time
+    below: Array  # from p10 up to the median
+    above: Array  # from the median up to p90
+
+
+def new_weights(hidden_size: int, seed: int) -> Weights:
+    """Return weights that change nothing yet: every output is 0."""
+    generator = np.random.default_rng(seed)
+
+    def random(rows: int, columns: int) -> Floats:
+        return generator.normal(0, 0.6 / rows**0.5, (rows, columns))
+
+    weights = Weights(
+        random(CHANNELS, 4 * hidden_size),
+        random(hidden_size, 4 * hidden_size),
+        np.repeat([0, 1, 0, 0], hidden_size),
+        random(hidden_size, _DENSE),
+        random(FACTS, _DENSE),
+        np.zeros(_DENSE),
+        np.zeros((_DENSE, len(_BOUNDS))),
+        np.zeros((FACTS, len(_BOUNDS))),
+        np.zeros(len(_BOUNDS)),
+        np.array(_BOUNDS),
+    )
+    return Weights(*(each.astype(np.float32) for each in weights))
+
+
+def measure(values: Floats) -> Floats:
+    """Return one field of `Scaling` from the training inputs."""
+    values = values.reshape(-1, values.shape[-1])
+    spread = np.maximum(values.std(0, dtype=np.float64), 0.03)
+    mean = values.mean(0, dtype=np.float64)
+    return np.array([values.min(0), values.max(0), mean, spread], np.float32)
+
+
+def scaled(values: Floats, scaling: Floats) -> Floats:
+    """Standardise inputs, first holding them to the range seen in training."""
+    low, high, mean, spread = scaling
+    return (np.minimum(np.maximum(values, low), high) - mean) / spread
+
+
+def forward(xp: Any, weights: Weights, window: Array, facts: Array) -> Array:
+    """Return the bounded outputs for each sub-path, from scaled inputs.
+
+    Sub-paths run along the last axis inside, which keeps each gate contiguous.
+    """
+    size = len(weights.hidden_gates)
+    hidden = cell = None
+    for inputs in xp.moveaxis(window, 0, -1):
+        gates = weights.input_gates.T @ inputs + weights.gate_bias[:, None]
+        if hidden is not None:
+            gates = gates + weights.hidden_gates.T @ hidden
+        # A sigmoid is a shifted tanh, so one call serves all four gates.
+        admit, keep, show, new = xp.tanh(gates).reshape(4, size, -1)
+        added = (1 + admit) * new
+        cell = 0.5 * (added if cell is None else added + (1 + keep) * cell)
+        hidden = (0.5 + 0.5 * show) * xp.tanh(cell)
+    mixed = hidden.T @ weights.hidden_dense + facts @ weights.facts_dense  # type: ignore[union-attr]
+    dense = xp.tanh(mixed + weights.dense_bias)
+    outputs = dense @ weights.dense_out + facts @ weights.facts_out + weights.out_bias
+    return weights.bounds * xp.tanh(0.2 * outputs)
+
+
+def judge(
+    xp: Any, outputs: Array, dry_s: Array, wetness: Array, sum_by_trip: Callable[[Array], Array]
+) -> Verdict:
+    """Add up sub-paths. `wetness` is the log of each trip's time in its rain over its dry time.
+
+    The outputs do not depend on that rain, and it is raised to a positive power. So more rain
+    never gives a shorter time, at any quantile.
+    """
+    part, *others = outputs.T
+    sums = sum_by_trip(xp.stack([dry_s, dry_s * xp.exp(part), *(dry_s * o for o in others)], 1))
+    trip_s = sums[:, 0]
+    mean, skew, below, above, power = (sums[:, 1:] / trip_s[:, None]).T
+    spread = Z90 * xp.sqrt(0.012 + 12 / (trip_s + 25))
+    median = xp.log(mean) + skew + (xp.exp(power) - 1) * wetness
+    return Verdict(part, median, spread * xp.exp(below), spread * xp.exp(above))

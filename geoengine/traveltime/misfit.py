@@ -1,0 +1,78 @@
+"""How badly a set of costs explains observed times, and the gradient of that, compiled."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from geoengine.compiled import Floats, Ints, step
+
+CURVES = 4
+
+
+class Spans(NamedTuple):
+    """Observed times of runs of rows. Ids are renumbered to those that occur."""
+
+    first: Ints  # int64
+    took_s: Floats  # float32 by span
+    weight: Floats  # float32 by span: one over the relative variance of its time
+    link: Ints  # int32 by row
+    turn: Ints  # int32 by row
+    slot: Ints  # int32 by row
+    rain: Ints  # int32 by row
+    count: Floats  # float32 by row: how many like passes it stands for
+
+
+class Values(NamedTuple):
+    """The factors of `routing.costs` by the ids of `Spans`, or the gradient by each. float32."""
+
+    link_s: Floats
+    turn_s: Floats
+    weights: Floats  # (links, CURVES)
+    curves: Floats  # (slots, CURVES)
+    rain_weight: Floats
+    rain_level: Floats
+
+
+@step
+def misfit(spans: Spans, at: Values, gradient: Values, outlier: float) -> float:
+    """Return the loss, and add its gradient to `gradient`.
+
+    The loss is the gamma deviance, whose best fit is the mean time. Past `outlier` standard
+    deviations it grows only as its root, so that one wild trip moves little.
+    """
+    loss = 0.0
+    for span in range(len(spans.took_s)):
+        expected_s = 0.0
+        for row in range(spans.first[span], spans.first[span + 1]):
+            base_s, clock, wet = _factors(spans, at, row)
+            expected_s += spans.count[row] * base_s * clock * wet
+        ratio = spans.took_s[span] / expected_s
+        deviance = 2 * spans.weight[span] * (ratio - 1 - math.log(ratio))
+        root = math.sqrt(1 + deviance / outlier**2)
+        loss += outlier**2 * (root - 1)
+
+        slope = np.float32(spans.weight[span] * (1 - ratio) / (expected_s * root))
+        for row in range(spans.first[span], spans.first[span + 1]):
+            base_s, clock, wet = _factors(spans, at, row)
+            link, slot, rain = spans.link[row], spans.slot[row], spans.rain[row]
+            pull = slope * spans.count[row]
+            gradient.link_s[link] += pull * clock * wet
+            gradient.turn_s[spans.turn[row]] += pull * clock * wet
+            for curve in range(CURVES):
+                gradient.weights[link, curve] += pull * base_s * wet * at.curves[slot, curve]
+                gradient.curves[slot, curve] += pull * base_s * wet * at.weights[link, curve]
+            if at.rain_level[rain] > 0:
+                gradient.rain_weight[link] += pull * base_s * clock * at.rain_level[rain]
+                gradient.rain_level[rain] += pull * base_s * clock * at.rain_weight[link]
+    return loss
+
+
+@step
+def _factors(spans: Spans, at: Values, row: int) -> tuple[np.float32, np.float32, np.float32]:
+    link = spans.link[row]
+    clock = np.float32(0)
+    for curve in range(CURVES):
+        clock += at.weights[link, curve] * at.curves[spans.slot[row], curve]
+    wet = np.float32(1) + at.rain_weight[link] * at.rain_level[spans.rain[row]]
+    return at.link_s[link] + at.turn_s[spans.turn[row]], clock, wet

@@ -1,0 +1,85 @@
+"""Many paths as flat arrays, and how long a set of costs takes to drive them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from geoengine.compiled import Floats, Ints
+from geoengine.network.arrays import NONE
+from geoengine.network.ragged import owners, ranges
+from geoengine.routing.costs import Costs, Pace, path_times
+from geoengine.traveltime.roads import Roads
+
+ILLEGAL_TURN_S = 5.0  # drivers do take turns that the map forbids
+
+
+class Paths(NamedTuple):
+    """Path ``i`` is rows ``first[i]`` to ``first[i + 1]``, each a link, in driving order."""
+
+    first: Ints  # int64
+    links: Ints  # int32 by row
+    share: Floats  # float64 by row: how much of the link is driven
+    depart_s: Floats  # float64 by path: seconds since 1970, UTC
+
+    @property
+    def sizes(self) -> Ints:
+        """The number of rows of each path."""
+        return np.diff(self.first)
+
+    @property
+    def owner(self) -> Ints:
+        """The path of each row."""
+        return owners(self.first)
+
+    def rows(self, chosen: Ints) -> Ints:
+        """Return the rows of the chosen paths, end to end."""
+        return ranges(self.first[chosen], self.sizes[chosen])
+
+    def take(self, chosen: Ints) -> "Paths":
+        """Return the chosen paths, in the order given."""
+        rows = self.rows(chosen)
+        first = first_rows(self.sizes[chosen])
+        return Paths(first, self.links[rows], self.share[rows], self.depart_s[chosen])
+
+    def sums(self, by_row: Floats) -> Floats:
+        """Add up a value over each path's rows."""
+        return np.bincount(self.owner, by_row, len(self.depart_s)).astype(np.float64)
+
+
+def first_rows(sizes: Ints) -> Ints:
+    """Return `Paths.first` for paths of the given sizes."""
+    return np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
+
+
+class Bends(NamedTuple):
+    """The turn that follows each row of some paths."""
+
+    pair: Ints  # its index in `Roads.pairs`; NONE after a last link, and for an illegal turn
+    illegal: Ints  # the rows whose turn is illegal
+
+
+def find_bends(roads: Roads, paths: Paths) -> Bends:
+    """Look up the turn after each row."""
+    pair = roads.pair_of(paths.links, np.roll(paths.links, -1))
+    goes_on = np.ones(len(pair), bool)
+    goes_on[paths.first[1:][paths.sizes > 0] - 1] = False
+    return Bends(np.where(goes_on, pair, NONE), np.flatnonzero(goes_on & (pair == NONE)))
+
+
+def drive(roads: Roads, paths: Paths, bends: Bends, costs: Costs, pace: Pace) -> Floats:
+    """Return the seconds spent on each row, the turn that follows it included."""
+    turn_s = np.zeros(len(paths.links))
+    legal = bends.pair != NONE
+    turn_s[legal] = costs.turn_s[roads.pairs.turn[bends.pair[legal]]]
+    turn_s[bends.illegal] = ILLEGAL_TURN_S
+    link_s = np.where(paths.share > 0, costs.link_s[paths.links], 0) * paths.share
+    enter_s, left_s = path_times(pace, paths.first, paths.links, link_s, turn_s, paths.depart_s)
+    goes_on = legal
+    goes_on[bends.illegal] = True
+    return np.where(goes_on, np.roll(enter_s, -1), left_s) - enter_s
+
+
+def running(first: Ints, by_row: Floats) -> Floats:
+    """Return the sum of each row and the earlier rows of its path."""
+    total = np.concatenate([[0], np.cumsum(by_row, dtype=np.float64)])
+    return total[1:] - np.repeat(total[first[:-1]], np.diff(first))

@@ -1,0 +1,76 @@
+"""What a model keeps of its network, so that it can time paths with no network at hand."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from geoengine.compiled import Floats, Ints, frozen
+from geoengine.network.arrays import NONE, Links, Nodes
+from geoengine.network.ragged import owners
+
+if TYPE_CHECKING:
+    from geoengine.network.network import Network
+
+_DEGREE_M = 111_195.0
+
+
+class Pairs(NamedTuple):
+    """The distinct pairs of links that legal turns join. All turns of a pair cost the same."""
+
+    key: Ints  # int64, rising: the link left, times the number of links, plus the link entered
+    turn: Ints  # int32 by pair: one of its turns
+    of_turn: Ints  # int32 by turn: its pair
+
+
+@dataclass(frozen=True, eq=False)
+class Roads:
+    """A network's nodes, links and pairs of links, without its shapes and indexes."""
+
+    nodes: Nodes
+    links: Links
+    pairs: Pairs
+    timezone: str
+    fingerprint: str
+
+    @classmethod
+    def of(cls, network: "Network") -> "Roads":
+        """Take the roads of a network."""
+        nodes, links, turns = network.graph.nodes, network.graph.links, network.graph.turns
+        left = turns.state_link[owners(turns.first_turn)].astype(np.int64)
+        keys = left * len(links.tail) + turns.state_link[turns.to_state]
+        key, turn, of_turn = np.unique(keys, return_index=True, return_inverse=True)
+        pairs = frozen(Pairs(key, turn.astype(np.int32), of_turn.astype(np.int32)))
+        return cls(nodes, links, pairs, network.timezone, network.fingerprint)
+
+    @property
+    def graph(self) -> "Roads":
+        """Itself: ``graph.nodes`` and ``graph.links`` then read as they do on a network."""
+        return self
+
+    def __len__(self) -> int:
+        return len(self.links.tail)
+
+    def pair_of(self, left: Ints, entered: Ints) -> Ints:
+        """Return the pair that each two links form, or NONE where no legal turn joins them."""
+        if not len(self.pairs.key):
+            return np.full(len(left), NONE)
+        keys = left.astype(np.int64) * len(self) + entered
+        pair = np.minimum(np.searchsorted(self.pairs.key, keys), len(self.pairs.key) - 1)
+        return np.where(self.pairs.key[pair] == keys, pair, NONE)
+
+    def to_metres(self, lon: Floats, lat: Floats) -> Floats:
+        """Return metres east and north of the map's corner: good for areas, not for lengths."""
+        east = (lon - self.nodes.lon.min()) * np.cos(np.radians(self.nodes.lat.mean()))
+        return np.column_stack([east, lat - self.nodes.lat.min()]) * _DEGREE_M
+
+    @cached_property
+    def node_m(self) -> Floats:
+        """Each node's position, by `to_metres`."""
+        return self.to_metres(self.nodes.lon, self.nodes.lat)
+
+    @cached_property
+    def link_m(self) -> Floats:
+        """The point midway between each link's ends, by `to_metres`."""
+        return (self.node_m[self.links.tail] + self.node_m[self.links.head]) / 2

@@ -1,0 +1,84 @@
+"""A model's file: plain arrays and a JSON header, checked as they are read."""
+
+from dataclasses import asdict
+
+import numpy as np
+
+from geoengine.compiled import Floats, Ints
+from geoengine.network.arrays import NONE, Links, Nodes
+from geoengine.routing.costs import WEEK_SLOTS, Costs
+from geoengine.storage import PathLike, damage_reported, flatten, load_arrays, save_arrays
+from geoengine.traveltime.eta import Estimator
+from geoengine.traveltime.inputs import History
+from geoengine.traveltime.lstm import Correction, Scaling, Weights
+from geoengine.traveltime.report import Report
+from geoengine.traveltime.roads import Pairs, Roads
+from geoengine.traveltime.subpaths import Index
+
+KIND, VERSION = "travel-time model", 1
+
+
+def save_model(path: PathLike, estimator: Estimator, report: Report) -> None:
+    """Write a model to one file, atomically."""
+    roads, history, correction, rule, unknown_mm_h = estimator
+    arrays = flatten(
+        nodes=roads.nodes,
+        links=roads.links,
+        pairs=roads.pairs,
+        costs=history.costs,
+        trips=history.trips,
+        weights=correction.weights,
+        scaling=correction.scaling,
+    )
+    arrays.update(past=history.past, passes=history.passes, calibration=correction.calibration)
+    meta = {
+        "timezone": roads.timezone,
+        "fingerprint": roads.fingerprint,
+        "rule": rule,
+        "unknown_mm_h": unknown_mm_h,
+        "report": asdict(report),
+    }
+    save_arrays(path, kind=KIND, version=VERSION, meta=meta, arrays=arrays)
+
+
+def load_model(path: PathLike) -> tuple[Estimator, Report]:
+    """Memory-map a model. A damaged or newer file raises `StorageError`."""
+    saved = load_arrays(path, kind=KIND, version=VERSION)
+    meta, arrays, bundle = saved.meta, saved.arrays, saved.bundle
+    with damage_reported(path):
+        tables = bundle("nodes", Nodes), bundle("links", Links), bundle("pairs", Pairs)
+        roads = Roads(*tables, meta["timezone"], meta["fingerprint"])
+        costs, trips = bundle("costs", Costs), bundle("trips", Index)
+        history = History(costs, trips, arrays["past"], arrays["passes"])
+        _check(roads, history)
+        weights, scaling = bundle("weights", Weights), bundle("scaling", Scaling)
+        correction = Correction(weights, scaling, arrays["calibration"])
+        estimator = Estimator(roads, history, correction, meta["rule"], meta["unknown_mm_h"])
+        return estimator, Report(**meta["report"])
+
+
+def _check(roads: Roads, history: History) -> None:
+    """Raise ValueError unless every index that a kernel follows stays in its array."""
+    costs, (text, order, first), past, passes = history
+    count, curves = len(roads), costs.curves.shape[1]
+
+    def within(values: Ints | Floats, low: float, high: float) -> bool:
+        return not values.size or bool(low <= values.min() and values.max() < high)
+
+    sound = {
+        "costs": len(costs.link_s) == len(costs.rain_weight) == len(passes) == count
+        and len(costs.turn_s) == len(roads.pairs.of_turn)
+        and costs.weights.shape == (count, curves)
+        and len(costs.curves) == WEEK_SLOTS
+        and all(within(each, 0, np.inf) for each in costs[:-1]),
+        "past trips": past.shape == (len(text), 3)
+        and within(text, NONE, count)
+        and (text[-1:] == NONE).all()
+        and within(order, 0, len(text) - 1)
+        and len(first) == count + 1
+        and within(first, 0, len(order) + 1)
+        and within(np.diff(first), 0, np.inf),
+    }
+    for name, is_sound in sound.items():
+        if not is_sound:
+            raise ValueError(f"its {name} do not fit its links")

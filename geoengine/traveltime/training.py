@@ -1,0 +1,114 @@
+"""From the arguments of `TravelTimeModel.fit` to a trained model: checks, dates and the report."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from datetime import date
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from geoengine.compiled import Floats, Ints
+from geoengine.errors import InputError
+from geoengine.routing.costs import Costs
+from geoengine.tables.moment import to_moment
+from geoengine.traveltime.eta import Estimator
+from geoengine.traveltime.evidence import Evidence, local_days
+from geoengine.traveltime.rain import Rain
+from geoengine.traveltime.report import Report, make_report
+from geoengine.traveltime.roads import Roads
+from geoengine.traveltime.sources import gather
+from geoengine.traveltime.subpaths import RULES
+
+if TYPE_CHECKING:
+    from geoengine.network.network import Network
+
+_FEWEST_TRIPS = 5
+
+
+def train_model(
+    network: "Network",
+    trips: Any,
+    *,
+    rain: Any,
+    since: Any,
+    until: Any,
+    holidays: Iterable[Any],
+    leave_out: Iterable[Any],
+    grades_mm_h: Sequence[float],
+    rule: str,
+    hidden_size: int,
+    seed: int,
+    device: str,
+    progress: bool,
+) -> tuple[Estimator, Report]:
+    """Do the work of `TravelTimeModel.fit`. Bad input fails before torch is imported."""
+    if not hasattr(network, "fingerprint"):
+        raise InputError(f"network: expected a Network, not {type(network).__name__}")
+    if rule not in RULES:
+        raise InputError(f"subpath_rule: must be {' or '.join(RULES)}, not {rule!r}")
+    if not len(grades_mm_h) or not (np.diff([0, *grades_mm_h]) > 0).all():
+        raise InputError("rain_grades_mm_h: must be positive and rising")
+    if not 1 <= hidden_size <= 512:
+        raise InputError(f"hidden_size: must be from 1 to 512, not {hidden_size}")
+    if not 0 <= seed < 2**63:
+        raise InputError(f"seed: must be a whole number from 0 up, not {seed}")
+    roads, weather = Roads.of(network), Rain.of(rain, network)
+    sundays = to_days(holidays, network.timezone, "holidays")
+    evidence, left_out = select_trips(network, roads, trips, since, until, leave_out)
+    depart_s = evidence.paths.depart_s
+    if not weather.covers(depart_s, depart_s).any():
+        raise InputError(f"rain: {weather.why_uncovered(depart_s[0], depart_s[-1])}")
+
+    from geoengine.traveltime.fitting import Options, fit_everything
+
+    options = Options(sundays, grades_mm_h, rule, hidden_size, seed, device, progress)
+    history, correction, mm_h = fit_everything(network, roads, evidence, weather, options)
+    report = make_report(
+        roads,
+        evidence,
+        mm_h if rain is not None else np.full(len(mm_h), np.nan),
+        grades_mm_h=grades_mm_h,
+        holidays=sundays,
+        left_out=left_out,
+        notes=weather.notes,
+    )
+    return Estimator(roads, history, correction, rule, _average_mm_h(history.costs, mm_h)), report
+
+
+def select_trips(
+    network: "Network", roads: Roads, trips: Any, since: Any, until: Any, leave_out: Iterable[Any]
+) -> tuple[Evidence, Counter[str]]:
+    """Return the evidence of the wanted dates, and counts of what was left out by cause."""
+    zone = network.timezone
+    first_s = -np.inf if since is None else to_moment(since, zone, name="since").timestamp()
+    last_s = np.inf if until is None else to_moment(until, zone, name="until").timestamp()
+    skipped_days = to_days(leave_out, zone, "leave_out")
+    evidence, left_out = gather(trips, roads, network)
+
+    depart_s = evidence.paths.depart_s
+    outside = (depart_s < first_s) | (depart_s >= last_s)
+    skipped = np.isin(local_days(depart_s, zone), skipped_days) & ~outside
+    left_out["trips outside the dates asked for"] += int(outside.sum())
+    left_out["trips on dates to leave out"] += int(skipped.sum())
+    if outside.any() or skipped.any():
+        evidence = evidence.take(np.flatnonzero(~outside & ~skipped))
+    if len(evidence) < _FEWEST_TRIPS:
+        causes = "".join(f"; left out {count:,} {cause}" for cause, count in (+left_out).items())
+        raise InputError(
+            f"trips: {len(evidence)} can be used, and training needs {_FEWEST_TRIPS}{causes}"
+        )
+    return evidence, +left_out
+
+
+def to_days(dates: Any, timezone: str, name: str) -> Ints:
+    """Return one date or several as days since 1970."""
+    dates = [dates] if isinstance(dates, str | date) else () if dates is None else dates
+    days = [to_moment(each, timezone, name=name).date() - date(1970, 1, 1) for each in dates]
+    return np.unique([each.days for each in days]).astype(np.int64)
+
+
+def _average_mm_h(costs: Costs, mm_h: Floats) -> float:
+    """Return the steady rain that slows traffic as much as the training weather did on average."""
+    known = mm_h[~np.isnan(mm_h)]
+    level = np.interp(known, costs.rain_knot_mm_h, costs.rain_level).mean() if len(known) else 0
+    return float(np.interp(level, costs.rain_level, costs.rain_knot_mm_h))
