@@ -1,0 +1,214 @@
+"""Running many trips: in pieces, on several threads, with progress, and to a file."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from geoengine.compiled import Bools, Floats, Ints
+from geoengine.errors import InputError
+from geoengine.planner.outlook import Ask, Outlook
+from geoengine.planner.places import number
+from geoengine.planner.snapped import Located, Snapped, same_place
+from geoengine.planner.tables import Cells, Matrix, Pairs
+from geoengine.progress import progress_bar
+from geoengine.routing.costs import DAY_S
+from geoengine.routing.engines import Engine, Trip
+from geoengine.routing.keys import NEVER, key_seconds
+from geoengine.routing.paths import STAY, Path
+
+MOST_CELLS = 250_000_000  # in memory; a streamed matrix has no limit
+_STREAMED_CELLS = 1_000_000
+_ETA_CELLS = 512
+_LONG_JOB = 200  # pieces of work, each some tens of milliseconds at most
+
+# Does a piece of work, and returns how many trips it held.
+_Task = Callable[[], int]
+
+
+class Job(NamedTuple):
+    """What is wanted for each trip, and how to run."""
+
+    outlook: Outlook
+    ask: Ask
+    eta: bool
+    quantile: float | None
+    threads: int
+    progress: bool | None
+
+    @classmethod
+    def checked(
+        cls,
+        outlook: Outlook,
+        ask: Ask,
+        eta: bool,
+        quantile: Any,
+        threads: Any,
+        progress: bool | None,
+    ) -> "Job":
+        """Check a batch's options."""
+        quantile = None if quantile is None else number(quantile, "quantile", 0.01, 0.99)
+        eta = eta or quantile is not None
+        if eta and (outlook.model is None or ask.time_s is None):
+            option = "eta" if quantile is None else "quantile"
+            raise InputError(f"{option}: needs a model and a departure")
+        if threads is None:
+            has_affinity = hasattr(os, "sched_getaffinity")
+            threads = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+        return cls(outlook, ask, eta, quantile, int(number(threads, "threads", 1, 1024)), progress)
+
+    def engine(self, depart_s: float | None) -> Engine:
+        """Return the engine for a departure."""
+        return self.outlook.engine(self.ask._replace(time_s=depart_s))
+
+
+def find_matrix(
+    job: Job, origins: Snapped, destinations: Snapped, depart_s: Floats | None,
+    advance: Callable[[float], None] | None = None,
+) -> Matrix:  # fmt: skip
+    """Return a matrix for no departure, for one (an array with no axes), or for several."""
+    shape = (*np.shape(depart_s), len(origins), len(destinations))
+    if np.prod(shape, dtype=float) > MOST_CELLS:
+        raise InputError(
+            f"a matrix of {' x '.join(map(str, shape))} cells is over the limit of {MOST_CELLS:,} "
+            "in memory; stream it to a file with write_matrix"
+        )
+    times_s = [None] if depart_s is None else depart_s.ravel().tolist()
+    keys = np.empty((len(times_s), *shape[-2:]), np.int64)
+    estimates = np.full((4, *keys.shape), np.nan) if job.eta else None
+    starts, ends = origins.located, destinations.located
+    tasks: list[_Task] = []
+    for layer, time_s in enumerate(times_s if keys.size else ()):
+        if time_s is not None:
+            job.outlook.require_rain(job.ask.rain, time_s, time_s)
+        layers = keys[layer], None if estimates is None else estimates[:, layer]
+        tasks += _row_tasks(job, starts, ends, time_s, *layers)
+    _run(job, tasks, keys.size, advance)
+
+    depart_s = None if depart_s is None else depart_s[..., None, None]
+    estimates = None if estimates is None else estimates.reshape(4, *shape)
+    cells = _covered(job, depart_s, keys.reshape(shape), estimates)
+    index = np.arange(len(origins))[:, None], np.arange(len(destinations))
+    places = origins, destinations
+    return Matrix(job.outlook, job.ask.rain, places, index, depart_s, cells, job.quantile)
+
+
+def matrix_blocks(
+    job: Job, origins: Snapped, destinations: Snapped, depart_s: Floats | None
+) -> Iterator[Matrix]:
+    """Yield a matrix some rows at a time, one departure after another."""
+    times_s = [None] if depart_s is None else [np.array(each) for each in depart_s.ravel()]
+    rows = max(_STREAMED_CELLS // max(len(destinations), 1), 32)
+    total = len(times_s) * len(origins) * len(destinations)
+    show = total > _STREAMED_CELLS // 20 if job.progress is None else job.progress
+    with progress_bar("Finding trips", total=total, show=show) as advance:
+        for time_s in times_s:
+            for start in range(0, max(len(origins), 1), rows):
+                yield find_matrix(job, origins[start : start + rows], destinations, time_s, advance)
+
+
+def _row_tasks(
+    job: Job, origins: Located, destinations: Located, depart_s: float | None,
+    keys: Ints, estimates: Floats | None,
+) -> list[_Task]:  # fmt: skip
+    engine, time_s, columns = job.engine(depart_s), depart_s or 0.0, np.arange(keys.shape[1])
+    fill = engine.row_filler(origins.anchors, destinations.anchors, time_s)
+
+    def task(rows: Ints) -> int:
+        span = slice(rows[0], rows[-1] + 1)
+        same = same_place(origins, rows[:, None], destinations, columns)
+        if estimates is None:
+            fill(rows, keys[span])
+            keys[span][same] = 0
+        else:
+            found = (
+                engine.row_paths(origins.anchors, row, destinations.anchors, time_s)
+                for row in rows.tolist()
+            )
+            paths = [path for row in found for path in row]
+            times_s = np.full(len(paths), time_s)
+            keys[span].flat, estimates[:, span].flat = _estimate(job, paths, same.ravel(), times_s)
+        return same.size
+
+    size = max(_ETA_CELLS // keys.shape[1], 1) if job.eta else engine.rows_at_once
+    return [partial(task, rows) for rows in _pieces(np.arange(len(keys)), size)]
+
+
+def find_pairs(job: Job, origins: Snapped, destinations: Snapped, depart_s: Floats | None) -> Pairs:
+    """Return the trip from each origin to its own destination, at its own time or NaN."""
+    count, starts, ends = len(origins), origins.located, destinations.located
+    times_s = np.zeros(count) if depart_s is None else depart_s
+    keys = np.full(count, NEVER)
+    estimates = np.full((4, count), np.nan) if job.eta else None
+    same = same_place(starts, np.arange(count), ends, np.arange(count))
+
+    def task(rows: Ints) -> int:
+        engine = job.engine(None if depart_s is None else float(times_s[rows[0]]))
+        if estimates is None:
+            found = engine.pair_keys(starts.anchors, rows, ends.anchors, rows, times_s[rows])
+            keys[rows] = np.where(same[rows], 0, found)
+        else:
+            at = zip(rows.tolist(), times_s[rows].tolist(), strict=True)
+            paths = [engine.path(Trip(starts.anchors, row, ends.anchors, row, s)) for row, s in at]
+            keys[rows], estimates[:, rows] = _estimate(job, paths, same[rows], times_s[rows])
+        return len(rows)
+
+    rows = np.flatnonzero(~np.isnan(times_s))
+    if job.outlook.is_timed(job.ask):
+        rows = rows[np.argsort(times_s[rows], kind="stable")]
+        groups = np.split(rows, np.flatnonzero(np.diff(times_s[rows] // DAY_S)) + 1)
+    else:
+        groups = [starts.by_area(rows)]
+    size = _ETA_CELLS if job.eta else job.engine(job.ask.time_s).pairs_at_once
+    _run(job, [partial(task, piece) for each in groups for piece in _pieces(each, size)], count)
+
+    cells, index = _covered(job, depart_s, keys, estimates), (np.arange(count), np.arange(count))
+    places = origins, destinations
+    return Pairs(job.outlook, job.ask.rain, places, index, depart_s, cells, job.quantile)
+
+
+def _estimate(job: Job, paths: list[Path], same: Bools, depart_s: Floats) -> tuple[Ints, Floats]:
+    """Return the keys of paths, and the model's estimates for those that it can make."""
+    paths = [STAY if stays else path for path, stays in zip(paths, same.tolist(), strict=True)]
+    keys, rain = np.array([path.key for path in paths]), job.ask.rain
+    estimates = np.full((4, len(paths)), np.nan)
+    rows = np.flatnonzero((keys < NEVER) & rain.covers(depart_s, depart_s + key_seconds(keys)))
+    if len(rows):
+        etas = job.outlook.etas([paths[row] for row in rows], depart_s[rows], rain)
+        estimates[:, rows] = (
+            etas.p10_s,
+            etas.p50_s,
+            etas.p90_s,
+            etas.quantile_s(job.quantile or 0.5),
+        )
+    return keys, estimates
+
+
+def _covered(job: Job, depart_s: Floats | None, keys: Ints, estimates: Floats | None) -> Cells:
+    """Blank the trips that a rain table does not cover."""
+    if depart_s is None or job.ask.rain.steady_mm_h is not None:
+        return Cells(keys, estimates, None)
+    no_rain = ~job.ask.rain.covers(depart_s, depart_s + key_seconds(keys)) & (keys < NEVER)
+    keys[no_rain] = NEVER
+    return Cells(keys, estimates, no_rain)
+
+
+def _pieces(rows: Ints, size: int) -> list[Ints]:
+    return [rows[start : start + size] for start in range(0, len(rows), size)]
+
+
+def _run(
+    job: Job, tasks: Sequence[_Task], total: int, advance: Callable[[float], None] | None = None
+) -> None:
+    show = len(tasks) >= _LONG_JOB if job.progress is None else job.progress
+    with progress_bar("Finding trips", total=total, show=show and advance is None) as own:
+        if job.threads == 1 or len(tasks) < 2:
+            for task in tasks:
+                (advance or own)(task())
+            return
+        with ThreadPoolExecutor(job.threads) as pool:
+            for done in pool.map(lambda task: task(), tasks):
+                (advance or own)(done)

@@ -1,0 +1,112 @@
+"""What can be reached from a place, or can reach it, within some times."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from geoengine.errors import InputError, OffNetworkError
+from geoengine.explorable import Explorable
+from geoengine.network.hierarchy import LEAVING
+from geoengine.planner.outlook import Ask, Outlook
+from geoengine.planner.places import number, one_place
+from geoengine.planner.snapped import NEEDS
+from geoengine.routing.reached import reached_pieces
+
+if TYPE_CHECKING:
+    import geopandas as gpd
+    import shapely
+
+_MOST_MINUTES = 24 * 60
+_MOST_LIMITS = 200
+
+
+class Isochrones(Explorable):
+    """The roads within each of some times of a place, and the areas around them.
+
+    Attributes
+    ----------
+    minutes
+        The limits, rising.
+    direction
+        "from" or "to" the place.
+    waypoint
+        Where the place was put on the road.
+    time
+        The departure from the place or the arrival at it; None for all-week typical costs.
+    rain, rain_mm_h
+        The rain assumed, as in `Route`.
+    """
+
+    def __init__(self, outlook: Outlook, ask: Ask, place: Any, minutes: Any) -> None:
+        self.network = outlook.network
+        self.minutes = _limits(minutes)
+        self.direction = "from" if ask.side == LEAVING else "to"
+        self.time: datetime | None = None if ask.time_s is None else outlook.moment(ask.time_s)
+        self.rain, self.rain_mm_h = str(ask.rain), ask.rain.steady_mm_h
+
+        snapper, place = outlook.snapper, one_place(place, "place")
+        request = snapper.request(place, NEEDS[ask.side], "place")
+        located = snapper.locate(np.array([request]), np.array([ask.side]))
+        if located.is_off[0]:
+            raise OffNetworkError(f"place {snapper.why_off(request)}")
+        self.waypoint = snapper.waypoint(place, located.spots[0])
+
+        time_s, limit_s = ask.time_s or 0.0, 60 * self.minutes[-1]
+        first_s = time_s if ask.side == LEAVING else time_s - limit_s
+        outlook.require_rain(ask.rain, first_s, first_s + limit_s)
+        self._pieces = reached_pieces(
+            outlook.engine(ask), located.anchors, time_s, ask.side, limit_s
+        )
+
+    @cached_property
+    def geometries(self) -> list[shapely.Geometry]:
+        """An area in WGS84 for each of `minutes`. Each holds the smaller ones."""
+        from geoengine.routing.areas import areas
+
+        return areas(self.network.graph, self._pieces, 60 * np.array(self.minutes))
+
+    @property
+    def polygons(self) -> gpd.GeoDataFrame:
+        """One row for each of `minutes`, with the rain assumed and the area."""
+        import geopandas as gpd
+
+        columns = {"minutes": self.minutes, "direction": self.direction, "rain": self.rain}
+        return gpd.GeoDataFrame(columns, geometry=self.geometries, crs=4326)
+
+    def to_frame(self) -> gpd.GeoDataFrame:
+        """Return `polygons`."""
+        return self.polygons
+
+    @property
+    def links(self) -> gpd.GeoDataFrame:
+        """The links reached, cut at the largest limit.
+
+        ``start_s`` and ``end_s`` are the times, from or to the place, at the two ends of the part
+        reached. ``duration_s`` is the greater, and ``minutes`` the first limit that holds it.
+        """
+        from geoengine.planner.frames import link_parts
+
+        link, near, far, near_s, far_s = self._pieces.within(60 * self.minutes[-1])
+        band = np.array(self.minutes)[np.searchsorted(60 * np.array(self.minutes), far_s)]
+        forwards = 1 if self.direction == "from" else -1
+        start_s, end_s = (near_s, far_s)[::forwards]
+        columns = {"start_s": start_s, "end_s": end_s, "duration_s": far_s, "minutes": band}
+        start, end = (near, far)[::forwards]
+        return link_parts(self.network, link, start, end, columns)
+
+    def __repr__(self) -> str:
+        limits = ", ".join(f"{each:g}" for each in self.minutes)
+        place = f"({self.waypoint.lon:.5f}, {self.waypoint.lat:.5f})"
+        return f"<Isochrones: {limits} min {self.direction} {place}, {self.rain}>"
+
+
+def _limits(minutes: Any) -> tuple[float, ...]:
+    given = minutes if np.iterable(minutes) and not isinstance(minutes, str) else [minutes]
+    limits = sorted({number(each, "minutes", 0.01, _MOST_MINUTES) for each in given})
+    if not 1 <= len(limits) <= _MOST_LIMITS:
+        raise InputError(f"minutes: give from 1 to {_MOST_LIMITS} limits, not {len(limits)}")
+    return tuple(limits)

@@ -1,0 +1,177 @@
+"""Places as callers give them, and as snapping takes them."""
+
+import math
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from geoengine.compiled import Floats
+from geoengine.errors import InputError
+
+# Which side of the car the place is on, where traffic keeps right.
+_APPROACHES = {"any": 0.0, "kerb": 1.0, "curb": 1.0, "opposite": -1.0}
+_OPTIONS = ("snap_radius_m", "bearing_deg", "bearing_range_deg", "approach", "prefer_connected")
+
+
+class Place(NamedTuple):
+    """A position, and how to put it on a road. A table of places may have these as columns.
+
+    Attributes
+    ----------
+    approach
+        "kerb" to have the place on the side that traffic keeps to, "opposite", or "any". Either
+        side will do on a one-way road.
+    bearing_deg, bearing_range_deg
+        Use only a road that heads within this range of this compass bearing.
+    snap_radius_m, prefer_connected
+        As for `Planner`, whose values hold where these are None.
+    """
+
+    lon: float
+    lat: float
+    id: Hashable = None
+    approach: str = "any"
+    bearing_deg: float | None = None
+    bearing_range_deg: float = 45.0
+    snap_radius_m: float | None = None
+    prefer_connected: bool | None = None
+
+
+class Snapping(NamedTuple):
+    """A planner's defaults for snapping, and the side that its traffic keeps to."""
+
+    radius_m: float
+    prefer_connected: bool
+    drives_left: bool
+
+    def request(self, place: Place, name: str) -> tuple[float, ...]:
+        """Return a place as a row for `snap`, with 1 or 0 for whether it needs any reach."""
+        lon, lat, _, approach, bearing, spread, radius_m, connected = place
+        if approach not in _APPROACHES:
+            raise InputError(f"{name}: approach must be kerb, opposite or any, not {approach!r}")
+        return (
+            lon,
+            lat,
+            self.radius_m if radius_m is None else number(radius_m, f"{name}: snap_radius_m", 0),
+            math.nan if bearing is None else number(bearing, f"{name}: bearing_deg", -360, 360),
+            0 if bearing is None else number(spread, f"{name}: bearing_range_deg", 0, 180),
+            _APPROACHES[approach] * (-1 if self.drives_left else 1),
+            self.prefer_connected if connected is None else bool(connected),
+        )
+
+
+def number(value: Any, name: str, least: float, most: float = math.inf) -> float:
+    """Return an option as a float, refusing what is no number or out of range."""
+    try:
+        if least <= value <= most and not isinstance(value, bool):
+            return float(value)
+    except (TypeError, ValueError):
+        pass
+    span = f"of at least {least:g}" if most == math.inf else f"from {least:g} to {most:g}"
+    raise InputError(f"{name}: expected a number {span}, not {value!r:.60}")
+
+
+def one_place(given: Any, name: str) -> Place:
+    """Return a (lon, lat), a shapely geometry, a waypoint, or one row of a table as a `Place`."""
+    try:
+        if type(given) in (tuple, list, np.ndarray):
+            lon, lat = given
+            return Place(float(lon), float(lat))
+        if isinstance(given, Place):
+            return Place(float(given.lon), float(given.lat), *given[2:])
+        if isinstance(getattr(given, "place", None), Place):
+            return given.place
+        if hasattr(given, "columns") or hasattr(given, "crs"):
+            (place,) = _listed(_as_table(given, name))
+            return place
+        if hasattr(given, "geom_type"):
+            point = given.representative_point()
+            return Place(point.x, point.y) if not point.is_empty else Place(math.nan, math.nan)
+        if hasattr(given, "keys"):
+            return _from_row(dict(given))
+        return Place(float(given.lon), float(given.lat))
+    except InputError:
+        raise
+    except (TypeError, ValueError, KeyError, AttributeError):
+        raise InputError(f"{name}: expected one (lon, lat), not {given!r:.60}") from None
+
+
+def listed_places(given: Any, name: str) -> list[Place]:
+    """Return a table, a dict by id, a list of places, or just one, as a list."""
+    if hasattr(given, "columns") or hasattr(given, "crs"):
+        return _listed(_as_table(given, name))
+    if isinstance(given, dict):
+        return [one_place(each, f"{name}[{id_!r}]")._replace(id=id_) for id_, each in given.items()]
+    if hasattr(given, "geom_type") or (
+        isinstance(given, tuple) and given and np.isscalar(given[0])
+    ):
+        return [one_place(given, name)]
+    if isinstance(given, str | bytes) or not np.iterable(given):
+        raise InputError(f"{name}: expected a table or a list of (lon, lat), not {given!r:.60}")
+    return [one_place(each, f"{name}[{row}]") for row, each in enumerate(given)]
+
+
+def many_places(given: Any, snapping: Snapping, name: str) -> tuple[Any, Floats]:
+    """Return the ids of a table, array or list of places, and their rows for `snap`."""
+    if hasattr(given, "columns") or hasattr(given, "crs"):
+        table = _as_table(given, name)
+        if any(option in table for option in _OPTIONS):
+            return table["id"].array, _requests(_listed(table), snapping, name)
+        lonlat = [table[axis].to_numpy(np.float64, na_value=np.nan) for axis in ("lon", "lat")]
+        return table["id"].array, _plain_requests(np.column_stack(lonlat), snapping)
+    if isinstance(given, np.ndarray) and given.dtype.kind in "iuf" and given.shape[1:] == (2,):
+        return np.arange(len(given)), _plain_requests(given, snapping)
+    places = listed_places(given, name)
+    ids: Any = np.arange(len(places))
+    if any(place.id is not None for place in places):
+        ids = np.fromiter((place.id for place in places), object)
+    return ids, _requests(places, snapping, name)
+
+
+def _requests(places: Sequence[Place], snapping: Snapping, name: str) -> Floats:
+    rows = [snapping.request(place, f"{name}[{row}]") for row, place in enumerate(places)]
+    return np.array(rows, np.float64).reshape(len(places), 7)
+
+
+def _plain_requests(lonlat: Floats, snapping: Snapping) -> Floats:
+    requests = np.tile(snapping.request(Place(0.0, 0.0), ""), (len(lonlat), 1))
+    requests[:, :2] = lonlat
+    return requests
+
+
+def _as_table(given: Any, name: str) -> Any:
+    """Return a pandas frame with id, lon and lat, sparing one that has them the reader's work."""
+    if not hasattr(given, "columns"):
+        given = given.to_frame("geometry")
+    elif (
+        hasattr(given, "iloc") and not hasattr(given, "crs") and {"id", "lon", "lat"} <= set(given)
+    ):
+        lon, lat = given["lon"], given["lat"]
+        if lon.ndim == lat.ndim == 1 and lon.dtype == lat.dtype == np.float64:
+            return given
+
+    from geoengine.tables.places import read_places
+
+    try:
+        return read_places(given)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from error
+
+
+def _listed(table: Any) -> list[Place]:
+    columns = [column for column in Place._fields if column in table]
+    rows = table[columns].astype(object).where(table[columns].notna(), None).to_dict("records")
+    return [_from_row({"lon": math.nan, "lat": math.nan} | _given(row)) for row in rows]
+
+
+def _from_row(row: dict[Any, Any]) -> Place:
+    if "geometry" in row and "lon" not in row:
+        row |= dict(zip(("lon", "lat"), one_place(row["geometry"], "geometry"), strict=False))
+    options = {key: value for key, value in _given(row).items() if key in Place._fields[2:]}
+    return Place(float(row["lon"]), float(row["lat"]), **options)
+
+
+def _given(row: dict[Any, Any]) -> dict[Any, Any]:
+    """Leave out a row's blanks."""
+    return {key: value for key, value in row.items() if value is not None and value == value}

@@ -1,0 +1,446 @@
+"""The planner's public face. Each method checks its options and hands the work on."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable
+from datetime import datetime, time, timedelta
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from geoengine.compiled import Floats, frozen
+from geoengine.errors import InputError, OffNetworkError
+from geoengine.network.hierarchy import ENTERING, LEAVING
+from geoengine.network.network import Network
+from geoengine.network.reach import link_reach
+from geoengine.planner.batches import Job, find_matrix, find_pairs, matrix_blocks
+from geoengine.planner.isochrones import Isochrones
+from geoengine.planner.outlook import Outlook
+from geoengine.planner.places import Snapping, listed_places, number, one_place
+from geoengine.planner.profile import Profile, latest_departure
+from geoengine.planner.route import Alternatives, Route, find_alternatives, find_route
+from geoengine.planner.scenario import Scenario, change_costs
+from geoengine.planner.snapped import Snapped, Snapper, Waypoint
+from geoengine.planner.tables import Matrix, Pairs
+from geoengine.routing.costs import tagged_costs
+from geoengine.routing.engines import Spaces
+from geoengine.routing.router import Router
+from geoengine.routing.snapping import index_roads
+from geoengine.storage import PathLike
+from geoengine.tables.moment import to_moment
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from geoengine.traveltime.model import TravelTimeModel
+
+MOST_VIA_POINTS = 1000
+_PAIR_COLUMNS = ("origin_lon", "origin_lat", "destination_lon", "destination_lat")
+
+
+class Planner:
+    """Answers how long trips take, exactly, by departure and rain. Threads may share one.
+
+    A *place* is (lon, lat), a shapely point, or a `Place`. Many places are a list or an array of
+    those, or a table with id, lon and lat or with geometry. A time with no zone is local.
+
+    Every question takes `rain_mm_h`, a steady intensity, or `rain`, a table that must cover the
+    trip. With neither it is dry. With no time, costs are typical of the whole week.
+
+    Parameters
+    ----------
+    network
+        The roads.
+    model
+        Learned costs and ETAs. Without one, the map's tagged speeds hold at every hour, and rain
+        has its published effect.
+    snap_radius_m
+        A place with no open road this near is off the network.
+    prefer_connected
+        Pass over a nearer road that is cut off from the rest, such as one behind a gate.
+
+    Attributes
+    ----------
+    scenario
+        What the latest `with_scenario` changed, or None.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        model: TravelTimeModel | None = None,
+        *,
+        snap_radius_m: float = 500.0,
+        prefer_connected: bool = True,
+    ) -> None:
+        if not isinstance(network, Network):
+            raise InputError(f"network: expected a Network, not {network!r:.60}")
+        if model is not None and not hasattr(model, "check_network"):
+            raise InputError(f"model: expected a TravelTimeModel, not {model!r:.60}")
+        graph, hierarchy = network.graph, network.hierarchy
+        if model is not None:
+            model.check_network(network)
+        costs = tagged_costs(graph.links, graph.turns) if model is None else frozen(model.costs)
+        radius_m = number(snap_radius_m, "snap_radius_m", 0)
+        defaults = Snapping(radius_m, bool(prefer_connected), network.drives_left)
+        self.network, self.model = network, model
+        self.scenario: Scenario | None = None
+        self._outlook = Outlook(
+            Snapper(network, index_roads(graph, hierarchy), defaults),
+            Router(graph, hierarchy, costs, Spaces(hierarchy)),
+            model,
+            None,
+        )
+
+    def route(
+        self,
+        origin: Any,
+        destination: Any,
+        *,
+        via: Iterable[Any] | None = None,
+        depart: Any = None,
+        arrive: Any = None,
+        rain_mm_h: float | None = None,
+        rain: pd.DataFrame | None = None,
+        shortest: bool = False,
+    ) -> Route:
+        """Return the fastest route, or the `shortest`, leaving at `depart` or arriving at `arrive`.
+
+        A via point is a stop of no length, where the car may turn round. Raises `OffNetworkError`
+        for a place far from any road, and `NoRouteError` where no legal route exists.
+        """
+        ask = self._outlook.ask(depart, arrive, rain_mm_h, rain, shortest)
+        stops = (origin, destination) if via is None else (origin, *_via_points(via), destination)
+        return find_route(self._outlook, ask, stops)
+
+    def alternatives(
+        self,
+        origin: Any,
+        destination: Any,
+        *,
+        count: int = 2,
+        depart: Any = None,
+        arrive: Any = None,
+        rain_mm_h: float | None = None,
+        rain: pd.DataFrame | None = None,
+        shortest: bool = False,
+    ) -> Alternatives:
+        """Return the best route, then up to `count` others; 3 at most.
+
+        Each costs at most 35% more than the best, and no two share over 70% of their length.
+        """
+        ask = self._outlook.ask(depart, arrive, rain_mm_h, rain, shortest)
+        count = int(number(count, "count", 0, 3))
+        return find_alternatives(self._outlook, ask, (origin, destination), count)
+
+    def matrix(
+        self,
+        origins: Any,
+        destinations: Any = None,
+        *,
+        depart: Any = None,
+        rain_mm_h: float | None = None,
+        rain: pd.DataFrame | None = None,
+        shortest: bool = False,
+        eta: bool = False,
+        quantile: float | None = None,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> Matrix:
+        """Return the trips from every origin to every destination, by default the origins again.
+
+        A cell equals the single route. One with no route is NaN, with a reason.
+
+        Parameters
+        ----------
+        depart
+            One time, or a list of them.
+        eta, quantile
+            Add the model's estimate and range, or the time kept with this probability, such as 0.9.
+        threads, progress
+            By default all cores are used, and only long jobs show a bar.
+        """
+        depart_s = self._departures(depart)
+        job = self._job(depart_s, rain_mm_h, rain, shortest, (eta, quantile, threads, progress))
+        return find_matrix(job, *self._ends(origins, destinations), depart_s)
+
+    def write_matrix(
+        self,
+        origins: Any,
+        destinations: Any,
+        path: PathLike,
+        *,
+        depart: Any = None,
+        rain_mm_h: float | None = None,
+        rain: pd.DataFrame | None = None,
+        shortest: bool = False,
+        eta: bool = False,
+        quantile: float | None = None,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> dict[str, int]:
+        """Stream the long table of `matrix` to CSV or Parquet, in little memory.
+
+        Returns the numbers of ``trips`` written, and of those ``missing`` a duration.
+        """
+        from geoengine.tables.write import table_writer
+
+        depart_s = self._departures(depart)
+        job = self._job(depart_s, rain_mm_h, rain, shortest, (eta, quantile, threads, progress))
+        counts = {"trips": 0, "missing": 0}
+        with table_writer(path) as write:
+            for block in matrix_blocks(job, *self._ends(origins, destinations), depart_s):
+                write(block.to_frame())
+                counts["trips"] += block.durations_s.size
+                counts["missing"] += int(np.isnan(block.durations_s).sum())
+        return counts
+
+    def pairs(
+        self,
+        origins: Any,
+        destinations: Any = None,
+        *,
+        depart: Any = None,
+        rain_mm_h: float | None = None,
+        rain: pd.DataFrame | None = None,
+        shortest: bool = False,
+        eta: bool = False,
+        quantile: float | None = None,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> Pairs:
+        """Return the trip from each origin to the destination in the same row.
+
+        `depart` is one time, or one for each pair. In place of two sets of places, give one table
+        with origin_lon, origin_lat, destination_lon, destination_lat, and optionally id and
+        depart. The other options are those of `matrix`.
+        """
+        ids = None
+        if destinations is None:
+            ids, origins, destinations, depart = _split_pairs(origins, depart)
+        starts, ends = self._ends(origins, destinations)
+        depart_s = self._departures(depart, blanks=True)
+        if len(ends) != len(starts) or (
+            depart_s is not None and depart_s.shape not in ((), (len(starts),))
+        ):
+            times = (
+                ""
+                if depart_s is None or not depart_s.ndim
+                else f" and {depart_s.size:,} departures"
+            )
+            raise InputError(
+                f"pairs: {len(starts):,} origins do not pair with {len(ends):,} destinations{times}"
+            )
+        job = self._job(depart_s, rain_mm_h, rain, shortest, (eta, quantile, threads, progress))
+        if depart_s is not None and not depart_s.ndim:
+            self._outlook.require_rain(job.ask.rain, float(depart_s), float(depart_s))
+            depart_s = np.full(len(starts), depart_s)
+        pairs = find_pairs(job, starts, ends, depart_s)
+        pairs.ids = ids
+        return pairs
+
+    def isochrones(
+        self,
+        place: Any,
+        minutes: float | Iterable[float] = (5, 10, 15),
+        *,
+        direction: Literal["from", "to"] | None = None,
+        depart: Any = None,
+        arrive: Any = None,
+        rain_mm_h: float | None = None,
+        rain: pd.DataFrame | None = None,
+    ) -> Isochrones:
+        """Return what lies within some `minutes` from a place, or to it.
+
+        With `arrive` the direction is "to", and otherwise by default "from".
+        """
+        ask = self._outlook.ask(depart, arrive, rain_mm_h, rain, shortest=False)
+        if direction not in (None, "from", "to"):
+            raise InputError(f"direction: expected from or to, not {direction!r}")
+        if (arrive if direction == "from" else depart if direction == "to" else None) is not None:
+            raise InputError("direction: from a place goes with depart, and to a place with arrive")
+        ask = ask._replace(side=ENTERING) if direction == "to" else ask
+        return Isochrones(self._outlook, ask, place, minutes)
+
+    def profile(
+        self,
+        origin: Any,
+        destination: Any,
+        day: Any,
+        *,
+        step_min: float = 15,
+        rain_mm_h: float | None = None,
+        rain: pd.DataFrame | None = None,
+        shortest: bool = False,
+    ) -> Profile:
+        """Return a trip's time for each departure of a local `day`, or of a pair (first, last)."""
+        step_s = 60 * number(step_min, "step_min", 1, 24 * 60)
+        if isinstance(day, tuple | list) and len(day) == 2:
+            first_s, last_s = (self._outlook.seconds(each, "day") for each in day)
+            if not 0 <= last_s - first_s <= 32 * 86_400:
+                raise InputError("day: the last departure must be within 32 days after the first")
+        else:
+            moment = to_moment(day, self.network.timezone, name="day")
+            midnight = datetime.combine(moment.date(), time(), moment.tzinfo)
+            first_s, last_s = midnight.timestamp(), (midnight + timedelta(days=1)).timestamp() - 1
+        ask = self._outlook.ask(self._outlook.moment(first_s), None, rain_mm_h, rain, shortest)
+        stops = [one_place(origin, "origin"), one_place(destination, "destination")]
+        times_s = first_s + step_s * np.arange((last_s - first_s) // step_s + 1)
+        return Profile(self._outlook, ask, stops, times_s)
+
+    def latest_departure(
+        self,
+        origin: Any,
+        destination: Any,
+        *,
+        arrive: Any,
+        probability: float | None = 0.9,
+        rain_mm_h: float | None = None,
+        rain: pd.DataFrame | None = None,
+        shortest: bool = False,
+    ) -> Route:
+        """Return the route that leaves last, to 10 s, and is on time with a `probability`.
+
+        That needs a model. With None it is the route whose `duration_s` ends at `arrive`.
+        """
+        arrive = to_moment(arrive, self.network.timezone, name="arrive")
+        ask = self._outlook.ask(None, arrive, rain_mm_h, rain, shortest)
+        stops = [one_place(origin, "origin"), one_place(destination, "destination")]
+        return latest_departure(self._outlook, ask, stops, probability)
+
+    def snap(self, places: Any, *, role: Literal["origin", "destination"] = "origin") -> Snapped:
+        """Put places on the road once, for use as origins or destinations in many batches.
+
+        The result shows where they lie in one `role`. The two differ only beside a one-way road
+        that cannot be left, or cannot be reached.
+        """
+        if role not in ("origin", "destination"):
+            raise InputError(f"role: expected origin or destination, not {role!r}")
+        return self._outlook.snapper.many(
+            places, LEAVING if role == "origin" else ENTERING, "places"
+        )
+
+    def nearest(self, place: Any, *, count: int = 1) -> list[Waypoint]:
+        """Return the nearest point of each of up to `count` open roads, connected or not."""
+        snapper, place = self._outlook.snapper, one_place(place, "place")
+        found = snapper.nearest(place, int(number(count, "count", 1, 1000)))
+        if not found:
+            raise OffNetworkError(f"place {snapper.why_off(snapper.request(place, 0, 'place'))}")
+        return found
+
+    def with_scenario(
+        self,
+        *,
+        closed: Any = None,
+        slowed: Any = None,
+        slow_factor: float | None = None,
+        avoid: str | Iterable[str] | None = None,
+        speeds: pd.DataFrame | None = None,
+    ) -> Planner:
+        """Return a planner with changed roads, whose `scenario` says what changed. Calls stack.
+
+        Parameters
+        ----------
+        closed, slowed
+            Link ids, ``{"osm_way_id": ids}``, a table with either column, or polygons. A link id
+            is one direction. A way or a polygon is both, and a link that it touches is taken whole.
+        slow_factor
+            How many times as long the slowed links take.
+        avoid
+            Any of "toll", "motorway" and "ferry". These are closed.
+        speeds
+            A table with speed_kph, and link_id, u and v, or osm_way_id. They hold at every hour.
+        """
+        old, network = self._outlook, self.network
+        costs, scenario = change_costs(
+            network, old.router.costs,
+            closed=closed, slowed=slowed, factor=slow_factor, avoid=avoid, speeds=speeds,
+        )  # fmt: skip
+        snapper = old.snapper
+        if len(scenario.closed):
+            reach = link_reach(network.graph.turns, np.isfinite(costs.link_s))
+            snapper = Snapper(
+                network, frozen(snapper.roads._replace(reach=reach)), snapper.defaults
+            )
+        router = Router(network.graph, network.hierarchy, costs, old.router.spaces)
+        planner = copy.copy(self)
+        planner.scenario, planner._outlook = (
+            scenario,
+            Outlook(snapper, router, old.model, old.recent),
+        )
+        return planner
+
+    def with_live(self, *, matched: Any, now: Any = "now", rain: Any = None) -> Planner:
+        """Return a planner that reacts to the trips driven before `now`, less as they age.
+
+        `rain` is what fell on those trips. Questions with no time then leave at `now`.
+        """
+        old = self._outlook
+        if self.model is None:
+            raise InputError("with_live: needs a model, to tell live speeds from usual ones")
+        recent = self.model.live(matched, old.seconds(now, "now"), rain=rain)
+        planner = copy.copy(self)
+        planner._outlook = Outlook(old.snapper, old.router.for_other_live(), self.model, recent)
+        return planner
+
+    def _ends(self, origins: Any, destinations: Any) -> tuple[Snapped, Snapped]:
+        starts = self._outlook.snapper.many(origins, LEAVING, "origins")
+        ends = starts if destinations is None else destinations
+        return starts, self._outlook.snapper.many(ends, ENTERING, "destinations")
+
+    def _departures(self, depart: Any, *, blanks: bool = False) -> Floats | None:
+        """Return no departure, one as an array with no axes, or several."""
+        if depart is None:
+            return None if self._outlook.now_s is None else np.array(self._outlook.now_s)
+        if isinstance(depart, str) or not np.iterable(depart):
+            return np.array(self._outlook.seconds(depart, "depart"))
+        if not blanks:
+            return np.array([self._outlook.seconds(each, "depart") for each in depart])
+
+        from geoengine.tables.times import to_utc_ns
+
+        times_ns = to_utc_ns(depart, self.network.timezone, name="depart")
+        return np.where(times_ns == np.iinfo(np.int64).min, np.nan, times_ns // 1000 / 1e6)
+
+    def _job(
+        self,
+        depart_s: Floats | None,
+        rain_mm_h: Any,
+        rain: Any,
+        shortest: bool,
+        how: tuple[Any, ...],
+    ) -> Job:
+        first = None
+        if depart_s is not None:
+            first = self._outlook.moment(np.append(depart_s[~np.isnan(depart_s)], 0.0)[0])
+        ask = self._outlook.ask(first, None, rain_mm_h, rain, shortest)
+        return Job.checked(self._outlook, ask, *how)
+
+    def __repr__(self) -> str:
+        facts = ["tagged speeds" if self.model is None else "learned costs"]
+        facts += [str(self.scenario)] if self.scenario else []
+        facts += ["live"] if self._outlook.recent is not None else []
+        return f"<Planner: {len(self.network.graph.links.tail):,} links, {', '.join(facts)}>"
+
+
+def _via_points(via: Any) -> list[Any]:
+    points = listed_places(via, "via")
+    if len(points) > MOST_VIA_POINTS:
+        raise InputError(f"via: {len(points):,} points are over the limit of {MOST_VIA_POINTS:,}")
+    return points
+
+
+def _split_pairs(table: Any, depart: Any) -> tuple[Any, Floats, Floats, Any]:
+    """Return the ids, origins, destinations and departures in one table of pairs."""
+    import pandas as pd
+
+    if not set(_PAIR_COLUMNS) <= set(getattr(table, "columns", ())):
+        raise InputError(f"pairs: give destinations, or one table with {', '.join(_PAIR_COLUMNS)}")
+    table = table if hasattr(table, "iloc") else table.to_pandas()
+    if "depart" in table and depart is not None:
+        raise InputError("depart: is given both as an option and as a column")
+    numbers = [pd.to_numeric(table[column], errors="coerce") for column in _PAIR_COLUMNS]
+    lonlat = np.column_stack([each.to_numpy(np.float64, na_value=np.nan) for each in numbers])
+    ids = table["id"].array if "id" in table else table.index.to_flat_index()
+    return ids, lonlat[:, :2], lonlat[:, 2:], table.get("depart", depart)

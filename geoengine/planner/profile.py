@@ -1,0 +1,105 @@
+"""One trip across many departures, and the latest departure that arrives on time."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from geoengine.compiled import Floats
+from geoengine.errors import InputError
+from geoengine.explorable import Explorable
+from geoengine.network.hierarchy import ENTERING, LEAVING
+from geoengine.planner.batches import Job, find_pairs
+from geoengine.planner.outlook import Ask, Outlook
+from geoengine.planner.places import Place, number
+from geoengine.planner.route import Route, find_route
+from geoengine.planner.tables import Pairs
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_STEP_S = 10  # the latest departure is a multiple of this
+_TRIED = 31  # departures tried at once
+
+
+class Profile(Explorable):
+    """The time that one trip takes at each departure.
+
+    Attributes
+    ----------
+    departures
+        Local times.
+    durations_s, distances_m, eta
+        As in `Matrix`, by departure. `eta` is None without a model.
+    route
+        The route at the slowest departure.
+    rain, rain_mm_h
+        The rain assumed, as in `Route`.
+    """
+
+    def __init__(self, outlook: Outlook, ask: Ask, stops: list[Place], times_s: Floats) -> None:
+        self.network, self._outlook, self._ask, self._stops = outlook.network, outlook, ask, stops
+        for time_s in times_s[[0, -1]].tolist():  # says what is wrong, if anything is
+            find_route(outlook, ask._replace(time_s=time_s), stops)
+        outlook.require_rain(ask.rain, times_s[0], times_s[-1])
+
+        self._pairs = pairs = _at_times(outlook, ask, stops, times_s, None)
+        self.departures: list[datetime] = [outlook.moment(each) for each in times_s.tolist()]
+        self.durations_s, self.distances_m, self.eta = (
+            pairs.durations_s,
+            pairs.distances_m,
+            pairs.eta,
+        )
+        self.rain, self.rain_mm_h = pairs.rain, pairs.rain_mm_h
+        slowest_s = float(times_s[np.nanargmax(self.durations_s)])
+        self.route = find_route(outlook, ask._replace(time_s=slowest_s), stops)
+
+    def latest_departure(self, arrive: Any, *, probability: float | None = None) -> Route:
+        """Return `Planner.latest_departure` for this trip and rain."""
+        ask = self._ask._replace(time_s=self._outlook.seconds(arrive, "arrive"), side=ENTERING)
+        return latest_departure(self._outlook, ask, self._stops, probability)
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return one row per departure."""
+        return self._pairs.to_frame().filter(regex="^(depart|p.0_s|duration_s|distance_m|rain)$")
+
+    def __repr__(self) -> str:
+        least, most = np.nanmin(self.durations_s) / 60, np.nanmax(self.durations_s) / 60
+        return f"<Profile: {len(self.departures)} departures, {least:.1f} to {most:.1f} min, {self.rain}>"
+
+
+def latest_departure(outlook: Outlook, ask: Ask, stops: list[Place], probability: Any) -> Route:
+    """Return the route of the latest departure that arrives in time with a probability."""
+    typical = find_route(outlook, ask, stops)
+    if probability is None:
+        return typical
+    probability = number(probability, "probability", 0.01, 0.99)
+    if typical.eta is None or ask.time_s is None:
+        raise InputError("probability: needs a model, which knows how much trips vary")
+
+    arrive_s, ask = ask.time_s, ask._replace(side=LEAVING)
+    centre_s, best_s = arrive_s - typical.eta.quantile_s(probability), None
+    times_s = _STEP_S * (centre_s // _STEP_S + np.arange(_TRIED) - _TRIED // 2)
+    while True:
+        took_s = _at_times(outlook, ask, stops, times_s, probability).quantile_s
+        assert took_s is not None
+        in_time = np.flatnonzero(times_s + took_s <= arrive_s)
+        if len(in_time):
+            best_s = float(times_s[in_time[-1]])
+        elif best_s is None:
+            outlook.require_rain(ask.rain, times_s[0], arrive_s)
+        if best_s is not None and best_s < times_s[-1]:
+            return find_route(outlook, ask._replace(time_s=best_s), stops)
+        times_s = times_s + (_TRIED - 1) * (_STEP_S if len(in_time) else -_STEP_S)
+
+
+def _at_times(
+    outlook: Outlook, ask: Ask, stops: list[Place], times_s: Floats, quantile: float | None
+) -> Pairs:
+    job = Job.checked(outlook, ask, outlook.model is not None, quantile, 1, progress=False)
+    again = np.zeros(len(times_s), np.int64)
+    origins = outlook.snapper.many(stops[:1], LEAVING, "origin")[again]
+    destinations = outlook.snapper.many(stops[1:], ENTERING, "destination")[again]
+    return find_pairs(job, origins, destinations, times_s)

@@ -1,0 +1,294 @@
+"""One route, and its alternatives. All but the times and the distance is made when first read."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import datetime
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
+
+import numpy as np
+
+from geoengine.compiled import Floats, Ints
+from geoengine.errors import NoRouteError, OffNetworkError
+from geoengine.explorable import Explorable
+from geoengine.network.arrays import NONE
+from geoengine.network.geometry import path_points
+from geoengine.network.hierarchy import ENTERING, LEAVING
+from geoengine.network.reach import CAN_ARRIVE, CAN_LEAVE
+from geoengine.planner.outlook import Ask, Outlook
+from geoengine.planner.places import Place, one_place
+from geoengine.planner.snapped import Located, Waypoint
+from geoengine.routing import snapping
+from geoengine.routing.alternatives import alternatives
+from geoengine.routing.engines import Engine, Trip
+from geoengine.routing.keys import NEVER, split_key
+from geoengine.routing.paths import STAY, Path
+
+if TYPE_CHECKING:
+    import geopandas as gpd
+    import shapely
+
+    from geoengine.traveltime.model import Eta
+
+NO_ROUTE = "no legal route of under 72 hours joins them"
+
+
+class _Stop(NamedTuple):
+    place: Place
+    spot: Floats
+
+
+class _Leg(NamedTuple):
+    start: _Stop
+    end: _Stop
+    path: Path
+    engine: Engine
+    time_s: float  # its departure or arrival, as asked; 0 where there is no time
+    depart_s: float
+
+
+class Route(Explorable):
+    """A way from one place to another, through any via points.
+
+    Attributes
+    ----------
+    duration_s
+        The sum of link and turn costs. A matrix cell for the same trip holds the same number.
+    distance_m
+        Along the roads, between the snapped places.
+    """
+
+    def __init__(self, outlook: Outlook, ask: Ask, legs: Sequence[_Leg]) -> None:
+        self.network = outlook.network
+        self._outlook, self._ask, self._legs = outlook, ask, legs
+        self.duration_s, self.distance_m = split_key(sum([leg.path.key for leg in legs]))
+
+    @property
+    def depart(self) -> datetime | None:
+        """The departure in local time, or None for all-week typical costs."""
+        return self._moment(0)
+
+    @property
+    def arrive(self) -> datetime | None:
+        """`duration_s` after the departure."""
+        return self._moment(self.duration_s)
+
+    def _moment(self, after_s: float) -> datetime | None:
+        if self._ask.time_s is None:
+            return None
+        return self._outlook.moment(self._legs[0].depart_s + after_s)
+
+    @property
+    def rain(self) -> str:
+        """The rain assumed, in words."""
+        return str(self._ask.rain)
+
+    @property
+    def rain_mm_h(self) -> float | None:
+        """The steady rain assumed, or None for a table."""
+        return self._ask.rain.steady_mm_h
+
+    @cached_property
+    def legs(self) -> tuple[Route, ...]:
+        """The routes from each stop to the next."""
+        return tuple(Route(self._outlook, self._ask, [leg]) for leg in self._legs)
+
+    @cached_property
+    def waypoints(self) -> tuple[Waypoint, ...]:
+        """Where the origin, each via point and the destination were put on the road."""
+        stops = [self._legs[0].start, *(leg.end for leg in self._legs)]
+        return tuple(self._outlook.snapper.waypoint(*stop) for stop in stops)
+
+    @property
+    def link_ids(self) -> Ints:
+        """The links in driving order. One with a via point on it comes once for each leg."""
+        return np.concatenate([leg.path.links for leg in self._legs])
+
+    @property
+    def link_shares(self) -> Floats:
+        """How much of each link is driven, from 0 to 1."""
+        return np.concatenate([leg.path.shares() for leg in self._legs])
+
+    @property
+    def link_durations_s(self) -> Floats:
+        """The time on each link, with the turn that follows it. They add up to `duration_s`."""
+        side = self._ask.side
+        return np.concatenate(
+            [leg.engine.link_seconds(leg.path, leg.time_s, side) for leg in self._legs]
+        )
+
+    @property
+    def coordinates(self) -> Floats:
+        """The line as an array of (lon, lat), cut at the snapped places."""
+        lines = [self._line(leg) for leg in self._legs]
+        return lines[0] if len(lines) == 1 else np.vstack([lines[0], *(x[1:] for x in lines[1:])])
+
+    def _line(self, leg: _Leg) -> Floats:
+        _, links, start_share, end_share = leg.path
+        if not len(links):
+            return np.array([leg.start.spot[:2]] * 2)
+        graph = self.network.graph
+        start_m = np.array([start_share * graph.links.length_m[links[0]]])
+        end_m = np.array([end_share * graph.links.length_m[links[-1]]])
+        return path_points(graph.shapes, np.array([0, len(links)]), links, start_m, end_m)[1]
+
+    @cached_property
+    def geometry(self) -> shapely.LineString:
+        """`coordinates` as a line in WGS84."""
+        import shapely
+
+        return shapely.linestrings(self.coordinates)
+
+    @property
+    def links(self) -> gpd.GeoDataFrame:
+        """One row per link in driving order, with the part driven, its times and its line."""
+        from geoengine.planner.frames import route_links
+
+        offsets = [np.zeros(len(leg.path.links)) for leg in self._legs]
+        for start, leg in zip(offsets, self._legs, strict=True):
+            start[:1] = leg.path.start_share
+        leg_of = np.repeat(np.arange(len(offsets)), [len(each) for each in offsets])
+        return route_links(self, leg_of, np.concatenate(offsets))
+
+    @cached_property
+    def eta(self) -> Eta | None:
+        """The model's estimate with its range, or None without a model or a time."""
+        outlook = self._outlook
+        if outlook.model is None or self._ask.time_s is None:
+            return None
+        return outlook.model.eta(
+            self.link_ids,
+            self._legs[0].depart_s,
+            share=self.link_shares,
+            rain=self._ask.rain,
+            live=outlook.recent,
+            costs=outlook.router.costs,
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the route as plain data for JSON, with its line as GeoJSON."""
+        eta, depart, arrive = self.eta, self.depart, self.arrive
+        facts = ("p10_s", "p50_s", "p90_s", "observed_share", "rain_note")
+        return {
+            "duration_s": self.duration_s,
+            "distance_m": self.distance_m,
+            "eta": eta and {fact: getattr(eta, fact) for fact in facts},
+            "depart": depart and depart.isoformat(),
+            "arrive": arrive and arrive.isoformat(),
+            "rain": self.rain,
+            "rain_mm_h": self.rain_mm_h,
+            "waypoints": [
+                dict(zip(each._fields[1:], each[1:], strict=True)) for each in self.waypoints
+            ],
+            "links": self.link_ids.tolist(),
+            "geometry": {"type": "LineString", "coordinates": self.coordinates.round(7).tolist()},
+        }
+
+    def __repr__(self) -> str:
+        when = f", leaving {self.depart:%a %Y-%m-%d %H:%M}" if self.depart else ""
+        size = f"{self.duration_s / 60:.1f} min, {self.distance_m / 1000:.2f} km"
+        return f"<Route: {size}{when}, {self.rain}>"
+
+
+class Alternatives(Explorable, Sequence[Route]):
+    """The best route, then others that differ from it and from one another."""
+
+    def __init__(self, routes: Sequence[Route]) -> None:
+        self.routes, self.network = tuple(routes), routes[0].network
+
+    @overload
+    def __getitem__(self, index: int) -> Route: ...
+    @overload
+    def __getitem__(self, index: slice) -> tuple[Route, ...]: ...
+    def __getitem__(self, index: int | slice) -> Route | tuple[Route, ...]:
+        return self.routes[index]
+
+    def __len__(self) -> int:
+        return len(self.routes)
+
+    def __repr__(self) -> str:
+        return f"<Alternatives: {', '.join(map(repr, self.routes))}>"
+
+
+def find_route(outlook: Outlook, ask: Ask, stops: Sequence[Any]) -> Route:
+    """Return the best route through stops. Each leg is the best one taken alone."""
+    places, located = _locate(outlook, stops)
+    legs, time_s = [], ask.time_s
+    order = range(len(places) - 1)
+    for index in order if ask.side == LEAVING else reversed(order):
+        leg = _find_leg(
+            outlook, ask._replace(time_s=time_s) if legs else ask, places, located, index
+        )
+        legs.append(leg)
+        if time_s is not None:
+            time_s = leg.depart_s + (split_key(leg.path.key)[0] if ask.side == LEAVING else 0)
+    return Route(outlook, ask, legs if ask.side == LEAVING else legs[::-1])
+
+
+def find_alternatives(outlook: Outlook, ask: Ask, stops: Sequence[Any], count: int) -> Alternatives:
+    """Return the best route between two stops, and up to `count` others."""
+    places, located = _locate(outlook, stops)
+    best = _find_leg(outlook, ask, places, located, 0)
+    trip = Trip(located.anchors, 0, located.anchors, 1, ask.time_s or 0.0, ask.side)
+    others = alternatives(best.engine, trip, best.path, outlook.network.graph.links.length_m, count)
+    legs = [best._replace(path=path, depart_s=_departure(outlook, ask, path)) for path in others]
+    return Alternatives([Route(outlook, ask, [leg]) for leg in (best, *legs)])
+
+
+def _stop_name(index: int, count: int) -> str:
+    return "origin" if index == 0 else "destination" if index == count - 1 else f"via point {index}"
+
+
+def _locate(outlook: Outlook, stops: Sequence[Any]) -> tuple[list[Place], Located]:
+    """Snap the start and the end of each leg, as rows ``2 * leg`` and ``2 * leg + 1``."""
+    snapper, last = outlook.snapper, len(stops) - 1
+    places, requests = [], []
+    for index, stop in enumerate(stops):
+        name = _stop_name(index, len(stops))
+        places.append(one_place(stop, name))
+        need = CAN_LEAVE * (index < last) | CAN_ARRIVE * (index > 0)
+        requests += [snapper.request(places[-1], need, name)] * (1 + (0 < index < last))
+    located = snapper.locate(np.array(requests), np.array([LEAVING, ENTERING] * last))
+    for row, link in enumerate(located.spots[:, snapping.LINK].tolist()):
+        if link == NONE:
+            name = _stop_name((row + 1) // 2, len(stops))
+            raise OffNetworkError(f"{name} {snapper.why_off(requests[row])}")
+    return places, located
+
+
+def _find_leg(
+    outlook: Outlook, ask: Ask, places: list[Place], located: Located, index: int
+) -> _Leg:
+    _, spots, anchors = located
+    start, end = (
+        _Stop(places[index], spots[2 * index]),
+        _Stop(places[index + 1], spots[2 * index + 1]),
+    )
+    engine = outlook.engine(ask)
+    if (
+        start.place[:2] == end.place[:2]
+        or start.spot[snapping.NODE] == end.spot[snapping.NODE] != NONE
+    ):
+        path = STAY
+    else:
+        path = engine.path(
+            Trip(anchors, 2 * index, anchors, 2 * index + 1, ask.time_s or 0.0, ask.side)
+        )
+    if path.key >= NEVER:
+        ends = (
+            f"{_stop_name(each, len(places))} ({places[each].lon:.6g}, {places[each].lat:.6g})"
+            for each in (index, index + 1)
+        )
+        raise NoRouteError(f"{' to '.join(ends)}: {NO_ROUTE}")
+    return _Leg(start, end, path, engine, ask.time_s or 0.0, _departure(outlook, ask, path))
+
+
+def _departure(outlook: Outlook, ask: Ask, path: Path) -> float:
+    """Return when a path is started, having checked that the rain is known until its end."""
+    if ask.time_s is None:
+        return 0.0
+    duration_s = split_key(path.key)[0]
+    depart_s = ask.time_s - duration_s * (ask.side == ENTERING)
+    outlook.require_rain(ask.rain, depart_s, depart_s + duration_s)
+    return depart_s

@@ -1,0 +1,166 @@
+"""Results with many trips: matrices, and lists of pairs."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from geoengine.compiled import Bools, Floats, Ints
+from geoengine.explorable import Explorable
+from geoengine.planner.outlook import Outlook
+from geoengine.planner.route import NO_ROUTE
+from geoengine.planner.snapped import Snapped
+from geoengine.routing.keys import NEVER, key_metres, key_seconds
+from geoengine.traveltime.rain import Rain
+
+if TYPE_CHECKING:
+    from datetime import datetime
+
+    import pandas as pd
+
+
+class Range(NamedTuple):
+    """The model's estimates, each shaped like `durations_s`."""
+
+    p10_s: Floats
+    p50_s: Floats
+    p90_s: Floats
+
+
+class Cells(NamedTuple):
+    """What was found for each trip."""
+
+    keys: Ints
+    estimates: Floats | None  # (4, *shape): p10, p50, p90, and the quantile asked for
+    no_rain: Bools | None  # where a rain table does not cover the trip
+
+
+class _Trips(Explorable):
+    """Trips whose origins, destinations and departures are chosen by indexes that broadcast."""
+
+    def __init__(
+        self, outlook: Outlook, rain: Rain, places: tuple[Snapped, Snapped],
+        index: tuple[Ints, Ints], depart_s: Floats | None, cells: Cells, quantile: float | None,
+    ) -> None:  # fmt: skip
+        self.network = outlook.network
+        self.origins, self.destinations = places
+        self.rain, self.rain_mm_h, self.quantile = str(rain), rain.steady_mm_h, quantile
+        self._outlook, self._index, self._depart_s, self._cells = outlook, index, depart_s, cells
+
+    @cached_property
+    def durations_s(self) -> Floats:
+        """Each trip's `Route.duration_s`, or NaN."""
+        return key_seconds(self._cells.keys)
+
+    @cached_property
+    def distances_m(self) -> Floats:
+        """Each trip's `Route.distance_m`, or NaN."""
+        return key_metres(self._cells.keys)
+
+    @property
+    def eta(self) -> Range | None:
+        """Each trip's `Route.eta`, if `eta` or `quantile` was asked for."""
+        return None if self._cells.estimates is None else Range(*self._cells.estimates[:3])
+
+    @property
+    def quantile_s(self) -> Floats | None:
+        """The time that each trip stays within with the probability `quantile`."""
+        estimates = self._cells.estimates
+        return None if estimates is None or self.quantile is None else estimates[3]
+
+    @property
+    def reasons(self) -> np.ndarray:
+        """Why each NaN is NaN, and None elsewhere."""
+        codes, texts = self._coded_reasons()
+        return np.array([*texts, None], object)[codes]
+
+    def _coded_reasons(self) -> tuple[Ints, list[str]]:
+        """Return each trip's index into a list of reasons, or -1."""
+        texts = {NO_ROUTE: 0, f"the {self.rain} does not cover the whole trip": 1}
+        codes = np.where(self._cells.keys >= NEVER, np.int32(0), np.int32(-1))
+        if self._cells.no_rain is not None:
+            codes[self._cells.no_rain] = 1
+        if self._depart_s is not None and np.isnan(self._depart_s).any():
+            codes = np.where(np.isnan(self._depart_s), texts.setdefault("no departure", 2), codes)
+        for name, places, index in (
+            ("destination", self.destinations, self._index[1]),
+            ("origin", self.origins, self._index[0]),
+        ):
+            if places.located.is_off.any():
+                said = [why and f"{name} {why}" for why in places.reasons]
+                code = np.array([texts.setdefault(why, len(texts)) if why else -1 for why in said])
+                codes = np.where(code[index] >= 0, code[index], codes)
+        return codes, list(texts)
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return one row per trip, with the caller's ids, and a reason wherever there is a NaN."""
+        import pandas as pd
+
+        from geoengine.planner.frames import local_times
+
+        def flat(values: Any) -> Any:
+            return np.broadcast_to(values, self._cells.keys.shape).ravel()
+
+        origin, destination = map(flat, self._index)
+        columns = {
+            "origin_id": pd.Series(self.origins.ids).array.take(origin),
+            "destination_id": pd.Series(self.destinations.ids).array.take(destination),
+        }
+        if self._depart_s is not None:
+            columns["depart"] = local_times(flat(self._depart_s), self.network)
+        if self.eta is not None:
+            columns |= {name: flat(values) for name, values in self.eta._asdict().items()}
+        if self.quantile is not None:
+            columns["quantile_s"] = flat(self.quantile_s)
+        codes, texts = self._coded_reasons()
+        columns |= {
+            "duration_s": flat(self.durations_s),
+            "distance_m": flat(self.distances_m),
+            "origin_snap_m": self.origins.distances_m.take(origin),
+            "destination_snap_m": self.destinations.distances_m.take(destination),
+            "rain": pd.Categorical.from_codes(np.zeros(len(origin), np.int8), [self.rain]),
+            "reason": pd.Categorical.from_codes(flat(codes), texts),
+        }
+        return pd.DataFrame(columns)
+
+    def __repr__(self) -> str:
+        shape = " x ".join(f"{size:,}" for size in self._cells.keys.shape)
+        missing = np.count_nonzero(self._cells.keys >= NEVER)
+        return f"<{type(self).__name__}: {shape} trips, {missing:,} with no route, {self.rain}>"
+
+
+class Matrix(_Trips):
+    """Trips from every origin to every destination.
+
+    Its arrays have a row per origin and a column per destination. For a list of departures they
+    have a first axis more.
+
+    Attributes
+    ----------
+    origins, destinations
+        The places as `Snapped`, with their ids.
+    rain, rain_mm_h
+        The rain assumed, as in `Route`.
+    """
+
+    @property
+    def departures(self) -> list[datetime]:
+        """The departures in local time; empty for all-week typical costs."""
+        times_s = () if self._depart_s is None else self._depart_s.ravel().tolist()
+        return [self._outlook.moment(time_s) for time_s in times_s]
+
+
+class Pairs(_Trips):
+    """Trips from each origin to its own destination. It is like `Matrix`, with one axis."""
+
+    ids: Any = None  # of the rows, where the pairs came as one table
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return one row per pair, in the order given."""
+        frame = super().to_frame()
+        if self.ids is not None:
+            frame = frame.drop(columns=["origin_id", "destination_id"])
+            frame.insert(0, "id", self.ids)
+        return frame

@@ -1,0 +1,89 @@
+"""Alternative routes, by the plateau method.
+
+A *plateau* is a stretch that lies both in the tree of best paths from the origin and in the tree
+of best paths to the destination. The route through a long plateau has no needless local detour.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from geoengine.compiled import Floats, Ints
+from geoengine.network.hierarchy import ENTERING, LEAVING
+from geoengine.routing.engines import Engine, Shortest, Trip, path_of
+from geoengine.routing.keys import MINOR_BITS, MOST_TICKS, TICKS_PER_S
+from geoengine.routing.paths import Path
+from geoengine.routing.search import Space, trace
+
+LONGEST = 1.35  # of the best route's cost
+MOST_SHARED = 0.7  # of the shorter one's length, with any route already chosen
+LEAST_PLATEAU = 0.08  # of the best route's cost
+_MOST_TRIED = 60
+
+
+def alternatives(
+    engine: Engine, trip: Trip, best: Path, length_m: Floats, count: int
+) -> list[Path]:
+    """Return up to `count` routes that differ from `best` and from one another, best first."""
+    if not count or len(best.links) < 2:
+        return []
+
+    def cost(path: Path) -> int:
+        return path.key & 0xFFFFFFFF if isinstance(engine, Shortest) else path.key >> MINOR_BITS
+
+    searcher = engine.finder if isinstance(engine, Shortest) else engine
+    chosen = [best]
+    for links in _through_plateaus(searcher, trip, cost(best)):
+        path = path_of(trip, 0, links)
+        if len(np.unique(links)) == len(links) and all(
+            shared_share(path, other, length_m) <= MOST_SHARED for other in chosen
+        ):
+            path = engine.drive(path, trip.time_s, trip.side)
+            if cost(path) <= LONGEST * cost(best):
+                chosen.append(path)
+        if len(chosen) > count:
+            break
+    return sorted(chosen[1:], key=cost)
+
+
+def shared_share(one: Path, other: Path, length_m: Floats) -> float:
+    """Return the share of the shorter of two paths that lies on the other."""
+    driven = [length_m[path.links] * path.shares() for path in (one, other)]
+    shared_m = driven[0][np.isin(one.links, other.links)].sum()
+    return float(shared_m / max(min(driven[0].sum(), driven[1].sum()), 1e-9))
+
+
+def _through_plateaus(engine: Engine, trip: Trip, best_ticks: int) -> Iterator[Ints]:
+    """Yield the links of the routes through the best plateaus."""
+    limit = min(int(LONGEST * best_ticks), MOST_TICKS - 1)
+    took_s = best_ticks / TICKS_PER_S if len(engine.pace.week_slot) else 0
+    depart_s = trip.time_s - took_s * (trip.side == ENTERING)
+    with engine.spaces.borrow() as out, engine.spaces.borrow() as back:
+        engine.search(out, trip._replace(time_s=depart_s, side=LEAVING), limit=limit << MINOR_BITS)
+        arriving = trip._replace(time_s=depart_s + took_s, side=ENTERING)
+        engine.search(back, arriving, limit=limit << MINOR_BITS)
+        ends, total, plateau = _plateaus(out, back, limit)
+        long = np.flatnonzero(plateau >= LEAST_PLATEAU * best_ticks)
+        order = long[np.argsort(2 * total[long] - plateau[long], kind="stable")][:_MOST_TRIED]
+        link, ranks = engine.arcs.link, ends[order].tolist()
+        halves = [(trace(link, out.parent, at), trace(link, back.parent, at)) for at in ranks]
+    for there, onward in halves:
+        yield np.append(there[::-1], onward[1:-1])
+
+
+def _plateaus(out: Space, back: Space, limit: int) -> tuple[Ints, Ints, Ints]:
+    """Return each plateau's last rank, the ticks of the route through it, and its own ticks."""
+    ranks = np.sort(out.touched[: out.count[0]])
+    there = out.key[ranks] >> MINOR_BITS
+    total = there + (back.key[ranks] >> MINOR_BITS)
+    ranks, there, total = (column[total <= limit] for column in (ranks, there, total))
+
+    parent = out.parent[ranks]
+    before = np.searchsorted(ranks, parent).clip(max=len(ranks) - 1)
+    joined = (ranks[before] == parent) & (back.parent[parent.clip(0)] == ranks)
+    is_last = np.ones(len(ranks), np.bool_)
+    is_last[before[joined]] = False
+    first = np.where(joined, before, np.arange(len(ranks)))
+    while (first[first] != first).any():
+        first = first[first]
+    return ranks[is_last], total[is_last], (there - there[first])[is_last]

@@ -1,0 +1,296 @@
+"""Three ways to answer the same questions, for the three kinds of costs.
+
+`Steady` costs ignore the clock, so the hierarchy answers. `Timed` costs need a search. `Shortest`
+routes are found by distance, and then driven. Every key that they return is time, then distance.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+
+from geoengine.compiled import Floats, Ints
+from geoengine.network.arrays import NONE
+from geoengine.network.hierarchy import LEAVING, Hierarchy
+from geoengine.routing.bounds import Guide, aim, make_guide
+from geoengine.routing.costs import SLOT_S, Pace
+from geoengine.routing.keys import (
+    MINOR_BITS,
+    NEVER,
+    TICKS_PER_S,
+    Arcs,
+    swap_halves,
+)
+from geoengine.routing.memo import Memo
+from geoengine.routing.metric import Metric, customise
+from geoengine.routing.paths import NO_PATH, Path, link_keys
+from geoengine.routing.query import best_path, pair_keys, share_on
+from geoengine.routing.search import Clock, Space, new_space, path_labels, search, trace
+from geoengine.routing.snapping import Anchors
+from geoengine.routing.sweep import plan_descent, sweep_keys
+
+# Fills an array with the keys from the origins of the given rows to every destination.
+RowFiller = Callable[[Ints, Ints], None]
+
+_UNGUIDED = make_guide(None)
+_GUIDED_CELLS = 8  # up to this many, a search for each beats one search for a whole row
+_GUIDE_SLOTS = 3  # trips this close in time share a guide, chosen this far into the trip
+
+
+class Trip(NamedTuple):
+    """Two places, and when to leave the first (side LEAVING) or reach the second (ENTERING)."""
+
+    origins: Anchors
+    origin: int
+    destinations: Anchors
+    destination: int
+    time_s: float = 0.0
+    side: int = LEAVING
+
+
+class Compass(NamedTuple):
+    """A metric of lower bounds, the arcs that it was made from, and the guide that reads it."""
+
+    metric: Metric
+    arcs: Arcs
+    guide: Guide
+
+
+class Spaces:
+    """Lends working memory to searches, one piece to each thread that is searching."""
+
+    def __init__(self, hierarchy: Hierarchy) -> None:
+        self._hierarchy = hierarchy
+        self._free: list[Space] = []
+
+    @contextmanager
+    def borrow(self) -> Iterator[Space]:
+        """Yield a space that no one else is using."""
+        try:
+            space = self._free.pop()
+        except IndexError:
+            space = new_space(len(self._hierarchy.link), int(self._hierarchy.depth.max()) + 1)
+        yield space
+        self._free.append(space)
+
+
+class Engine(ABC):
+    """Searches on one set of arcs, at one pace. An empty pace leaves the arcs' keys as they are."""
+
+    rows_at_once = 1  # how many rows of a matrix make a sensible piece of work
+    pairs_at_once = 64
+
+    def __init__(self, hierarchy: Hierarchy, arcs: Arcs, pace: Pace, spaces: Spaces) -> None:
+        self.hierarchy, self.arcs, self.pace, self.spaces = hierarchy, arcs, pace, spaces
+
+    @abstractmethod
+    def path(self, trip: Trip) -> Path:
+        """Return the best path, or NO_PATH."""
+
+    @abstractmethod
+    def compass(self, time_s: float, side: int) -> Compass:
+        """Return lower bounds for searches that start at about this time."""
+
+    def pair_keys(
+        self, origins: Anchors, origin: Ints, destinations: Anchors, destination: Ints, at_s: Floats
+    ) -> Ints:
+        """Return the key of each pair of places, leaving at its own time."""
+        pairs = zip(origin.tolist(), destination.tolist(), at_s.tolist(), strict=True)
+        keys = [self.path(Trip(origins, one, destinations, to, at)).key for one, to, at in pairs]
+        return np.array(keys, np.int64)
+
+    def row_paths(
+        self, origins: Anchors, origin: int, destinations: Anchors, depart_s: float
+    ) -> list[Path]:
+        """Return the best path from one origin to each destination."""
+        goals = range(len(destinations.first) - 1)
+        return [self.path(Trip(origins, origin, destinations, goal, depart_s)) for goal in goals]
+
+    def row_filler(self, origins: Anchors, destinations: Anchors, depart_s: float) -> RowFiller:
+        """Return a function that fills rows of a matrix. Threads may call it at once."""
+
+        def fill(rows: Ints, keys: Ints) -> None:
+            for row, origin in enumerate(rows.tolist()):
+                paths = self.row_paths(origins, origin, destinations, depart_s)
+                keys[row] = [path.key for path in paths]
+
+        return fill
+
+    def drive(self, path: Path, time_s: float, side: int) -> Path:
+        """Return a path with the key that driving it gives, leaving or arriving at a time."""
+        return (
+            path._replace(key=int(self._labels(path, time_s, side)[-1]))
+            if len(path.links)
+            else path
+        )
+
+    def link_seconds(self, path: Path, time_s: float, side: int) -> Floats:
+        """Return the time that each link of a path takes, with the turn after it."""
+        ticks = np.diff(self._labels(path, time_s, side) >> MINOR_BITS)
+        return (ticks if side == LEAVING else ticks[::-1]) / TICKS_PER_S
+
+    def _labels(self, path: Path, time_s: float, side: int) -> Ints:
+        if not len(path.links):
+            return np.zeros(1, np.int64)
+        keys = link_keys(self.arcs, int(self.hierarchy.rank[path.links[0]]), *path[1:])
+        return path_labels(self.pace, Clock(time_s - self.pace.start_s, side), path.links, keys)
+
+    def search(self, space: Space, trip: Trip, *, limit: int = 0) -> Path:
+        """Search towards a trip's other end, and on through every path no longer than `limit`."""
+        starts, start, goals, goal = trip[:4] if trip.side == LEAVING else (*trip[2:4], *trip[:2])
+        compass, found = self.compass(trip.time_s, trip.side), np.empty((1, 3), np.int64)
+        aim(compass.metric, compass.arcs, space.bounds, goals, goal, trip.side)
+        clock = Clock(trip.time_s - self.pace.start_s, trip.side)
+        search(
+            self.arcs, self.pace, compass.guide, space, clock, limit,
+            starts, start, goals, goal, found,
+        )  # fmt: skip
+        return self._traced(space, trip, *found[0].tolist())
+
+    def spread(
+        self, space: Space, starts: Anchors, start: int, time_s: float, side: int,
+        *, goals: Anchors | None = None, limit: int = 0,
+    ) -> Ints:  # fmt: skip
+        """Search in all directions, as far as `limit` and all `goals`, and return what it found."""
+        found = np.empty((len(goals.first) - 1 if goals else 0, 3), np.int64)
+        clock = Clock(time_s - self.pace.start_s, side)
+        search(
+            self.arcs, self.pace, _UNGUIDED, space, clock, limit,
+            starts, start, goals or starts, 0, found,
+        )  # fmt: skip
+        return found
+
+    def _traced(self, space: Space, trip: Trip, key: int, link: int, rank: int) -> Path:
+        if key >= NEVER:
+            return NO_PATH
+        links = trace(self.arcs.link, space.parent, ~link if rank == NONE else rank)
+        if trip.side == LEAVING:
+            links = links[::-1].copy()
+        else:
+            links[1:], links[0] = links[:-1], link
+        return path_of(trip, key, links)
+
+
+def path_of(trip: Trip, key: int, links: Ints) -> Path:
+    """Return the path of a trip along links that start and end at its places."""
+    start = share_on(trip.origins, trip.origin, int(links[0]))
+    return Path(key, links, start, share_on(trip.destinations, trip.destination, int(links[-1])))
+
+
+class Steady(Engine):
+    """Fastest routes where costs are the same at all times."""
+
+    rows_at_once, pairs_at_once = 128, 8192
+
+    def __init__(self, hierarchy: Hierarchy, arcs: Arcs, pace: Pace, spaces: Spaces) -> None:
+        super().__init__(hierarchy, arcs, pace, spaces)
+        self._metric: Memo[Metric] = Memo(1)
+
+    @property
+    def metric(self) -> Metric:
+        """The hierarchy, customised when first needed."""
+        return self._metric.get(None, lambda: customise(self.hierarchy, self.arcs))
+
+    def path(self, trip: Trip) -> Path:  # noqa: D102
+        return Path(*best_path(self.metric, self.arcs, *trip[:4]))
+
+    def compass(self, time_s: float, side: int) -> Compass:  # noqa: ARG002, D102
+        return Compass(self.metric, self.arcs, make_guide(self.metric))
+
+    def pair_keys(  # noqa: D102
+        self, origins: Anchors, origin: Ints, destinations: Anchors, destination: Ints,
+        at_s: Floats,  # noqa: ARG002
+    ) -> Ints:  # fmt: skip
+        return pair_keys(self.metric, self.arcs, origins, origin, destinations, destination)
+
+    def row_filler(self, origins: Anchors, destinations: Anchors, depart_s: float) -> RowFiller:  # noqa: ARG002, D102
+        metric, arcs = self.metric, self.arcs
+        descent = plan_descent(metric, arcs, destinations)
+        return lambda rows, keys: sweep_keys(
+            metric, arcs, origins, rows, destinations, descent, keys
+        )
+
+
+class Timed(Engine):
+    """Fastest routes where costs follow the clock."""
+
+    rows_at_once = 4
+
+    def __init__(
+        self, hierarchy: Hierarchy, arcs: Arcs, pace: Pace, spaces: Spaces,
+        compass_at: Callable[[Pace, int], Compass],
+    ) -> None:  # fmt: skip
+        super().__init__(hierarchy, arcs, pace, spaces)
+        self._compass_at = compass_at
+        self._compasses: Memo[Compass] = Memo(len(pace.week_slot))
+
+    def path(self, trip: Trip) -> Path:  # noqa: D102
+        with self.spaces.borrow() as space:
+            return self.search(space, trip)
+
+    def compass(self, time_s: float, side: int) -> Compass:  # noqa: D102
+        period = int(time_s - self.pace.start_s) // (SLOT_S * _GUIDE_SLOTS) + 1 - 2 * side
+        slot = period * _GUIDE_SLOTS + _GUIDE_SLOTS // 2
+        return self._compasses.get(slot, lambda: self._compass_at(self.pace, slot))
+
+    def row_paths(  # noqa: D102
+        self, origins: Anchors, origin: int, destinations: Anchors, depart_s: float
+    ) -> list[Path]:
+        if len(destinations.first) - 1 <= _GUIDED_CELLS:
+            return super().row_paths(origins, origin, destinations, depart_s)
+        with self.spaces.borrow() as space:
+            found = self.spread(space, origins, origin, depart_s, LEAVING, goals=destinations)
+            return [
+                self._traced(space, Trip(origins, origin, destinations, goal), *end)
+                for goal, end in enumerate(found.tolist())
+            ]
+
+    def row_filler(self, origins: Anchors, destinations: Anchors, depart_s: float) -> RowFiller:  # noqa: D102
+        if len(destinations.first) - 1 <= _GUIDED_CELLS:
+            return super().row_filler(origins, destinations, depart_s)
+
+        def fill(rows: Ints, keys: Ints) -> None:
+            with self.spaces.borrow() as space:
+                for row, origin in enumerate(rows.tolist()):
+                    found = self.spread(
+                        space, origins, origin, depart_s, LEAVING, goals=destinations
+                    )
+                    keys[row] = found[:, 0]
+
+        return fill
+
+
+class Shortest(Engine):
+    """Shortest routes, found by `finder` on keys of distance then time, and driven by `driver`."""
+
+    def __init__(self, finder: Steady, driver: Engine) -> None:
+        super().__init__(driver.hierarchy, driver.arcs, driver.pace, driver.spaces)
+        self.finder, self._is_steady = finder, isinstance(driver, Steady)
+        if self._is_steady:
+            self.rows_at_once, self.pairs_at_once = finder.rows_at_once, finder.pairs_at_once
+
+    def path(self, trip: Trip) -> Path:  # noqa: D102
+        return self.drive(self.finder.path(trip), trip.time_s, trip.side)
+
+    def compass(self, time_s: float, side: int) -> Compass:  # noqa: D102
+        return self.finder.compass(time_s, side)
+
+    def pair_keys(  # noqa: D102
+        self, origins: Anchors, origin: Ints, destinations: Anchors, destination: Ints, at_s: Floats
+    ) -> Ints:
+        if not self._is_steady:
+            return super().pair_keys(origins, origin, destinations, destination, at_s)
+        return swap_halves(self.finder.pair_keys(origins, origin, destinations, destination, at_s))
+
+    def row_filler(self, origins: Anchors, destinations: Anchors, depart_s: float) -> RowFiller:  # noqa: D102
+        if not self._is_steady:
+            return super().row_filler(origins, destinations, depart_s)
+        by_distance = self.finder.row_filler(origins, destinations, depart_s)
+
+        def fill(rows: Ints, keys: Ints) -> None:
+            by_distance(rows, keys)
+            keys[:] = swap_halves(keys)
+
+        return fill

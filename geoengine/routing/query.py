@@ -1,0 +1,254 @@
+"""One origin to one destination on a metric: both climb the elimination tree until they meet.
+
+`labels` is an int64 array (2, height): the keys from the origin to the ancestor at each depth, in
+row LEAVING, and from that ancestor to the destination, in row ENTERING.
+"""
+
+import numpy as np
+
+from geoengine.compiled import Ints, kernel, step
+from geoengine.network.arrays import NONE
+from geoengine.network.hierarchy import ENTERING, LEAVING
+from geoengine.routing.keys import MINOR_BITS, MINOR_MASK, NEVER, Arcs, part_of
+from geoengine.routing.metric import Metric
+from geoengine.routing.snapping import Anchors
+
+
+@step
+def anchor_key(arcs: Arcs, anchors: Anchors, row: int, side: int) -> int:
+    """Return an anchor's label. An origin's is negative: the start of its link lies behind it."""
+    part = part_of(arcs.link_key[anchors.link[row]], anchors.share[row])
+    return -part if side == LEAVING else part
+
+
+@step
+def plant(metric: Metric, arcs: Arcs, anchors: Anchors, place: int, side: int, labels: Ints) -> int:
+    """Start one row of `labels` afresh from a place, and return its lowest rank."""
+    for depth in range(metric.height):
+        labels[side, depth] = NEVER
+    lowest = len(metric.parent)
+    for row in range(anchors.first[place], anchors.first[place + 1]):
+        labels[side, metric.rank_depth[anchors.rank[row]]] = anchor_key(arcs, anchors, row, side)
+        lowest = min(lowest, anchors.rank[row])
+    return lowest
+
+
+@step
+def relax(metric: Metric, side: int, rank: int, label: int, labels: Ints) -> None:
+    """Offer a rank's label to its ancestors."""
+    row, at = np.uint64(side), np.uint64(rank)
+    for arc in range(
+        np.uint32(metric.first[row, at]), np.uint32(metric.first[row, at + np.uint64(1)])
+    ):
+        depth = metric.depth[row, arc]
+        labels[row, depth] = min(labels[row, depth], label + metric.key[row, arc])
+
+
+@step
+def climb(metric: Metric, side: int, rank: int, stop: int, labels: Ints) -> int:
+    """Relax the ancestors of a rank that are below `stop`, and return the first that is not."""
+    while rank < stop:
+        label = labels[side, metric.rank_depth[rank]]
+        if label < NEVER:
+            relax(metric, side, rank, label, labels)
+        rank = metric.parent[rank]
+    return rank
+
+
+@step
+def _meet(metric: Metric, up: int, down: int, behind: int, labels: Ints) -> tuple[int, int]:
+    """Return the best key and the depth of its summit. No origin label is below ``-behind``."""
+    while up != down:
+        up = climb(metric, np.int64(LEAVING), up, down, labels)
+        down = climb(metric, np.int64(ENTERING), down, up, labels)
+    best, summit = NEVER, NONE
+    while up < len(metric.parent):
+        depth = metric.rank_depth[up]
+        there, onward = labels[LEAVING, depth], labels[ENTERING, depth]
+        if onward < NEVER and there + onward < best:
+            best, summit = there + onward, depth
+        if there < best:
+            relax(metric, np.int64(LEAVING), up, there, labels)
+        if onward < NEVER and onward - behind < best:
+            relax(metric, np.int64(ENTERING), up, onward, labels)
+        up = metric.parent[up]
+    return best, summit
+
+
+@step
+def _search(
+    metric: Metric, arcs: Arcs, origins: Anchors, origin: int, row: int, turn: int,
+    destinations: Anchors, destination: int, labels: Ints,
+) -> tuple[int, int, int, int]:  # fmt: skip
+    """Search from all of an origin's anchors, or else from past one `turn` of the anchor `row`.
+
+    Return the key, the depth of the summit, and the lowest rank on each side.
+    """
+    up = plant(metric, arcs, origins, origin, np.int64(LEAVING), labels)
+    down = plant(metric, arcs, destinations, destination, np.int64(ENTERING), labels)
+    behind = 0
+    for each in range(origins.first[origin], origins.first[origin + 1]):
+        behind = max(behind, -labels[LEAVING, metric.rank_depth[origins.rank[each]]])
+    if turn != NONE:
+        start = labels[LEAVING, metric.rank_depth[origins.rank[row]]]
+        for depth in range(metric.height):
+            labels[LEAVING, depth] = NEVER
+        up = arcs.other[LEAVING, turn]
+        labels[LEAVING, metric.rank_depth[up]] = start + arcs.key[LEAVING, turn]
+    key, summit = _meet(metric, up, down, behind, labels)
+    return key, summit, up, down
+
+
+@step
+def straight_on(arcs: Arcs, origins: Anchors, row: int, destinations: Anchors, end: int) -> int:
+    """Return the key between two anchors if the second is ahead on the same link, else NEVER."""
+    link = origins.link[row]
+    if link != destinations.link[end] or origins.share[row] > destinations.share[end]:
+        return NEVER
+    key = arcs.link_key[link]
+    return part_of(key, destinations.share[end]) - part_of(key, origins.share[row])
+
+
+@step
+def _round_the_block(
+    metric: Metric, arcs: Arcs, origins: Anchors, origin: int,
+    destinations: Anchors, destination: int, labels: Ints,
+) -> tuple[int, int, int]:  # fmt: skip
+    """Try each way out of an origin alone. Return the key, the anchor, and its turn or NONE.
+
+    A plain search gives a negative key when the destination is behind the origin on one link.
+    """
+    best = (NEVER, np.int64(NONE), np.int64(NONE))
+    for row in range(origins.first[origin], origins.first[origin + 1]):
+        for end in range(destinations.first[destination], destinations.first[destination + 1]):
+            key = straight_on(arcs, origins, row, destinations, end)
+            best = (key, row, np.int64(NONE)) if key < best[0] else best
+        rank = origins.rank[row]
+        for turn in range(arcs.first[LEAVING, rank], np.int64(arcs.first[LEAVING, rank + 1])):
+            key = _search(
+                metric, arcs, origins, origin, row, turn, destinations, destination, labels
+            )[0]
+            best = (key, row, turn) if key < best[0] else best
+    return best
+
+
+@kernel
+def pair_keys(
+    metric: Metric, arcs: Arcs, origins: Anchors, origin: Ints,
+    destinations: Anchors, destination: Ints,
+) -> Ints:  # fmt: skip
+    """Return the key from place ``origin[i]`` to place ``destination[i]``, for each i."""
+    labels, keys, none = (
+        np.empty((2, metric.height), np.int64),
+        np.empty_like(origin),
+        np.int64(NONE),
+    )
+    for pair in range(len(keys)):
+        start, end = origin[pair], destination[pair]
+        key = _search(metric, arcs, origins, start, none, none, destinations, end, labels)[0]
+        if key < 0:
+            key = _round_the_block(metric, arcs, origins, start, destinations, end, labels)[0]
+        keys[pair] = key
+    return keys
+
+
+@kernel
+def best_path(
+    metric: Metric, arcs: Arcs, origins: Anchors, origin: int,
+    destinations: Anchors, destination: int,
+) -> tuple[int, Ints, float, float]:  # fmt: skip
+    """Return the key, the links, and the shares at which the first starts and the last ends."""
+    labels = np.empty((2, metric.height), np.int64)
+    row = turn = np.int64(NONE)
+    key, summit, up, down = _search(
+        metric, arcs, origins, origin, row, turn, destinations, destination, labels
+    )
+    if key < 0:
+        key, row, turn = _round_the_block(
+            metric, arcs, origins, origin, destinations, destination, labels
+        )
+        summit = NONE
+        if turn != NONE:
+            _, summit, up, down = _search(
+                metric, arcs, origins, origin, row, turn, destinations, destination, labels
+            )
+
+    links, size = np.empty(1024, np.int32), np.int64(0)
+    if key >= NEVER:
+        return NEVER, links[:0], 0.0, 0.0
+    scratch = np.empty((2, 3 * metric.height + 2), np.int64)
+    while True:
+        size = np.int64(row != NONE)
+        links[0] = origins.link[max(row, 0)]
+        if summit != NONE:
+            size = _unpack(metric, arcs, labels, summit, up, down, scratch, links, size)
+        if size <= len(links):
+            break
+        links = np.empty(size, np.int32)
+    start = share_on(origins, origin, links[0])
+    return key, links[:size], start, share_on(destinations, destination, links[size - 1])
+
+
+@step
+def share_on(anchors: Anchors, place: int, link: int) -> float:
+    """Return how far along one of its links a place is."""
+    row = anchors.first[place]
+    while anchors.link[row] != link:
+        row += 1
+    return anchors.share[row]
+
+
+@step
+def _unpack(
+    metric: Metric, arcs: Arcs, labels: Ints, summit: int, up: int, down: int,
+    scratch: Ints, links: Ints, size: int,
+) -> int:  # fmt: skip
+    """Append the links of the path over a summit, as far as there is room. Return the full size."""
+    ancestors, stack = scratch[0], scratch[1]
+    descent, _ = _walk_down(metric, np.int64(ENTERING), labels, summit, down, ancestors, stack)
+    for low in range(descent // 2):
+        stack[low], stack[descent - 1 - low] = stack[descent - 1 - low], stack[low]
+    ascent, start = _walk_down(
+        metric, np.int64(LEAVING), labels, summit, up, ancestors, stack[descent:]
+    )
+    links[size] = arcs.link[start]
+    size, top = size + 1, descent + ascent
+    while top:
+        top -= 1
+        halves = stack[top]
+        while halves >= 0:
+            stack[top] = metric.halves[LEAVING, halves & MINOR_MASK]
+            halves = metric.halves[ENTERING, halves >> MINOR_BITS]
+            top += 1
+        if size < len(links):
+            links[size] = ~halves
+        size += 1
+    return size
+
+
+@step
+def _walk_down(
+    metric: Metric, side: int, labels: Ints, summit: int, lowest: int, ancestors: Ints, halves: Ints
+) -> tuple[int, int]:
+    """List the halves of the arcs that gave the summit its label, from the summit down.
+
+    Return their number, and the rank at which they end.
+    """
+    rank, bottom = lowest, np.int64(metric.rank_depth[lowest])
+    for depth in range(bottom, summit - 1, -1):
+        ancestors[depth], rank = rank, metric.parent[rank]
+    count, reached = 0, summit
+    for depth in range(summit + 1, bottom + 1):
+        if labels[side, depth] < labels[side, reached]:
+            rank = ancestors[depth]
+            arc, stop = metric.first[side, rank], metric.first[side, rank + 1] - 1
+            while arc < stop and metric.depth[side, arc] > reached:
+                arc += 1
+            if (
+                arc <= stop
+                and metric.depth[side, arc] == reached
+                and labels[side, depth] + metric.key[side, arc] == labels[side, reached]
+            ):
+                halves[count] = metric.halves[side, metric.shortcut[side, arc]]
+                count, reached = count + 1, depth
+    return count, ancestors[reached]

@@ -1,0 +1,91 @@
+"""The parts of links that lie within some time of a place."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from geoengine.compiled import Floats, Ints, kernel
+from geoengine.network.hierarchy import ENTERING, LEAVING
+from geoengine.routing.costs import Pace
+from geoengine.routing.engines import Engine
+from geoengine.routing.keys import MINOR_BITS, NEVER, TICKS_PER_S, Arcs, part_of
+from geoengine.routing.search import Clock, advance
+from geoengine.routing.snapping import Anchors
+
+
+class Pieces(NamedTuple):
+    """Stretches of links. The *near* end is the one closer in time to the place."""
+
+    link: Ints
+    near_share: Floats
+    far_share: Floats
+    near_s: Floats
+    far_s: Floats
+
+    def within(self, limit_s: float) -> "Pieces":
+        """Return the pieces cut where they pass a time."""
+        kept = np.flatnonzero(self.near_s < limit_s)
+        link, near, far, near_s, far_s = (column[kept] for column in self)
+        part = (limit_s - near_s) / np.maximum(far_s - near_s, 1e-9)
+        far = np.where(part < 1, near + part * (far - near), far)
+        return Pieces(link, near, far, near_s, np.minimum(far_s, limit_s))
+
+
+def reached_pieces(
+    engine: Engine, place: Anchors, time_s: float, side: int, limit_s: float
+) -> Pieces:
+    """Return the pieces within `limit_s` from a place (side LEAVING) or to it (ENTERING).
+
+    A link has one piece, but the place's own links have one on each side of it.
+    """
+    limit = int(limit_s * TICKS_PER_S + 1) << MINOR_BITS
+    arcs, clock = engine.arcs, Clock(time_s - engine.pace.start_s, side)
+    with engine.spaces.borrow() as space:
+        engine.spread(space, place, 0, time_s, side, limit=limit)
+        ranks = space.touched[: space.count[0]]
+        near = _near_labels(arcs, engine.pace, clock, engine.hierarchy.rank, ranks, space.key)
+
+    own, first = np.unique(place.link, return_index=True)
+    link = np.flatnonzero(near < limit)
+    entry = float(side == ENTERING)  # the share at which the search comes onto a link
+    near_share, far_share = np.full(len(link), entry), np.full(len(link), 1 - entry)
+    far_share[np.isin(link, own)] = place.share[first][np.isin(own, link)]
+
+    near, link = np.append(near[link], np.zeros_like(own)), np.append(link, own)
+    near_share = np.append(near_share, place.share[first])
+    far_share = np.append(far_share, np.full(len(own), 1 - entry))
+    driven = np.abs(far_share - near_share)
+    far = _far_labels(arcs, engine.pace, clock, link, near, driven)
+    near_s, far_s = ((keys >> MINOR_BITS) / TICKS_PER_S for keys in (near, far))
+    return Pieces(*(each[driven > 0] for each in (link, near_share, far_share, near_s, far_s)))
+
+
+@kernel
+def _near_labels(
+    arcs: Arcs, pace: Pace, clock: Clock, rank_of: Ints, ranks: Ints, key: Ints
+) -> Ints:
+    """Return, by link, the label at its start after a departure, or at its end before an arrival."""
+    near = np.full(len(arcs.link_key), NEVER)
+    for rank in ranks:
+        if clock.side == LEAVING:
+            near[arcs.link[rank]] = min(near[arcs.link[rank]], key[rank])
+            continue
+        for arc in range(arcs.first[ENTERING, rank], arcs.first[ENTERING, rank + 1]):
+            link = np.int64(arcs.link[arcs.other[ENTERING, arc]])
+            if rank_of[link] == arcs.other[ENTERING, arc] and arcs.key[ENTERING, arc] < NEVER:
+                turn = arcs.key[ENTERING, arc] - arcs.link_key[link]
+                near[link] = min(near[link], advance(pace, clock, link, key[rank], turn))
+    for link in range(len(near)):
+        near[link] = near[link] if arcs.link_key[link] < NEVER else NEVER
+    return near
+
+
+@kernel
+def _far_labels(
+    arcs: Arcs, pace: Pace, clock: Clock, link: Ints, near: Ints, driven: Floats
+) -> Ints:
+    far = np.empty_like(near)
+    for row in range(len(link)):
+        key = part_of(arcs.link_key[link[row]], driven[row])
+        far[row] = advance(pace, clock, link[row], near[row], key)
+    return far

@@ -1,0 +1,177 @@
+"""Snapping: from a position to the states where a search starts or ends.
+
+Each place is snapped alone, so no answer depends on what else is in a batch.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from geoengine.compiled import Floats, Ints, frozen, kernel, step
+from geoengine.network.arrays import NONE, Graph, Shapes, Tree
+from geoengine.network.hierarchy import ENTERING, LEAVING, Hierarchy
+from geoengine.network.nearest import Found, links_near, new_found
+from geoengine.network.ragged import firsts
+from geoengine.network.reach import OPEN
+
+# Columns of a request. SIDE is 1 to have the place on the car's right, -1 on its left, else 0.
+# BEARING is NaN for any. NEED holds the reach bits to prefer.
+LON, LAT, RADIUS, BEARING, BEARING_RANGE, SIDE, NEED = range(7)
+# Columns of a spot, after LON and LAT. LINK is NONE off the network, and NODE between nodes.
+LINK, OFFSET, DISTANCE, NODE = range(2, 6)
+
+AT_NODE_M = 0.2  # more than six decimal places of a degree can miss by
+_ON_THE_LINE_M = 0.5  # nearer than this to a road, a place is on neither side
+_FIRST_RADIUS_M = 30.0
+_HALF_THE_EARTH_M = 2e7
+
+
+class Roads(NamedTuple):
+    """What snapping needs to know of links."""
+
+    twin: Ints
+    length_m: Floats
+    node: Ints  # int32 (2, links): the node that a link is LEAVING, and the one it is ENTERING
+    first_at: Ints  # int32 (2, nodes + 1): the links LEAVING and ENTERING each node
+    link_at: Ints  # int32 (2, links)
+    first_copy: Ints
+    rank: Ints
+    reach: Ints
+
+
+class Anchors(NamedTuple):
+    """For each place, the states that a route may start in, or those that it may end in.
+
+    Between nodes these are the road's open directions. At a node they are all the links that
+    leave it, or all that enter it, so that no turn is charged there.
+    """
+
+    first: Ints  # int64 by place
+    rank: Ints  # int32
+    link: Ints  # int32
+    share: Floats  # float64: how far along the link the place is, from 0 to 1
+
+
+def index_roads(graph: Graph, hierarchy: Hierarchy) -> Roads:
+    """List the links at each node."""
+    node = np.stack([graph.links.tail, graph.links.head])
+    counts = [np.bincount(ends, minlength=len(graph.nodes.lon)) for ends in node]
+    return frozen(
+        Roads(
+            twin=graph.links.twin,
+            length_m=graph.links.length_m,
+            node=node,
+            first_at=np.stack([firsts(count) for count in counts]),
+            link_at=np.argsort(node, axis=1, kind="stable").astype(np.int32),
+            first_copy=graph.turns.first_copy,
+            rank=hierarchy.rank,
+            reach=hierarchy.reach,
+        )
+    )
+
+
+@kernel
+def snap(
+    tree: Tree, shapes: Shapes, roads: Roads, requests: Floats, sides: Ints
+) -> tuple[Floats, Ints, Ints, Ints, Floats]:
+    """Return a spot for each request, then the fields of their `Anchors`.
+
+    `sides` says whether each place is one that routes are LEAVING or ENTERING. The road is the
+    nearest with the reach that the request needs, or failing that the nearest open one.
+    """
+    spots = np.empty((len(requests), 6))
+    directions = np.empty((len(requests), 2), np.int32)
+    nearest = new_found(np.int64(1))
+    for place in range(len(requests)):
+        spots[place] = np.nan
+        spots[place, LINK] = spots[place, NODE] = directions[place, 0] = directions[place, 1] = NONE
+        farthest_m = min(requests[place, RADIUS], _HALF_THE_EARTH_M)
+        radius_m, found = min(_FIRST_RADIUS_M, farthest_m), nearest
+        while abs(requests[place, LAT]) <= 90 and abs(requests[place, LON]) <= 540:
+            lon, lat = requests[place, LON], requests[place, LAT]
+            count = links_near(tree, shapes, lon, lat, radius_m, found)
+            if _choose(roads, found, count, requests[place], spots[place], directions[place]):
+                break
+            if count == len(found.link):
+                found = new_found(4 * count)
+            elif radius_m < farthest_m:
+                radius_m = min(4 * radius_m, farthest_m)
+            else:
+                break
+
+    first = np.empty(len(requests) + 1, np.int64)
+    rank = link = np.empty(0, np.int32)
+    share = np.empty(0)
+    for counting in (True, False):
+        _list_anchors(roads, spots, directions, sides, Anchors(first, rank, link, share))
+        if counting:
+            rank, link = np.empty(first[-1], np.int32), np.empty(first[-1], np.int32)
+            share = np.empty(first[-1])
+    return spots, first, rank, link, share
+
+
+@step
+def _choose(
+    roads: Roads, found: Found, count: int, request: Floats, spot: Floats, directions: Ints
+) -> bool:
+    """Take the nearest road found that has the reach needed, and return whether there was one.
+
+    Until then the nearest open road stands in.
+    """
+    need = int(request[NEED]) | OPEN
+    for row in range(count):
+        link, twin = found.link[row], roads.twin[found.link[row]]
+        bearing = math.degrees(math.atan2(found.east[row], found.north[row]))
+        off_course = abs((bearing - request[BEARING] + 180) % 360 - 180)
+        along = roads.reach[link] * (not off_course > request[BEARING_RANGE])
+        against = (
+            (twin != NONE) * roads.reach[twin] * (not 180 - off_course > request[BEARING_RANGE])
+        )
+        sided = along and against and request[SIDE] != 0 and found.distance_m[row] > _ON_THE_LINE_M
+        if sided:
+            east = (request[LON] - found.lon[row]) * math.cos(math.radians(request[LAT]))
+            right = east * found.north[row] - (request[LAT] - found.lat[row]) * found.east[row]
+            along, against = (along, 0) if right * request[SIDE] > 0 else (0, against)
+
+        good = along & need == need or against & need == need
+        if good or (spot[LINK] == NONE and along | against):
+            offset_m, left_m = found.offset_m[row], roads.length_m[link] - found.offset_m[row]
+            directions[0], directions[1] = link if along else NONE, twin if against else NONE
+            spot[LON], spot[LAT], spot[DISTANCE] = (
+                found.lon[row],
+                found.lat[row],
+                found.distance_m[row],
+            )
+            spot[LINK], spot[OFFSET] = (link, offset_m) if along else (twin, left_m)
+            at_node = min(offset_m, left_m) <= AT_NODE_M and not sided and math.isnan(off_course)
+            spot[NODE] = roads.node[int(left_m < offset_m), link] if at_node else NONE
+        if good:
+            return True
+    return False
+
+
+@step
+def _list_anchors(roads: Roads, spots: Floats, directions: Ints, sides: Ints, out: Anchors) -> None:
+    """Fill in the anchors of every spot. Where `out` has no room, only count them."""
+    size = out.first[0] = 0
+    for place in range(len(spots)):
+        side, node, named = sides[place], int(spots[place, NODE]), int(spots[place, LINK])
+        start, stop = 0, 2
+        if node != NONE:
+            start, stop = roads.first_at[side, node], roads.first_at[side, node + 1]
+        for row in range(start, stop):
+            link = directions[place, row] if node == NONE else roads.link_at[side, row]
+            if link == NONE or not roads.reach[link]:
+                continue
+            share = 0.0 if side == LEAVING else 1.0
+            if node == NONE:
+                share = min(max(spots[place, OFFSET] / roads.length_m[named], 0.0), 1.0)
+                share = share if link == named else 1 - share
+            copies = roads.first_copy[link + 1] - roads.first_copy[link] if side == ENTERING else 0
+            for copy in range(-1, copies):
+                if len(out.rank):
+                    out.rank[size] = roads.rank[link if copy < 0 else roads.first_copy[link] + copy]
+                    out.link[size], out.share[size] = link, share
+                size += 1
+        out.first[place + 1] = size

@@ -1,0 +1,137 @@
+"""Many origins to many destinations on a metric.
+
+Each origin climbs the elimination tree. One sweep down the part of the tree that leads to the
+destinations then serves LANES origins at once, with vector instructions.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from geoengine.compiled import Ints, kernel, step
+from geoengine.network.hierarchy import ENTERING, LEAVING
+from geoengine.routing.keys import NEVER, Arcs
+from geoengine.routing.metric import Metric
+from geoengine.routing.query import anchor_key, climb, pair_keys, plant
+from geoengine.routing.snapping import Anchors
+
+LANES = 32
+
+
+class Descent(NamedTuple):
+    """The ranks from which arcs lead down to some destinations, highest first, and those arcs."""
+
+    rank: Ints
+    first_arc: Ints
+    arc_depth: Ints
+    arc_key: Ints
+    first_end: Ints  # the destinations' anchors at each rank
+    end_place: Ints
+    end_key: Ints
+
+
+def plan_descent(metric: Metric, arcs: Arcs, destinations: Anchors) -> Descent:
+    """Gather what sweeps to these destinations read, so that they read it in order."""
+    order = np.argsort(destinations.rank, kind="stable")
+    ends = destinations.rank[order]
+    rank = _ranks_above(metric, ends)[::-1].copy()
+    start, stop = metric.first[ENTERING, rank], metric.first[ENTERING, rank + 1]
+    first_arc = np.append(0, np.cumsum(stop - start))
+    rows = np.arange(first_arc[-1]) + np.repeat(start - first_arc[:-1], stop - start)
+    place = np.repeat(np.arange(len(destinations.first) - 1), np.diff(destinations.first))
+    return Descent(
+        rank=rank,
+        first_arc=first_arc,
+        arc_depth=metric.depth[ENTERING].take(rows),
+        arc_key=metric.key[ENTERING].take(rows),
+        first_end=np.append(0, len(ends) - np.searchsorted(ends, rank)),
+        end_place=place[order[::-1]],
+        end_key=_end_keys(arcs, destinations)[order[::-1]],
+    )
+
+
+def sweep_keys(
+    metric: Metric, arcs: Arcs, origins: Anchors, rows: Ints,
+    destinations: Anchors, descent: Descent, keys: Ints,
+) -> None:  # fmt: skip
+    """Fill `keys` with one row for each of the origins `rows`, and a column per destination."""
+    if _sweep(metric, arcs, origins, rows, descent, keys) < 0:
+        row, column = np.divmod(np.flatnonzero(keys < 0), keys.shape[1])
+        keys[row, column] = pair_keys(metric, arcs, origins, rows[row], destinations, column)
+
+
+@kernel
+def _end_keys(arcs: Arcs, destinations: Anchors) -> Ints:
+    keys = np.empty(len(destinations.rank), np.int64)
+    for row in range(len(keys)):
+        keys[row] = anchor_key(arcs, destinations, row, np.int64(ENTERING))
+    return keys
+
+
+@kernel
+def _ranks_above(metric: Metric, ends: Ints) -> Ints:
+    """Return, in order, the ranks from which arcs lead down to any of the sorted `ends`."""
+    needed = np.zeros(metric.height, np.bool_)
+    ranks, count = np.empty(len(metric.parent), np.int64), 0
+    for end in range(len(ends)):
+        rank, stop = ends[end], ends[end + 1] if end + 1 < len(ends) else len(metric.parent)
+        needed[metric.rank_depth[rank]] = True
+        while rank < stop:  # the rest of its ancestors are the next end's too
+            if needed[metric.rank_depth[rank]]:
+                needed[metric.rank_depth[rank]] = False
+                ranks[count], count = rank, count + 1
+                for arc in range(metric.first[ENTERING, rank], metric.first[ENTERING, rank + 1]):
+                    needed[metric.depth[ENTERING, arc]] = True
+            rank = metric.parent[rank]
+    return ranks[:count]
+
+
+@kernel
+def _sweep(
+    metric: Metric, arcs: Arcs, origins: Anchors, rows: Ints, descent: Descent, keys: Ints
+) -> int:
+    """Fill `keys`, and return the lowest of them."""
+    labels = np.empty((2, metric.height), np.int64)
+    climbed = np.empty((metric.height, LANES), np.int64)
+    ancestor = np.empty((metric.height, LANES), np.int32)
+    swept, arrived = np.empty_like(climbed), np.empty((keys.shape[1], LANES), np.int64)
+    top, lowest, side = len(metric.parent), 0, np.int64(LEAVING)
+    for start in range(0, len(rows), LANES):
+        lanes = min(LANES, len(rows) - start)
+        ancestor.fill(top)
+        for lane in range(lanes):
+            rank = plant(metric, arcs, origins, rows[start + lane], side, labels)
+            climb(metric, side, rank, top, labels)
+            while rank < top:
+                depth = metric.rank_depth[rank]
+                climbed[depth, lane], ancestor[depth, lane] = labels[side, depth], rank
+                rank = metric.parent[rank]
+        arrived.fill(NEVER)
+        descend(descent, metric.rank_depth, climbed, ancestor, swept, arrived)
+        for lane in range(lanes):
+            for place in range(len(arrived)):
+                keys[start + lane, place] = arrived[place, lane]
+                lowest = min(lowest, arrived[place, lane])
+    return lowest
+
+
+@step
+def descend(
+    descent: Descent, rank_depth: Ints, climbed: Ints, ancestor: Ints, swept: Ints, arrived: Ints
+) -> None:
+    """Sweep once. `swept` holds, by depth and lane, the labels of the current rank's ancestors."""
+    lanes = range(np.uint64(swept.shape[1]))
+    for row in range(len(descent.rank)):
+        rank = descent.rank[row]
+        here = rank_depth[rank]
+        for lane in lanes:
+            label = climbed[here, lane]
+            swept[here, lane] = label if ancestor[here, lane] == rank else NEVER
+        for arc in range(descent.first_arc[row], descent.first_arc[row + 1]):
+            above, key = descent.arc_depth[arc], descent.arc_key[arc]
+            for lane in lanes:
+                swept[here, lane] = min(swept[here, lane], swept[above, lane] + key)
+        for end in range(descent.first_end[row], descent.first_end[row + 1]):
+            place, key = np.uint64(descent.end_place[end]), descent.end_key[end]
+            for lane in lanes:
+                arrived[place, lane] = min(arrived[place, lane], swept[here, lane] + key)
