@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from geoengine.errors import InputError
@@ -22,12 +23,15 @@ class Role(NamedTuple):
         Other names, separated by spaces. A loose one counts only if no usual one is there.
     units
         Each unit that may end the name, with its size in the standard unit.
+    with_unit
+        Names that count only when one of those units ends them.
     """
 
     name: str
     usual: str = ""
     loose: str = ""
     units: Mapping[str, float] | None = None
+    with_unit: str = ""
 
 
 class Column(NamedTuple):
@@ -37,6 +41,7 @@ class Column(NamedTuple):
     scale: float | None = None
 
 
+@lru_cache(maxsize=4096)
 def plain(name: object) -> str:
     """Reduce a name to its lower-case letters and digits.
 
@@ -46,11 +51,15 @@ def plain(name: object) -> str:
     return "".join(c for c in unicodedata.normalize("NFKD", str(name)).casefold() if c.isalnum())
 
 
-def count_roles(names: Iterable[object], roles: Sequence[Role], options: ReadOptions) -> int:
-    """Count the `names` that some role goes by. A header row has more than any title above it."""
-    known = {plain(name) for name in (options.get("columns") or {}).values()} - {""}
-    known.update(*(tier for role in roles for tier in _tiers(role)))
-    return len({key for name in names for key in _keys(name) if key in known})
+def known_names(roles: Iterable[Role], options: ReadOptions) -> set[str]:
+    """Return, in `plain` form, every name that one of the `roles` may go by."""
+    chosen = {plain(name) for name in (options.get("columns") or {}).values()}
+    return chosen.union(*(tier for role in roles for tier in _tiers(role))) - {""}
+
+
+def is_known(name: object, known: set[str]) -> bool:
+    """Say whether a name is among the `known_names`, with or without what it has in brackets."""
+    return not known.isdisjoint(_keys(name))
 
 
 def find_columns(
@@ -102,11 +111,12 @@ def _keys(name: object) -> set[str]:
 
 
 def _tiers(role: Role) -> tuple[set[str], set[str], set[str]]:
-    endings = ["", *map(plain, role.units or ())]
+    endings = ["", *filter(None, map(plain, role.units or ()))]
     usual, loose = (
         {plain(name) + ending for name in names.split() for ending in endings}
         for names in (role.usual, role.loose)
     )
+    usual |= {plain(name) + end for name in role.with_unit.split() for end in endings[1:]}
     return {plain(role.name)}, usual, loose
 
 
@@ -122,8 +132,8 @@ def _scale(role: Role, name: str, unit: str | None, table: str) -> float | None:
     if unit is None:
         if plain(name) == plain(role.name):
             return 1.0
-        stems = [plain(stem) for stem in f"{role.name} {role.usual} {role.loose}".split()]
-        stated = [end for end in sizes if plain(name) in [stem + end for stem in stems]]
+        stems = [plain(stem) for stem in f"{role.usual} {role.loose} {role.with_unit}".split()]
+        stated = [end for end in sizes if end and plain(name) in [stem + end for stem in stems]]
         bracketed = _BRACKETS.search(unicodedata.normalize("NFKC", name))
         if not (sizes and (stated or bracketed)):
             return None

@@ -10,7 +10,7 @@ from geoengine.errors import InputError
 
 _Degrees = NDArray[np.float64]
 
-CHINESE_DATUMS = ("gcj02", "gcj-02", "bd09", "bd-09")
+_CHINESE_DATUMS = ("gcj02", "gcj-02", "bd09", "bd-09")
 
 # GCJ-02 is defined on the Krasovsky ellipsoid.
 _AXIS_M = 6378245.0
@@ -30,7 +30,7 @@ def to_wgs84(x: ArrayLike, y: ArrayLike, crs: object) -> tuple[_Degrees, _Degree
     if crs is None:
         return x, y
     datum = crs.lower() if isinstance(crs, str) else None
-    if datum in CHINESE_DATUMS:
+    if datum in _CHINESE_DATUMS:
         forward = wgs84_to_gcj02 if datum.startswith("gcj") else wgs84_to_bd09
         lon, lat = x, y
         with np.errstate(invalid="ignore"):

@@ -2,32 +2,15 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from datetime import timedelta
 
 import polars as pl
 
-from geoengine.tables.columns import Column, Role, missing_column, plain
+from geoengine.tables.columns import Column, missing_column
 from geoengine.tables.moment import zone
 from geoengine.tables.numbers import is_missing
 from geoengine.tables.spellings import SHORT_DATE, iso_format, to_iso
 from geoengine.tables.table import Table
-
-_NAMES = (
-    "time timestamp datetime date_and_time gps_time gps_timestamp gps_datetime fix_time "
-    "recorded_at unix_time epoch zeit zeitstempel heure hora 时间 時間 定位时间 gps时间 时间戳 日期时间"
-)
-TIME_NAMES = " ".join(
-    name + ending for name in _NAMES.split() for ending in ("", "_utc", "_local", "_s", "_ms")
-)
-DATE_PARTS = (
-    Role("date", "date_utc gps_date datum fecha 日期"),
-    Role("year", "yyyy jahr 年"),
-    Role("month", "monat 月"),
-    Role("day", "tag 日"),
-    Role("hour", "hh stunde 时 小时"),
-    Role("minute", "分 分钟", "min"),
-    Role("second", "sec 秒"),
-)
-TIME_ROLES = (Role("time", f"{TIME_NAMES} utc utc_time local_time", "t ts uhrzeit"), *DATE_PARTS)
 
 _CLOCK = r"(?i)^\s*(\d{1,2}(:\d\d|$)|[上下]午)"
 _EPOCH_MICROSECONDS = {"epoch_s": 1e6, "epoch_ms": 1e3, "epoch_us": 1.0, "epoch_ns": 1e-3}
@@ -89,7 +72,7 @@ class TimeReader:
         self._table, self._columns = table, list(columns)
         self._day_first = table.options.get("day_first")
         self._local_zone = table.options.get("timezone") or local_zone
-        self._is_utc = any(re.search("utc|gmt$", plain(name)) for name in columns)
+        self._named_offset = _offset_in_name(table, " ".join(columns))
         if self._local_zone:
             zone(self._local_zone)
         self._values = _joined(first_rows, self._columns)
@@ -120,8 +103,8 @@ class TimeReader:
             bad = times.is_null() & ~is_missing(values)
             why = "is not a date and time; write ISO times, or give the time_format option"
             self._table.refuse(rows.with_columns(values.alias(name)), name, bad, why)
-        if self._is_utc and getattr(times.dtype, "time_zone", None) is None:
-            times = times.dt.replace_time_zone("UTC")
+        if self._named_offset is not None and getattr(times.dtype, "time_zone", None) is None:
+            times = (times - self._named_offset).dt.replace_time_zone("UTC")
         return times.alias("time")
 
     def _guess_format(self, sample: pl.Series) -> str | None:
@@ -170,14 +153,15 @@ class TimeReader:
 
     def _localised(self, wall: pl.Series) -> pl.Series:
         """Give a zone to the times that lack one, in a column where the others have one."""
-        local = "UTC" if self._is_utc else self._local_zone
-        if local is not None:
+        if self._named_offset is not None:
+            return (wall - self._named_offset).dt.replace_time_zone("UTC")
+        if local := self._local_zone:
             times = wall.dt.replace_time_zone(local, ambiguous="null", non_existent="null")
             if times.null_count() == wall.null_count():
                 return times.dt.convert_time_zone("UTC")
         return self._table.fail(
             f"column {self._columns[-1]!r} mixes times with a zone and times with none, such as "
-            f"{wall.drop_nulls()[0]}; give all a UTC offset, or name the zone with the timezone option"
+            f"{wall.drop_nulls()[0]}; give all a UTC offset, or give the timezone option"
         )
 
     def _settle_day_first(self) -> bool:
@@ -200,11 +184,23 @@ class TimeReader:
         )
 
 
+def _offset_in_name(table: Table, name: str) -> timedelta | None:
+    """Return the UTC offset that a name such as time_utc or "Time (GMT+8)" states."""
+    if stated := re.search(r"(?i)(?:utc|gmt) ?(?:([-+]) ?(\d\d?):?(\d\d)?)?", name):
+        offset = timedelta(hours=int(stated[2] or 0), minutes=int(stated[3] or 0))
+        return -offset if stated[1] == "-" else offset
+    if re.search(r"[(\[]([A-Z]{1,3}T|\w+/[A-Z]\w{3,})[)\]]", name) and not table.options.get(
+        "timezone"
+    ):
+        table.fail(f"column {name!r} names a zone; give its IANA name as the timezone option")
+    return None
+
+
 def _share(rows: pl.DataFrame, column: str, pattern: str) -> float:
     if rows[column].dtype.is_nested() or rows[column].dtype == pl.Binary:
         return 0
     sample = rows[column].head(_SAMPLE_ROWS).drop_nulls().cast(pl.String)
-    return sample.str.contains(pattern).sum() / max(sample.len(), 1)
+    return int(sample.str.contains(pattern).sum()) / max(sample.len(), 1)
 
 
 def _holds_clocks(rows: pl.DataFrame, column: str) -> bool:
@@ -230,7 +226,7 @@ def _joined(rows: pl.DataFrame, columns: list[str]) -> pl.Expr:
 
 def _as_number(values: pl.Series) -> pl.Series:
     if values.dtype != pl.String:
-        return values if values.dtype.is_numeric() else pl.Series([None] * values.len(), dtype=int)
+        return values if values.dtype.is_numeric() else values.clear(values.len()).cast(pl.Int64)
     whole = values.cast(pl.Int64, strict=False)
     if whole.null_count() == values.null_count():
         return whole

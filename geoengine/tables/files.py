@@ -4,15 +4,18 @@ import csv
 import gzip
 import itertools
 import re
+import shutil
+import tempfile
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, TypeAlias
+from typing import IO, TYPE_CHECKING, Any, TextIO, TypeAlias
 
 import polars as pl
 
 from geoengine.errors import InputError
 from geoengine.storage import PathLike
-from geoengine.tables.columns import Role, count_roles
+from geoengine.tables.columns import Role, is_known, known_names
 from geoengine.tables.options import ReadOptions, check_options
 from geoengine.tables.table import ROW, SURPLUS, Table, unreadable
 
@@ -22,9 +25,22 @@ if TYPE_CHECKING:
 Source: TypeAlias = "PathLike | pd.DataFrame | pl.DataFrame"
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_PARQUET = (".parquet", ".pq", ".geoparquet")
+_JSON_LINES = (".jsonl", ".ndjson")
 _GIS_FILES = (".gpkg", ".geojson", ".json", ".shp", ".zip", ".fgb", ".gpx", ".kml", ".gml")
 _SEPARATORS = "\t;|,"  # a header that holds several is split on the one least often in a name
+_FILE_ERRORS = (
+    OSError,
+    EOFError,
+    UnicodeError,
+    LookupError,
+    zlib.error,
+    csv.Error,
+    pl.exceptions.PolarsError,
+)
 _MAX_TITLE_ROWS = 100
+_WORD = re.compile(r"\W*[^\W\d]")
+_MAX_COLUMNS = 20_000
 _MAX_LINE_CHARS = 1_000_000
 
 
@@ -42,24 +58,28 @@ def open_table(
 
     path, name = Path(source), str(source)
     suffix = path.suffix.lower()
+    is_text = suffix not in (*_WORKBOOKS, *_PARQUET, *_JSON_LINES, *_GIS_FILES)
+    for option in ["sheet"] if is_text else ["separator"]:
+        if options.get(option):
+            raise InputError(f"{name}: the {option} option does not apply to this kind of file")
     try:
         with path.open("rb") as file:
             if not file.read(1):
                 raise InputError(f"{name}: is empty")
         if suffix in _WORKBOOKS:
             return Table(name, _workbook(path, roles, options), options, typed_by_hand=True)
-        if suffix in (".parquet", ".pq", ".geoparquet"):
+        if suffix in _PARQUET:
             rows = _parquet(path, options)
-        elif suffix in (".jsonl", ".ndjson"):
+        elif suffix in _JSON_LINES:
             rows = pl.read_ndjson(path.read_bytes(), infer_schema_length=None).lazy()
         elif suffix in _GIS_FILES:
             from geoengine.tables.geometry import read_layer
 
-            rows = _from_frame(read_layer(path, options.get("sheet")), options, name).lazy()
+            rows = _from_frame(read_layer(path, options), options, name).lazy()
         else:
             return Table(name, _delimited(path, roles, options), options, typed_by_hand=True)
         rows.collect_schema()
-    except (OSError, EOFError, UnicodeError, LookupError, pl.exceptions.PolarsError) as error:
+    except _FILE_ERRORS as error:
         raise unreadable(name, error) from error
     return Table(name, rows.with_row_index(ROW, offset=1), options)
 
@@ -93,12 +113,12 @@ def _from_column(values: "pd.Series") -> pl.Series:
         values = values.astype("str")  # mixed values, which are parsed as a file's would be
     elif isinstance(values.dtype, pd.CategoricalDtype):
         values = pd.Series(values.to_numpy())
-    return pl.from_pandas(values)
+    return pl.Series(values)
 
 
 def _parquet(path: Path, options: ReadOptions) -> pl.LazyFrame:
     rows = pl.scan_parquet(path, glob=False)
-    if pl.Binary in rows.collect_schema().dtypes() and "geo" in pl.read_parquet_metadata(path):
+    if "geo" in pl.read_parquet_metadata(path):
         import geopandas
 
         return _from_frame(geopandas.read_parquet(path), options, str(path)).lazy()
@@ -110,7 +130,7 @@ def _delimited(path: Path, roles: Sequence[Role], options: ReadOptions) -> pl.La
     with _open_text(path, encoding) as file:
         lines = iter(lambda: file.readline(_MAX_LINE_CHARS), "")
         top = [line.lstrip("\ufeff") for line in itertools.islice(lines, _MAX_TITLE_ROWS)]
-        line_end = "\r" if file.newlines == "\r" else "\n"
+        line_end = "\r" if getattr(file, "newlines", None) == "\r" else "\n"
 
     separator = options.get("separator")
     split = re.compile(f"[{re.escape(separator or _SEPARATORS)}]").split
@@ -122,10 +142,15 @@ def _delimited(path: Path, roles: Sequence[Role], options: ReadOptions) -> pl.La
     names = _distinct(header or next(csv.reader([top[at]], delimiter=separator)))
     skipped = at if header else at + 1
 
-    data: Path | bytes = path
-    if encoding:  # polars reads only UTF-8
+    if len(names) > _MAX_COLUMNS:
+        raise InputError(f"{path}: has over {_MAX_COLUMNS:,} columns, which is the limit")
+
+    data: Path | IO[str] = path
+    if encoding:  # polars reads only UTF-8, and keeps the nameless copy open while it needs it
+        data, line_end = tempfile.TemporaryFile("w+", encoding="utf-8", newline=""), "\n"  # noqa: SIM115
         with _open_text(path, encoding) as file:
-            data, line_end = file.read().lstrip("\ufeff").encode(), "\n"
+            shutil.copyfileobj(file, data)
+        data.seek(0)
     rows = pl.scan_csv(
         data,
         has_header=False,
@@ -143,7 +168,7 @@ def _delimited(path: Path, roles: Sequence[Role], options: ReadOptions) -> pl.La
     return rows.with_row_index(ROW, offset=skipped + 1)
 
 
-def _open_text(path: Path, encoding: str | None) -> IO[str]:
+def _open_text(path: Path, encoding: str | None) -> TextIO:
     if path.suffix.lower() == ".gz":
         return gzip.open(path, "rt", encoding=encoding or "utf-8")
     return path.open(encoding=encoding or "utf-8")
@@ -175,7 +200,7 @@ def _workbook(path: Path, roles: Sequence[Role], options: ReadOptions) -> pl.Laz
         raise unreadable(str(path), error) from error
 
     scores = {
-        name: max(count_roles(row, roles, options) for row in cells.head(_MAX_TITLE_ROWS).rows())
+        name: max(_header_scores(cells.head(_MAX_TITLE_ROWS).rows(), roles, options))[0]
         for name, cells in sheets.items()
         if cells.height
     }
@@ -207,11 +232,20 @@ def _header_row(
         raise InputError(f"{path}: is empty")
     if options.get("header"):
         return filled[0]
-    # Long values cannot be names, and would take long to compare.
-    names = [[cell for cell in row[:500] if cell and len(cell) < 100] for row in top]
-    words = [[cell for cell in row if not cell.lstrip('"[-')[:1].isdigit()] for row in names]
-    scores = {at: count_roles(words[at], roles, options) for at in filled}
-    return max(filled, key=lambda at: (scores[at], len(words[at]) * bool(scores[at])))
+    scores = _header_scores(top, roles, options)
+    return max(filled, key=scores.__getitem__)
+
+
+def _header_scores(
+    top: Sequence[Sequence[str | None]], roles: Sequence[Role], options: ReadOptions
+) -> list[tuple[int, int]]:
+    """Count each row's names of roles and, to break ties between rows with some, its words."""
+    known, scores = known_names(roles, options), []
+    for row in top:
+        words = {cell for cell in row[:500] if cell and len(cell) < 100 and _WORD.match(cell)}
+        count = sum(is_known(word, known) for word in words)
+        scores.append((count, len(words) if count else 0))
+    return scores
 
 
 def _distinct(names: Sequence[object]) -> list[str]:

@@ -8,58 +8,25 @@ import pandas as pd
 import polars as pl
 
 from geoengine.errors import InputError
-from geoengine.tables.columns import Column, Role, count_roles, find_columns
-from geoengine.tables.dates import TIME_ROLES, TimeReader, time_columns
+from geoengine.tables.columns import Column, find_columns, is_known, known_names
+from geoengine.tables.dates import TimeReader, time_columns
 from geoengine.tables.files import Source, open_table
 from geoengine.tables.numbers import parse_flags, parse_ids, parse_numbers
 from geoengine.tables.options import ReadOptions
 from geoengine.tables.polylines import ELAPSED, holds_trips, unroll
-from geoengine.tables.positions import POSITION_ROLES, parse_positions, position_columns
+from geoengine.tables.positions import parse_positions, position_columns
 from geoengine.tables.result import to_frame, with_zone
+from geoengine.tables.roles import SPEED_UNITS, TIME, TRACES
 from geoengine.tables.table import Table
 
-SPEED_UNITS = {
-    **dict.fromkeys(("km/h", "kph", "kmph"), 1.0),
-    **dict.fromkeys(("m/s", "mps"), 3.6),
-    **dict.fromkeys(("mph", "mi/h"), 1.609344),
-    **dict.fromkeys(("knots", "kn", "kt", "kts"), 1.852),
-}
-ROLES = (
-    Role(
-        "vehicle_id",
-        "vehicle veh_id vehicle_no vehicle_num vehicle_number car car_id car_no taxi taxi_id cab_id "
-        "bus_id truck_id plate plate_no plate_number license_plate licence_plate registration "
-        "车牌号 车牌 车牌号码 车辆 车辆id 车辆编号 车号",
-        "device device_id driver driver_id unit unit_id user_id agent_id tracker_id imei vid 司机id",
-    ),
-    Role(
-        "trip_id",
-        "trip trip_no journey_id 行程id",
-        "track_id trace_id traj_id order_id 订单id 订单号",
-    ),
-    *TIME_ROLES,
-    *POSITION_ROLES,
-    Role("occupied", "is_occupied hired has_passenger 载客 载客状态 是否载客 空重车"),
-    Role("speed_kph", "speed velocity gps_speed 速度 车速 瞬时速度", "spd", SPEED_UNITS),
-    Role(
-        "heading_deg",
-        "heading bearing course azimuth 方向角 航向",
-        "",
-        {"deg": 1, "degrees": 1, "°": 1},
-    ),
-    Role(
-        "accuracy_m", "accuracy horizontal_accuracy gps_accuracy 精度", "", {"m": 1, "ft": 0.3048}
-    ),
-    Role("valid", "is_valid gps_valid 定位状态 有效"),
-    Role("elapsed_s", "time_gap"),
-    Role("id"),
-)
 _FLAG_WORDS = {
     "occupied": {"occupied": True, "hired": True, "重车": True, "载客": True, "重": True}
     | {"vacant": False, "empty": False, "free": False, "空车": False, "空载": False, "空": False},
     "valid": {"a": True, "valid": True, "有效": True, "v": False, "invalid": False, "无效": False},
 }
 _MEASURES = ("speed_kph", "heading_deg", "accuracy_m")
+_SAMPLE_FIXES = 200_000
+_METRES_PER_DEGREE = 111_200
 
 
 def read_fixes(
@@ -68,7 +35,7 @@ def read_fixes(
     """Yield a table's fixes in chunks, or all in one if `chunk_rows` is None."""
     if step_s is not None and not 0 < step_s < np.inf:
         raise InputError(f"step_s: must be a positive number of seconds, not {step_s}")
-    table = open_table(source, ROLES, options, name="traces")
+    table = open_table(source, TRACES, options, name="traces")
     parser = _Parser(table, step_s)
     for raw in [table.read()] if chunk_rows is None else table.chunks(chunk_rows):
         rows, standard, used = parser.parse(raw)
@@ -84,10 +51,14 @@ def standardise(frame: pd.DataFrame, crs: object) -> pd.DataFrame:
             f"traces: has two columns called {frame.columns[frame.columns.duplicated()][0]!r}"
         )
     geometry = getattr(frame, "active_geometry_name", None)
-    known = [name for name in frame if name == geometry or count_roles([name], ROLES, {})]
-    table = open_table(
-        frame[known] if len(known) > 2 else frame, ROLES, {"crs": crs}, name="traces"
-    )
+    names = known_names(TRACES, {})
+    known = [name for name in frame if name == geometry or is_known(name, names)]
+    playing = frame[known] if len(known) > 2 else frame  # with too few, a message lists them all
+    if isinstance(frame.index, pd.DatetimeIndex) and not any(k.kind == "M" for k in frame.dtypes):
+        timed = known_names(TIME, {})
+        if not any(is_known(name, timed) for name in known):
+            playing = playing.assign(time=frame.index)
+    table = open_table(playing, TRACES, {"crs": crs}, name="traces")
     rows, standard, used = _Parser(table, None).parse(table.read())
     if rows.height != len(frame):  # a trip in each row
         return next(read_fixes(frame, {"crs": crs}, step_s=None, chunk_rows=None))
@@ -103,7 +74,7 @@ class _Parser:
 
     def __init__(self, table: Table, step_s: float | None) -> None:
         self.table, self.step_s = table, step_s
-        self.found = find_columns(table.columns, ROLES, table.options, table=table.name)
+        self.found = find_columns(table.columns, TRACES, table.options, table=table.name)
         self.times: tuple[TimeReader, list[str]] | None = None
         self.vehicle: str | None = None
         self.speed_scale: float | None = None
@@ -134,6 +105,8 @@ class _Parser:
             vehicle = parse_ids(rows[self.vehicle])
         standard = {"vehicle_id": vehicle, "time": time, "lon": lon, "lat": lat}
         standard |= self._optional(rows, found)
+        if self.vehicle is None and "vehicle_id" not in (table.options.get("columns") or {}):
+            _check_one_vehicle(table, pl.DataFrame(standard))
         if "speed_kph" in found and found["speed_kph"].scale is None:
             self.speed_scale = self.speed_scale or _speed_scale(pl.DataFrame(standard))
             standard["speed_kph"] *= self.speed_scale
@@ -169,16 +142,38 @@ def _vehicle_column(table: Table, rows: pl.DataFrame, found: Mapping[str, Column
     return None
 
 
+def _steps(fixes: pl.DataFrame) -> pl.DataFrame:
+    """Add the rough metres and the seconds since each vehicle's last fix, to a sample of fixes."""
+    east = pl.col("lon").diff() * pl.col("lat").radians().cos()
+    same = pl.col("vehicle_id") == pl.col("vehicle_id").shift()
+    return (
+        fixes.head(_SAMPLE_FIXES)
+        .drop_nulls(["time", "lon", "lat"])
+        .sort("vehicle_id", "time", maintain_order=True)
+        .with_columns(
+            metres=(east**2 + pl.col("lat").diff() ** 2).sqrt() * _METRES_PER_DEGREE,
+            seconds=pl.when(same).then(pl.col("time").diff().dt.total_milliseconds() / 1000),
+        )
+    )
+
+
+def _check_one_vehicle(table: Table, fixes: pl.DataFrame) -> None:
+    """Refuse a fleet whose vehicle column has a name that is not known here."""
+    steps = _steps(fixes)
+    leaps = int((steps["metres"] > 100 + 70 * steps["seconds"]).sum())
+    if leaps >= max(3, steps.height / 5):
+        table.fail(
+            "has no vehicle_id column, and its fixes leap too far to be one vehicle's; "
+            f"name one of {table.columns[:12]} with the columns option"
+        )
+
+
 def _speed_scale(fixes: pl.DataFrame) -> float:
     """Return the size of an unnamed unit of speed: km/h, unless the movement shows another."""
-    fixes = fixes.head(200_000).sort("vehicle_id", "time")
-    east = pl.col("lon").diff() * pl.col("lat").radians().cos()
-    metres = (east**2 + pl.col("lat").diff() ** 2).sqrt() * 111_200
-    seconds = pl.col("time").diff().dt.total_milliseconds() / 1000
+    metres, seconds = pl.col("metres"), pl.col("seconds")
     reported = (pl.col("speed_kph") + pl.col("speed_kph").shift()) / 2
-    same = pl.col("vehicle_id") == pl.col("vehicle_id").shift()
-    moving = same & seconds.is_between(0.5, 30) & (metres > 5 * seconds) & (reported > 0)
-    ratios = fixes.select((3.6 * metres / seconds / reported).filter(moving)).to_series()
+    moving = seconds.is_between(0.5, 30) & (metres > 5 * seconds) & (reported > 0)
+    ratios = _steps(fixes).select((3.6 * metres / seconds / reported).filter(moving)).to_series()
     if ratios.len() >= 20:
         ratio = float(np.median(ratios))
         nearest = min(SPEED_UNITS.values(), key=lambda size: abs(ratio / size - 1))

@@ -9,20 +9,22 @@ import pyogrio
 import shapely
 
 from geoengine.errors import InputError
-from geoengine.tables.crs import CHINESE_DATUMS, to_wgs84
+from geoengine.tables.crs import to_wgs84
+from geoengine.tables.options import ReadOptions
 from geoengine.tables.positions import GEOMETRY_LAT, GEOMETRY_LON
 from geoengine.tables.table import unreadable
 
 
-def read_layer(path: Path, layer: str | None) -> gpd.GeoDataFrame:
+def read_layer(path: Path, options: ReadOptions) -> gpd.GeoDataFrame:
     """Read the one layer of a GIS file, or the named one."""
+    layer, encoding = options.get("sheet"), options.get("encoding")
     try:
         layers = [name for name, _ in pyogrio.list_layers(path)]
         if path.suffix.lower() == ".gpx" and layer is None:
             return _read_gpx(path)
         if layer is None and len(layers) > 1:
             raise InputError(f"{path}: has the layers {layers}; choose with the sheet option")
-        return pyogrio.read_dataframe(path, layer=layer, datetime_as_string=True)
+        return pyogrio.read_dataframe(path, layer=layer, encoding=encoding, datetime_as_string=True)
     except (RuntimeError, shapely.errors.ShapelyError) as error:
         raise unreadable(str(path), error) from error
 
@@ -34,9 +36,9 @@ def flatten(frame: gpd.GeoDataFrame, crs: object, *, name: str) -> pd.DataFrame:
     """
     if frame.crs is None and crs is None:
         raise InputError(f"{name}: has no CRS; set one, or name it with the crs option")
-    if crs is not None and frame.crs is not None and not frame.crs.equals(4326, True):
-        if str(crs).lower() in CHINESE_DATUMS or not frame.crs.equals(crs, True):
-            raise InputError(f"{name}: is in {frame.crs.name}, but the crs option says {crs}")
+    is_labelled = frame.crs is not None and not frame.crs.equals(4326, ignore_axis_order=True)
+    if crs is not None and is_labelled and not frame.crs.equals(crs, ignore_axis_order=True):
+        raise InputError(f"{name}: is in {frame.crs.name}, but the crs option says {crs}")
     shapes = frame.geometry.to_numpy()
     is_lines = len(shapes) > 0 and shapely.get_dimensions(shapes).max() == 1
     points, owner = shapely.get_coordinates(
@@ -59,6 +61,7 @@ def _read_gpx(path: Path) -> gpd.GeoDataFrame:
     if points.empty:
         points = pyogrio.read_dataframe(path, layer="waypoints", datetime_as_string=True)
         return points.dropna(axis="columns", how="all")
+    points = points.rename(columns={"time": "time_utc"})  # as the format defines it
     names = pyogrio.read_dataframe(path, layer="tracks", read_geometry=False)["name"]
     unnamed = path.stem if len(names) == 1 else path.stem + "-" + (names.index + 1).astype(str)
     names = names.where(names.notna(), unnamed)

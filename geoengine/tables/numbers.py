@@ -34,12 +34,13 @@ def parse_numbers(
         return _finite(numbers)
 
     text = values.str.normalize("NFKC").str.strip_chars(" \t'°").str.replace("\u2212", "-")
-    text = text.str.replace_all(r"(\d)[ '\u2019](\d{3})", "$1$2")
+    text = text.str.replace_all(r"\b[ '\u2019](\d{3})\b", "$1")
     decimal = decimal or _decimal_mark(table, rows, column, text, small=small)
     grouping = "." if decimal == "," else ","
-    if not small:
-        grouped = text.str.contains(_THOUSANDS[decimal])
-        text = text.str.replace_all(grouping, "", literal=True).zip_with(grouped, text)
+    grouped = text.str.contains(_THOUSANDS[decimal])
+    if small:
+        grouped &= text.str.contains(decimal, literal=True)
+    text = text.str.replace_all(grouping, "", literal=True).zip_with(grouped, text)
     if decimal == "," or small:
         text = text.str.replace(",", ".", literal=True)
     numbers = text.cast(pl.Float64, strict=False)
@@ -101,7 +102,7 @@ def _finite(numbers: pl.Series) -> pl.Series:
 def _decimal_mark(
     table: Table, rows: pl.DataFrame, column: str, text: pl.Series, *, small: bool
 ) -> str:
-    has_comma = text.str.contains(r"^[-+\d.]*,\d")
+    has_comma = text.str.contains(r"^[-+\d.]*,\d") & ~text.str.contains(r",.*\.")
     if not has_comma.any():
         return "."
     if small or (has_comma & ~text.str.contains(_THOUSANDS["."])).any():

@@ -5,21 +5,13 @@ from typing import Unpack
 import pandas as pd
 import polars as pl
 
-from geoengine.tables.columns import Role, find_columns
+from geoengine.tables.columns import find_columns
 from geoengine.tables.files import Source, open_table
 from geoengine.tables.numbers import parse_ids
 from geoengine.tables.options import ReadOptions
-from geoengine.tables.positions import POSITION_ROLES, parse_positions, position_columns
+from geoengine.tables.positions import parse_positions, position_columns
 from geoengine.tables.result import to_frame
-
-_ROLES = (
-    Role(
-        "id",
-        "place_id point_id location_id site_id stop_id zone_id origin_id destination_id 编号",
-        "name place location site stop zone label 名称 地点",
-    ),
-    *POSITION_ROLES,
-)
+from geoengine.tables.roles import PLACES
 
 
 def read_places(source: Source, **options: Unpack[ReadOptions]) -> pd.DataFrame:
@@ -31,8 +23,8 @@ def read_places(source: Source, **options: Unpack[ReadOptions]) -> pd.DataFrame:
         id, lon and lat, then the other columns. A polygon gives a point inside it, and a blank
         position is NaN. With no id column, the id is a frame's index or the row's position.
     """
-    table = open_table(source, _ROLES, options, name="places")
-    found = find_columns(table.columns, _ROLES, options, table=table.name)
+    table = open_table(source, PLACES, options, name="places")
+    found = find_columns(table.columns, PLACES, options, table=table.name)
     rows = table.read()
     lon, lat = parse_positions(table, rows, found)
     used = position_columns(table, found)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from geoengine.tables.columns import Column, Role, missing_column
+from geoengine.tables.columns import Column, missing_column
 from geoengine.tables.crs import to_wgs84
 from geoengine.tables.numbers import parse_numbers
 from geoengine.tables.table import Table
@@ -12,24 +12,6 @@ from geoengine.tables.table import Table
 # Where a GIS layer's geometry goes, already in WGS84. It outranks any other column.
 GEOMETRY_LON, GEOMETRY_LAT = "\0east", "\0north"
 
-_DEGREES = dict.fromkeys(("deg", "degrees", "dd", "wgs84"), 1.0)
-POSITION_ROLES = (
-    Role(
-        "lon",
-        "lon lng long longitude lons lngs longitudes gps_lon gps_lng gps_longitude location_long "
-        "longitud längengrad 经度 經度 "
-        + " ".join(f"{name}_{unit}" for name in ("lon", "longitude") for unit in _DEGREES),
-        "x easting east x_coord coord_x point_x gps_x pos_x",
-    ),
-    Role(
-        "lat",
-        "lat latitude lats latitudes gps_lat gps_latitude location_lat "
-        "latitud breitengrad 纬度 緯度 "
-        + " ".join(f"{name}_{unit}" for name in ("lat", "latitude") for unit in _DEGREES),
-        "y northing north y_coord coord_y point_y gps_y pos_y",
-    ),
-    Role("geometry", "", "wkt geom the_geom shape polyline"),
-)
 _WKT_POINT = r"(?i)^\s*POINT\s*Z?\s*\(\s*(?<lon>[^\s)]+)\s+(?<lat>[^\s)]+)"
 
 

@@ -6,41 +6,15 @@ import pandas as pd
 import polars as pl
 
 from geoengine.errors import InputError
-from geoengine.tables.columns import Role, find_columns, missing_column
-from geoengine.tables.dates import TIME_ROLES, TimeReader, time_columns
+from geoengine.tables.columns import find_columns, missing_column
+from geoengine.tables.dates import TimeReader, time_columns
 from geoengine.tables.files import Source, open_table
 from geoengine.tables.numbers import parse_ids, parse_numbers
 from geoengine.tables.options import ReadOptions
-from geoengine.tables.positions import POSITION_ROLES, parse_positions, position_columns
+from geoengine.tables.positions import parse_positions, position_columns
 from geoengine.tables.result import to_frame, with_zone
+from geoengine.tables.roles import RAIN
 from geoengine.tables.table import Table
-
-_DEPTHS = {"mm": 1.0, "毫米": 1.0, "cm": 10.0, "in": 25.4, "inch": 25.4, "inches": 25.4}
-_RATES = {f"{unit}/{hour}": mm for unit, mm in _DEPTHS.items() for hour in ("h", "hr", "hour")}
-_RAIN = (
-    "rain rainfall precipitation precip prcp precipitation_amount rain_amount precipitation_sum "
-    "rain_sum niederschlag pluie lluvia chuva 降雨量 降水量 雨量 降雨 降水"
-)
-_RATE = (
-    "rain_rate rain_intensity rainfall_intensity precipitation_intensity intensity 雨强 降雨强度"
-)
-_ROLES = (
-    *TIME_ROLES,
-    # An intensity first: "Rain (mm/h)" would also pass for a depth with an unknown unit.
-    Role(
-        "rain_mm_h",
-        " ".join([_RATE, *(f"{name}_{unit}" for name in _RAIN.split() for unit in _RATES)]),
-        "",
-        _RATES,
-    ),
-    Role("rain_mm", _RAIN, "mm", _DEPTHS),
-    Role(
-        "gauge_id",
-        "gauge station station_id site_id sensor_id 站号 站点 区站号",
-        "station_name observation_station site 站名",
-    ),
-    *POSITION_ROLES,
-)
 
 
 def read_rain(
@@ -66,8 +40,8 @@ def read_rain(
     """
     if label not in (None, "start", "end"):
         raise InputError(f"label: must be start or end, not {label!r}")
-    table = open_table(source, _ROLES, options, name="rain")
-    found = find_columns(table.columns, _ROLES, options, table=table.name)
+    table = open_table(source, RAIN, options, name="rain")
+    found = find_columns(table.columns, RAIN, options, table=table.name)
     amounts = [role for role in ("rain_mm", "rain_mm_h") if role in found]
     if not amounts:
         raise missing_column("rain_mm or rain_mm_h", table.columns, table=table.name)
@@ -88,10 +62,10 @@ def read_rain(
     rain = to_frame(table, rows, standard, used + position_columns(table, found))
 
     if reader.bare_dates:
-        rain["time"] += pd.Timedelta(days=label != "end")
+        rain["time"] += pd.Timedelta(days=0 if label == "end" else 1)
         rain.attrs["period_s"] = 86_400.0
     rain["time"] = with_zone(table, rain["time"], rain.get("gauge_id"))
-    if label == "start" and not reader.bare_dates:
+    if label == "start" and len(rain) and not reader.bare_dates:
         rain["time"] += _periods(table, rain)
     return rain
 
@@ -109,14 +83,14 @@ def _periods(table: Table, rain: pd.DataFrame) -> pd.Series:
     """Return each row's period: the usual step between the times of its gauge."""
 
     def usual_step(times: pd.Series) -> pd.Timedelta:
-        if times.dt.tz is None and times.duplicated().any():
-            table.fail(
-                f"{times[times.duplicated()].iloc[0]} occurs twice; give the timezone option"
-            )
+        if times.dt.tz is None and times.duplicated().any():  # the next hour is then not one later
+            twice = times[times.duplicated()].iloc[0]
+            table.fail(f"{twice} occurs twice; if the clocks go back, give the timezone option")
         steps = times.drop_duplicates().sort_values().diff().dropna()
         if steps.empty:
             table.fail("a gauge has one time only, so the period that it starts is unknown")
         return steps.mode().iloc[0]
 
     gauge = [rain[name] for name in ("gauge_id", "lon", "lat") if name in rain]
-    return rain["time"].groupby(gauge or (lambda _: 0), dropna=False).transform(usual_step)
+    groups = gauge or pd.Series(0, rain.index)
+    return rain["time"].groupby(groups, dropna=False).transform(usual_step)

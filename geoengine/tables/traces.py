@@ -1,11 +1,14 @@
 """GPS traces: vehicle_id, time, lon, lat, and what else the receiver reports."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Unpack
 
 import pandas as pd
 
+from geoengine.tables.columns import is_known, known_names
 from geoengine.tables.options import ReadOptions
+from geoengine.tables.roles import TRACES
 
 if TYPE_CHECKING:
     from geoengine.tables.files import Source
@@ -86,6 +89,14 @@ def _is_standard(frame: pd.DataFrame) -> bool:
     kinds = dict(zip(frame.columns, (kind.kind for kind in frame.dtypes), strict=True))
     if not kinds.keys() >= _REQUIRED or len(kinds) < frame.shape[1]:
         return False
-    if kinds.keys() - _KINDS.keys():  # another column may be a speed or a flag, by another name
+    if _may_play_a_role(tuple(kinds)):
         return False
-    return all(kind in _KINDS[name] for name, kind in kinds.items())
+    return all(kind in _KINDS[name] for name, kind in kinds.items() if name in _KINDS)
+
+
+@lru_cache(maxsize=64)
+def _may_play_a_role(names: tuple[object, ...]) -> bool:
+    """Say whether some other column is an absent standard one by another name."""
+    absent = [role for role in TRACES if role.name in _KINDS and role.name not in names]
+    known = known_names(absent, {})
+    return any(is_known(name, known) for name in names)

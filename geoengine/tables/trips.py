@@ -5,26 +5,14 @@ from typing import Unpack
 import pandas as pd
 import polars as pl
 
-from geoengine.tables.columns import Role, find_columns, missing_column
-from geoengine.tables.dates import DATE_PARTS, TIME_NAMES, TimeReader, time_columns
+from geoengine.tables.columns import find_columns, missing_column
+from geoengine.tables.dates import TimeReader, time_columns
 from geoengine.tables.files import Source, open_table
 from geoengine.tables.numbers import parse_ids, parse_numbers
 from geoengine.tables.options import ReadOptions
 from geoengine.tables.result import to_frame, with_zone
+from geoengine.tables.roles import TRIPS
 from geoengine.tables.table import Table
-
-_SECONDS = {
-    **dict.fromkeys(("s", "sec", "seconds", "秒"), 1.0),
-    **dict.fromkeys(("min", "minutes", "分钟"), 60.0),
-    **dict.fromkeys(("h", "hours"), 3600.0),
-}
-_ROLES = (
-    Role("trip_id", "trip trip_no 行程id", "id"),
-    Role("depart", "departure depart_time departure_time start_time start 出发时间", TIME_NAMES),
-    *DATE_PARTS,
-    Role("links", "link_ids edges edge_ids 路段", "path route"),
-    Role("duration_s", "duration travel_time trip_time 行程时间", "", _SECONDS),
-)
 
 
 def read_trips(source: Source, **options: Unpack[ReadOptions]) -> pd.DataFrame:
@@ -38,8 +26,8 @@ def read_trips(source: Source, **options: Unpack[ReadOptions]) -> pd.DataFrame:
     pandas.DataFrame
         trip_id, depart, links (arrays of link_id) and perhaps duration_s, then the other columns.
     """
-    table = open_table(source, _ROLES, options, name="trips")
-    found = find_columns(table.columns, _ROLES, options, table=table.name)
+    table = open_table(source, TRIPS, options, name="trips")
+    found = find_columns(table.columns, TRIPS, options, table=table.name)
     if "links" not in found:
         raise missing_column("links", table.columns, table=table.name)
     rows = table.read()

@@ -4,6 +4,7 @@ import gzip
 import json
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -72,8 +73,8 @@ def table_writer(path: PathLike) -> Iterator[Callable[[Any], None]]:
         return
 
     with atomic_path(path) as draft, ExitStack() as stack:
-        zipped = suffix.endswith(".gz")
-        file: Any = stack.enter_context(gzip.open(draft, "wb", 3) if zipped else draft.open("wb"))
+        opener = partial(gzip.open, compresslevel=3) if suffix.endswith(".gz") else open
+        file: Any = stack.enter_context(opener(draft, "wb"))
         parquet: Any = None
         started = False
 
