@@ -1,0 +1,1 @@
+"""Simulate the sample traffic with SUMO. Run it as ``python -m sample_data.simulate``."""
