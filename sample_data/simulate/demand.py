@@ -113,7 +113,7 @@ def _end_weights(city: City) -> tuple[Floats, Floats]:
 
 
 def _fastest_trees(city: City, opinion: Floats) -> NDArray[np.int32]:
-    """Give the edge before each edge on the fastest way from every other. Side streets cost more."""
+    """Give the fastest ways from every edge, as predecessors. Side streets seem slower."""
     costs_s = []
     for _, number in city.turns:
         edge = city.edges[number]
