@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 Bools = NDArray[np.bool_]
 Ints = NDArray[np.integer[Any]]
 Floats = NDArray[np.floating[Any]]
+Records = Any  # a structured array, whose fields kernels read as attributes
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Bundle = TypeVar("_Bundle", bound=tuple[Any, ...])
@@ -32,16 +33,17 @@ def step(function: _Function) -> _Function:
     return cast("_Function", numba.njit(**_OPTIONS, _nrt=False)(function))
 
 
-def frozen(bundle: _Bundle) -> _Bundle:
-    """Return a named bundle with its arrays contiguous and read-only.
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
+    """Return an array as a contiguous, read-only view.
 
-    Built and memory-mapped arrays then have one type, so each kernel compiles once.
+    Built, memory-mapped and pandas' arrays then have one type, so each kernel compiles once.
     """
-    fields = [
-        np.ascontiguousarray(field).view() if isinstance(field, np.ndarray) else field
-        for field in bundle
-    ]
-    for field in fields:
-        if isinstance(field, np.ndarray):
-            field.flags.writeable = False
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+def frozen(bundle: _Bundle) -> _Bundle:
+    """Return a named bundle with each of its arrays made `read_only`."""
+    fields = (read_only(field) if isinstance(field, np.ndarray) else field for field in bundle)
     return type(bundle)(*fields)

@@ -28,5 +28,10 @@ def progress_bar(
         refresh_per_second=4,
     ) as bars:
         task = bars.add_task(label, total=total)
-        yield lambda amount: bars.advance(task, amount)
+        try:
+            yield lambda amount: bars.advance(task, amount)
+        except BaseException:  # leave the error as the only line
+            bars.live.transient = True
+            bars.console.quiet = not bars.console.is_terminal
+            raise
         bars.update(task, total=total or 1, completed=total or 1)

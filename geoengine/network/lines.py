@@ -222,7 +222,7 @@ def _text(value: Any) -> str:
 
 
 def _levels(layer: gpd.GeoDataFrame) -> Ints:
-    """Number the lines so that two cross at grade only if their numbers are equal."""
+    """Return a number for each line; two cross at grade only if their numbers are equal."""
     level = np.zeros(len(layer), np.int64)
     for column in ("layer", "bridge", "tunnel"):
         values = [_SPELLINGS.get(text.lower(), text) for text in _texts(layer, column)]

@@ -62,9 +62,10 @@ def build_from_networkx(graph: Any, *, crs: Any, timezone: str | None) -> Built:
     drawn = edges["geometry"] if "geometry" in edges else pd.Series(None, edges.index, object)
     edges["straight"] = drawn.isna()
     edges["geometry"] = drawn.where(drawn.notna(), _straight_lines(graph, pairs))
-    has_ids = "link_id" in edges and pd.api.types.is_integer_dtype(edges["link_id"])
-    if has_ids:
-        edges = edges.sort_values("link_id", kind="stable")
+    # GraphML holds ids as text, and merged edges have lists of them.
+    link_id = pd.Series(edges.get("link_id"), edges.index).astype(str)
+    edges["link_id"] = pd.to_numeric(link_id, errors="coerce")
+    edges = edges.sort_values("link_id", kind="stable")
 
     skipped: Counter[str] = Counter()
     layer = standard_layer(gpd.GeoDataFrame(edges, crs=graph.graph.get("crs")), crs, "graph")
@@ -77,7 +78,7 @@ def build_from_networkx(graph: Any, *, crs: Any, timezone: str | None) -> Built:
         if "highway" in data or "barrier" in data
     }
     roads, node_names = links_from_rows(layer, "graph", skipped, controls)
-    banned = _banned(graph, layer["link_id"].tolist() if has_ids else [], skipped)
+    banned = _banned(graph, layer["link_id"].tolist(), skipped)
     built, facts = finish(_with_given_lengths(roads, layer), banned, skipped, timezone)
     return built, facts | {"node_names": node_names}
 
@@ -132,7 +133,7 @@ def _with_given_lengths(roads: Roads, layer: gpd.GeoDataFrame) -> Roads:
     return roads._replace(links=longer, shapes=shapes._replace(offset_m=offset_m))
 
 
-def _banned(graph: nx.Graph, link_ids: list[int], skipped: Counter[str]) -> list[Sequence]:
+def _banned(graph: nx.Graph, link_ids: list[float], skipped: Counter[str]) -> list[Sequence]:
     """Return the turn restrictions that `to_networkx` stored, where their links still exist."""
     row = {link_id: position for position, link_id in enumerate(link_ids)}
     paths = json.loads(graph.graph.get("banned_turns", "[]"))

@@ -130,7 +130,7 @@ def _parse_refs(refs: list[str]) -> tuple[Ints, Floats, Floats]:
 
 
 def _locate_new_nodes(path: Path, ways: Ways) -> None:
-    """Fill in the nodes that an editor added: their ids are negative, which osmium's index omits."""
+    """Fill in the nodes that an editor added, whose negative ids osmium's index omits."""
     new = np.flatnonzero(ways.label < 0)
     if len(new):
         nodes = osmium.FileProcessor(_open(path), osmium.osm.NODE)

@@ -238,7 +238,8 @@ def _speed_kph(kind: str, tags: Tags, side: str) -> float:
         return _FERRY_KPH[kind]
     speed: float = _CLASS_KPH.get(kind, _OTHER_KPH if kind else _UNKNOWN_KPH)
     for key in ("maxspeed:advisory", "maxspeed", "source:maxspeed", "maxspeed:type"):
-        if limit := parse_maxspeed(tags.get(f"{key}:{side}") or tags.get(key, ""), kind):
+        value = tags.get(f"{key}:{side}") or tags.get(key)
+        if value and (limit := parse_maxspeed(value, kind)):
             speed = _SHARE_OF_LIMIT * limit
             break
     caps = [table.get(tags.get(key, ""), speed) for key, table in _SURFACE_KPH.items()]

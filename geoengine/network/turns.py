@@ -49,6 +49,12 @@ def costs_between(
     return cost_s.astype(np.float32)
 
 
+def end_bearings(shapes: Shapes) -> tuple[Floats, Floats]:
+    """Return each link's compass bearing as it leaves its start, and as it reaches its end."""
+    first, last = shapes.first_point[:-1], shapes.first_point[1:] - 1
+    return _bearings(shapes, first, last) % 360, (_bearings(shapes, last, first) + 180) % 360
+
+
 def control_delay_s(control: Ints) -> Floats:
     """Return the seconds lost at signals, signs and gates, from control bits."""
     bits = np.arange(256)

@@ -8,7 +8,7 @@ import numpy as np
 from geoengine.compiled import Bools, Floats, Ints
 from geoengine.network import arrays
 from geoengine.network.arrays import NONE, Links, Nodes, Shapes
-from geoengine.network.measure import continuous_longitudes, measure_shapes
+from geoengine.network.measure import continuous_longitudes, odometer_um
 from geoengine.network.ragged import firsts, owners, ranges
 from geoengine.network.tags import WayRules
 from geoengine.network.turns import control_delay_s
@@ -64,7 +64,9 @@ def make_links(ways: Ways, pieces: Pieces) -> Roads:
     sense = np.sign(pieces.stop - pieces.start)
     point = ranges(pieces.start, counts, sense)
     lon = continuous_longitudes(ways.lon)
-    shapes = measure_shapes(firsts(counts), lon[point], ways.lat[point], ways.label[point])
+    passed_um = odometer_um(ways.first_point, lon, ways.lat)
+    offset_m = np.abs(passed_um[point] - np.repeat(passed_um[pieces.start], counts)) / 1e6
+    shapes = Shapes(firsts(counts), lon[point], ways.lat[point], offset_m, ways.label[point])
     length_m = shapes.offset_m[shapes.first_point[1:] - 1]
 
     control, facing = _controls(ways)

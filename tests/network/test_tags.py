@@ -21,7 +21,7 @@ def is_open(rules):
         ("50", 50), ("50 km/h", 50), ("30 mph", 48.28), ("10 knots", 18.52), ("50;80", 50),
         ("60|40", 60), ("|40", 40), ("RU:urban", 60), ("PT:rural", 90), ("DE:zone30", 30),
         ("GB:zone:20", 32.19), ("7,5", 7.5), ("0", None), ("-20", None), ("signals", None),
-        ("walk", None), ("", None), ("5000", None), ("none", None), ("٥٠", None),
+        ("walk", None), ("", None), ("5000", None), ("none", None), ("\u0665", None),
     ],
 )  # fmt: skip
 def test_maxspeed(value, kph):

@@ -1,0 +1,47 @@
+"""The ``match`` command."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from geoengine.cli.reading import with_read_options
+
+
+@with_read_options
+def match(
+    network: Annotated[Path, typer.Argument(help="A saved network.")],
+    traces: Annotated[list[str], typer.Argument(help="Files of fixes, folders, or patterns.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write.")],
+    max_gap_s: Annotated[
+        float | None,
+        typer.Option(help="A step this long ends a trip; by default 600, or three usual steps."),
+    ] = None,
+    parked_s: Annotated[float, typer.Option(help="Standing this long ends a trip.")] = 300.0,
+    step_s: Annotated[
+        float | None, typer.Option(help="Seconds between fixes, where a row holds a whole trip.")
+    ] = None,
+    threads: Annotated[int | None, typer.Option(help="By default, one for each core.")] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+    ] = None,
+    *,
+    read: dict[str, Any],
+) -> None:
+    """Match GPS traces to a network. An interrupted run resumes when it is started again."""
+    from geoengine.matching.fleet import match_files
+    from geoengine.network.network import Network
+
+    matched = match_files(
+        Network.load(network),
+        traces,
+        output,
+        max_gap_s=max_gap_s,
+        parked_s=parked_s,
+        step_s=step_s,
+        threads=threads,
+        client=scheduler,
+        progress=True,
+        **read,
+    )
+    print(matched.summary)

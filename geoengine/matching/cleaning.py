@@ -1,0 +1,181 @@
+"""Drop fixes that cannot be right, and split the rest into trips."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from geoengine.compiled import Floats, Ints, kernel, step
+from geoengine.matching import status
+from geoengine.matching.arcs import FASTEST_M_S
+
+DEGREE_M = 111_200.0  # good enough for comparing fixes with each other
+_JUMP_SLACK_M = 150.0  # what noise alone may add to a step
+_LONGEST_JUMP = 3  # fixes
+_PARKED_M = 50.0
+_GAP_STEPS = 3.0  # a gap is also this many usual steps
+LONGEST_STEP_S = 1800.0
+_NO_SPLIT = -1
+
+
+class Fixes(NamedTuple):
+    """Fixes in order of vehicle, trip and time. What was not reported is NaN."""
+
+    time_s: Floats  # UTC
+    lon: Floats
+    lat: Floats
+    east_m: Floats  # metres in a degree of longitude there
+    speed_m_s: Floats
+    heading_deg: Floats
+    accuracy_m: Floats
+
+
+class Limits(NamedTuple):
+    """Where trips end. A NaN gap means ten minutes, or three usual steps if that is longer."""
+
+    gap_s: float
+    parked_s: float
+
+
+@step
+def apart_m(fixes: Fixes, one: int, other: int) -> float:
+    """Return the distance between two fixes."""
+    east = (fixes.lon[one] - fixes.lon[other]) * fixes.east_m[one]
+    return math.sqrt(east**2 + ((fixes.lat[one] - fixes.lat[other]) * DEGREE_M) ** 2)
+
+
+@kernel
+def clean(
+    fixes: Fixes, first: Ints, begins: Ints, occupied: Ints, limits: Limits
+) -> tuple[Ints, Ints]:
+    """Return each fix's status, and why a trip starts at it (negative where none does).
+
+    Run ``i`` is fixes ``first[i]`` to ``first[i + 1]``, and starts for the reason ``begins[i]``.
+    """
+    verdict = np.zeros(len(fixes.time_s), np.uint8)
+    split = np.full(len(fixes.time_s), _NO_SPLIT, np.int8)
+    for run in range(len(first) - 1):
+        start, stop = first[run], first[run + 1]
+        _mark_repeats_and_jumps(fixes, start, stop, verdict)
+        gap_s = _gap_s(fixes, start, stop) if math.isnan(limits.gap_s) else limits.gap_s
+        _mark_splits(fixes, start, stop, begins[run], occupied, gap_s, verdict, split)
+        _mark_parking(fixes, start, stop, limits.parked_s, verdict, split)
+    return verdict, split
+
+
+@step
+def _too_far(fixes: Fixes, earlier: int, later: int) -> bool:
+    reach_m = _JUMP_SLACK_M + FASTEST_M_S * (fixes.time_s[later] - fixes.time_s[earlier])
+    return apart_m(fixes, earlier, later) > reach_m
+
+
+@step
+def _mark_repeats_and_jumps(fixes: Fixes, start: int, stop: int, verdict: Ints) -> None:
+    """Mark a repeated time, and a fix out of reach where the trace soon comes back in reach.
+
+    A lasting jump is left to the decoder, which splits the path there.
+    """
+    good = start
+    for fix in range(start + 1, stop):
+        if fixes.time_s[fix] == fixes.time_s[good]:
+            verdict[fix] = status.DUPLICATE
+            continue
+        if _too_far(fixes, good, fix):
+            for later in range(fix + 1, min(fix + 1 + _LONGEST_JUMP, stop)):
+                nearer = apart_m(fixes, good, later) < apart_m(fixes, fix, later)
+                if nearer and not _too_far(fixes, good, later):
+                    verdict[fix] = status.JUMP
+        if verdict[fix] == status.MATCHED:
+            good = fix
+
+
+@step
+def _gap_s(fixes: Fixes, start: int, stop: int) -> float:
+    """Return the longest step that is no gap; the usual step is a geometric mean of a sample."""
+    logs, count = 0.0, 0
+    for fix in range(start + 1, stop, 1 + (stop - start) // 16):
+        step_s = fixes.time_s[fix] - fixes.time_s[fix - 1]
+        if 0 < step_s < LONGEST_STEP_S:
+            logs, count = logs + math.log(step_s), count + 1
+    usual_s = math.exp(logs / max(count, 1))
+    return min(max(_GAP_STEPS * usual_s, LONGEST_STEP_S / _GAP_STEPS), LONGEST_STEP_S)
+
+
+@step
+def _mark_splits(
+    fixes: Fixes,
+    start: int,
+    stop: int,
+    reason: int,
+    occupied: Ints,
+    gap_s: float,
+    verdict: Ints,
+    split: Ints,
+) -> None:
+    split[start], good = reason, start
+    for fix in range(start + 1, stop):
+        if verdict[fix] == status.MATCHED:
+            if occupied[fix] != occupied[good]:
+                split[fix] = status.OCCUPANCY
+            elif fixes.time_s[fix] - fixes.time_s[good] >= gap_s:
+                split[fix] = status.GAP
+            good = fix
+
+
+@step
+def _mark_parking(
+    fixes: Fixes, start: int, stop: int, parked_s: float, verdict: Ints, split: Ints
+) -> None:
+    """End a trip where the vehicle comes to stay near one spot, and start one as it leaves."""
+    arrival = start
+    while arrival < stop:
+        last, lon, lat = _stay(fixes, arrival, stop, verdict, split)
+        if fixes.time_s[last] - fixes.time_s[arrival] >= parked_s:
+            stopped = _closest_approach(fixes, arrival, last, 1, lon, lat, verdict)
+            leaves = _closest_approach(fixes, last, stopped, -1, lon, lat, verdict)
+            for fix in range(stopped + 1, leaves):
+                verdict[fix] = verdict[fix] or status.PARKED
+            if leaves > stopped:
+                split[leaves] = status.AFTER_PARKING
+        arrival = last + 1
+        while arrival < stop and verdict[arrival] != status.MATCHED:
+            arrival += 1
+
+
+@step
+def _from_spot_m(fixes: Fixes, fix: int, lon: float, lat: float) -> float:
+    east = (fixes.lon[fix] - lon) * fixes.east_m[fix]
+    return math.sqrt(east**2 + ((fixes.lat[fix] - lat) * DEGREE_M) ** 2)
+
+
+@step
+def _stay(
+    fixes: Fixes, arrival: int, stop: int, verdict: Ints, split: Ints
+) -> tuple[int, float, float]:
+    """Return the last fix that stays near the mean of those since `arrival`, and that mean."""
+    last, count, strays = arrival, 1, 0
+    lon, lat = fixes.lon[arrival], fixes.lat[arrival]
+    for fix in range(arrival + 1, stop):
+        if split[fix] != _NO_SPLIT or strays > min(count // 2, _LONGEST_JUMP):
+            break
+        if verdict[fix] != status.MATCHED:
+            continue
+        if _from_spot_m(fixes, fix, lon, lat) > _PARKED_M:
+            strays += 1
+            continue
+        last, count, strays = fix, count + 1, 0
+        lon, lat = lon + (fixes.lon[fix] - lon) / count, lat + (fixes.lat[fix] - lat) / count
+    return last, lon, lat
+
+
+@step
+def _closest_approach(
+    fixes: Fixes, fix: int, limit: int, sense: int, lon: float, lat: float, verdict: Ints
+) -> int:
+    """Step through the fixes for as long as each is clearly nearer to the spot."""
+    for onward in range(fix + sense, limit, sense):
+        if verdict[onward] == status.MATCHED:
+            if _from_spot_m(fixes, onward, lon, lat) > _from_spot_m(fixes, fix, lon, lat) - 1:
+                break
+            fix = onward
+    return fix

@@ -1,0 +1,123 @@
+"""Find when each node between two fixes was crossed.
+
+The vehicle is taken to change from its speed at the first fix to a cruising speed, and from that
+to its speed at the second. If it stood still at one fix, as at a red light, the spare time was
+spent standing there, and crossings are worked out from the other fix.
+"""
+
+import math
+from typing import NamedTuple
+
+from geoengine.compiled import Ints, Records, step
+from geoengine.matching.paths import end_m
+
+_ACCELERATION = 1.5  # m/s^2
+_STILL_M_S = 1.0
+_CREEP_M_S = 3.0
+
+
+class Profile(NamedTuple):
+    """How the stretch between two marks was driven."""
+
+    length_m: float
+    start_m_s: float
+    cruise_m_s: float
+    end_m_s: float
+    acceleration: float
+
+
+@step
+def time_crossings(paths: Records, legs: Records, marks: Records, first_mark: Ints) -> None:
+    """Set each leg's entry and exit times, and the longest gap between fixes that they rest on."""
+    for index, path in enumerate(paths):
+        own = marks[first_mark[index] : first_mark[index + 1]]
+        if len(own):
+            _time_path(legs[path.first_leg : path.last_leg + 1], own)
+
+
+@step
+def _time_path(legs: Records, marks: Records) -> None:
+    row = 0
+    legs[0].enter_s, legs[0].fix_gap_s = marks[0].time_s, 0.0
+    for index in range(len(marks) - 1):
+        one, other = marks[index], marks[index + 1]
+        elapsed_s = other.time_s - one.time_s
+        legs[row].fix_gap_s = max(legs[row].fix_gap_s, elapsed_s)
+        is_last = index == len(marks) - 2
+        if row + 1 == len(legs) or not (end_m(legs[row]) < other.along_m or is_last):
+            continue
+        length_m = max(other.along_m - one.along_m, 1e-6)
+        start_m_s, end_m_s = _speed_at(marks, index), _speed_at(marks, index + 1)
+        profile, wait_s, stretch = _fit(length_m, elapsed_s, start_m_s, end_m_s)
+        while row + 1 < len(legs) and (end_m(legs[row]) < other.along_m or is_last):
+            at_m = min(max(end_m(legs[row]) - one.along_m, 0.0), length_m)
+            crossed_s = one.time_s + min(wait_s + stretch * _seconds_to(profile, at_m), elapsed_s)
+            legs[row].exit_s = max(crossed_s, legs[row].enter_s)
+            legs[row + 1].enter_s, legs[row + 1].fix_gap_s = legs[row].exit_s, elapsed_s
+            row += 1
+    legs[row].exit_s = marks[-1].time_s
+
+
+@step
+def _speed_at(marks: Records, index: int) -> float:
+    """Return the reported speed, or else a harmonic mean of the speeds before and after."""
+    if not math.isnan(marks[index].speed_m_s):
+        return marks[index].speed_m_s
+    before = _mean_speed(marks, max(index - 1, 0))
+    after = _mean_speed(marks, min(index, len(marks) - 2))
+    return 2 * before * after / (before + after + 1e-9)
+
+
+@step
+def _mean_speed(marks: Records, index: int) -> float:
+    one, other = marks[index], marks[index + 1]
+    return (other.along_m - one.along_m) / (other.time_s - one.time_s)
+
+
+@step
+def _fit(
+    length_m: float, elapsed_s: float, start_m_s: float, end_m_s: float
+) -> tuple[Profile, float, float]:
+    """Return a profile, the seconds stood before it starts, and the factor on its times."""
+    needed = abs(end_m_s**2 - start_m_s**2) / (2 * length_m)
+    acceleration = max(_ACCELERATION, needed, abs(end_m_s - start_m_s) / elapsed_s)
+    cruise = length_m / elapsed_s
+    for _ in range(4):  # Newton's method on the distance covered
+        up, down = cruise - start_m_s, cruise - end_m_s
+        covered_m = cruise * elapsed_s - (up * abs(up) + down * abs(down)) / (2 * acceleration)
+        cruising_s = max(elapsed_s - (abs(up) + abs(down)) / acceleration, elapsed_s / 4)
+        cruise = max(cruise + (length_m - covered_m) / cruising_s, 0.01)
+
+    stood_before, stands_after = start_m_s < _STILL_M_S, end_m_s < _STILL_M_S
+    if stood_before or stands_after:
+        cruise = max(cruise, start_m_s, end_m_s, _CREEP_M_S)
+    profile = Profile(length_m, start_m_s, cruise, end_m_s, acceleration)
+    driving_s = _seconds_to(profile, length_m)
+    if driving_s > elapsed_s or not (stood_before or stands_after):
+        return profile, 0.0, elapsed_s / driving_s
+    return profile, (elapsed_s - driving_s) * stood_before / (stood_before + stands_after), 1.0
+
+
+@step
+def _seconds_to(profile: Profile, at_m: float) -> float:
+    """Return the time to a point: up to cruising speed, on at that speed, and down to the last."""
+    length_m, start, cruise, end, acceleration = profile
+    first_m = abs(cruise**2 - start**2) / (2 * acceleration)
+    last_m = abs(cruise**2 - end**2) / (2 * acceleration)
+    fit = min(length_m / (first_m + last_m + 1e-9), 1.0)
+    first_m, last_m = fit * first_m, fit * last_m
+    cruising_m = min(max(at_m, first_m), length_m - last_m) - first_m
+    return (
+        _ramp_s(start, cruise, first_m, min(at_m, first_m))
+        + cruising_m / cruise
+        + _ramp_s(cruise, end, last_m, at_m - (length_m - last_m))
+    )
+
+
+@step
+def _ramp_s(start: float, end: float, length_m: float, at_m: float) -> float:
+    """Return the time to a point of a stretch over which speed changes evenly."""
+    if at_m <= 0 or length_m <= 0:
+        return 0.0
+    reached = math.sqrt(max(start**2 + (end**2 - start**2) * at_m / length_m, 0.0))
+    return 2 * at_m / (start + reached)

@@ -1,0 +1,232 @@
+"""Match files of any size into a folder: in parts, resumably, on local threads or on Dask."""
+
+import dataclasses
+import glob
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple, Unpack
+
+import numpy as np
+import pyarrow as pa
+
+from geoengine.errors import InputError, OffNetworkError, StorageError
+from geoengine.matching import folder, shuffle
+from geoengine.matching.batch import PARKED_S, checked_limits, checked_threads, match_frame
+from geoengine.matching.cleaning import Limits
+from geoengine.matching.matched import Matched
+from geoengine.matching.summary import Summary
+from geoengine.network.network import Network
+from geoengine.progress import progress_bar
+from geoengine.storage import PathLike, atomic_path
+from geoengine.tables.options import ReadOptions
+
+_TRACE_SUFFIXES = {".csv", ".tsv", ".gz", ".parquet", ".pq", ".gpx", ".geojson", ".jsonl", ".xlsx"}
+_PART_FIXES = 500_000
+
+
+class _Part(NamedTuple):
+    """One task of the second stage."""
+
+    number: int | None  # None where it is the only one
+    slices: list[shuffle.Slice]
+    schema: pa.Schema
+    first_path: int
+    limits: Limits
+    threads: int
+
+
+def match_files(
+    network: Network,
+    sources: PathLike | Sequence[PathLike],
+    output: PathLike,
+    *,
+    max_gap_s: float | None = None,
+    parked_s: float = PARKED_S,
+    threads: int | None = None,
+    client: Any = None,
+    part_fixes: int = _PART_FIXES,
+    progress: bool = False,
+    step_s: float | None = None,
+    **options: Unpack[ReadOptions],
+) -> Matched:
+    """Match more fixes than fit in memory, and save the result.
+
+    The files may be in any order, and a trip may span several. The paths are those that `match`
+    finds. A run that is interrupted resumes when it is started again with the same inputs and
+    options, and `output` appears only when it is whole.
+
+    Parameters
+    ----------
+    network, max_gap_s, parked_s, threads, progress
+        As for `match`.
+    sources
+        Files, folders of files, or patterns such as ``"gps/2024-*.parquet"``.
+    output
+        The folder to write. About 100 bytes a fix of scratch space are used beside it.
+    client
+        A Dask client, or a scheduler's address. Its workers must see the same paths.
+    part_fixes
+        About how many fixes one thread holds at a time. A vehicle's fixes stay together.
+    step_s, **options
+        As for `read_traces`.
+
+    Returns
+    -------
+    Matched
+        The saved result. Its points have ``source_file`` and ``source_row``, counted from 0.
+    """
+    limits, n_threads = checked_limits(max_gap_s, parked_s), checked_threads(threads)
+    if part_fixes < 1:
+        raise InputError(f"part_fixes: must be 1 or more, not {part_fixes!r}")
+    if client is not None and threads is not None:
+        raise InputError("threads: is for local runs; a cluster's workers set their own")
+    files = _find_files(sources, Path(output).resolve())
+    read = {"step_s": step_s, **options}
+    with _executor(client, n_threads) as executor, folder.drafted(output) as draft:
+        _discard_other_job(draft, network, files, [limits, part_fixes, read])
+        roads = network if client is None else _shared(network, draft)
+        reads = [
+            (roads, path, label, draft / "chunks" / str(number), read)
+            for number, (label, path) in enumerate(files.items())
+        ]
+        spilled = _run(executor, "Reading fixes", _spill, reads, show=progress)
+        chunks = [path for paths in spilled for path in paths]
+        parts = _plan(chunks, part_fixes, limits, n_threads if client is None else 1)
+        tasks = [(roads, part, draft) for part in parts]
+        summary = sum(_run(executor, "Matching", _match_part, tasks, show=progress), Summary())
+        if not summary.paths:
+            raise OffNetworkError(f"{next(iter(files))}: nothing could be matched: {summary}")
+        folder.finish(draft / "result", network, summary)
+    return Matched.load(output, network)
+
+
+def _find_files(sources: PathLike | Sequence[PathLike], output: Path) -> dict[str, Path]:
+    """Return each file once, by its name below the folder that they all share."""
+    found: set[Path] = set()
+    for source in [sources] if isinstance(sources, str | os.PathLike) else sources:
+        named = [source] if Path(source).exists() else glob.glob(str(source), recursive=True)  # noqa: PTH207
+        paths = [file for path in named for file in _files_in(Path(path).resolve(), output)]
+        if not paths:
+            raise InputError(f"{source}: no such file, and no folder or pattern of trace files")
+        found.update(paths)
+    if not found:
+        raise InputError("sources: no file was named")
+    if any(path.is_relative_to(output) for path in found):
+        raise StorageError(f"{output}: holds an input; name another output")
+    shared = os.path.commonpath([path.parent for path in found])
+    return dict(sorted((path.relative_to(shared).as_posix(), path) for path in found))
+
+
+def _files_in(path: Path, output: Path) -> list[Path]:
+    """Return a file, or a folder's trace files, leaving out hidden ones and the output's."""
+    if not path.is_dir():
+        return [path]
+    return [
+        file
+        for file in path.rglob("*")
+        if file.is_file()
+        and file.suffix.lower() in _TRACE_SUFFIXES
+        and not any(name.startswith((".", "_", "~$")) for name in file.relative_to(path).parts)
+        and (path.is_relative_to(output) or not file.is_relative_to(output))
+    ]
+
+
+def _discard_other_job(
+    draft: Path, network: Network, files: dict[str, Path], options: list[Any]
+) -> None:
+    """Empty the draft, unless it was left by a run with the same inputs and options."""
+    stamps = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in files.values()]
+    roads = hashlib.sha256(network.graph.links.speed_kph.data).hexdigest()
+    job = repr([network.fingerprint, roads, network.timezone, stamps, options])
+    record = draft / "job.txt"
+    if not record.exists() or record.read_text() != job:
+        record.unlink(missing_ok=True)
+        for name in ("chunks", "summaries", "result"):
+            shutil.rmtree(draft / name, ignore_errors=True)
+        record.write_text(job)
+
+
+@contextmanager
+def _executor(client: Any, threads: int) -> Iterator[Executor]:
+    if client is None:
+        with ThreadPoolExecutor(threads) as pool:
+            yield pool
+    elif not isinstance(client, str):
+        yield client.get_executor(pure=False)
+    else:
+        try:
+            from distributed import Client
+
+            connected = Client(client, set_as_default=False, timeout="10s")
+        except ImportError:
+            raise InputError("scheduler: needs Dask; install the [cluster] extra") from None
+        except (OSError, ValueError) as error:
+            raise InputError(f"scheduler: {client} cannot be reached: {error}") from error
+        with connected:
+            yield connected.get_executor(pure=False)
+
+
+def _run(
+    executor: Executor, label: str, task: Callable[..., Any], jobs: list[Any], *, show: bool
+) -> list[Any]:
+    """Return the result of each job, stopping at the first that fails."""
+    futures = [executor.submit(task, *job) for job in jobs]
+    try:
+        with progress_bar(label, total=len(jobs), show=show) as advance:
+            for future in as_completed(futures):
+                future.result()
+                advance(1)
+    finally:
+        for future in futures:
+            future.cancel()
+    return [future.result() for future in futures]
+
+
+def _plan(chunks: list[Path], part_fixes: int, limits: Limits, threads: int) -> list[_Part]:
+    slices, schema = shuffle.plan_parts(chunks, part_fixes)
+    if len(slices) == 1:
+        return [_Part(None, slices[0], schema, 0, limits, threads)]
+    # A part has fewer paths than fixes, so counting fixes keeps path ids apart.
+    before = np.cumsum([0] + [sum(rows.stop - rows.start for rows in part) for part in slices])
+    return [
+        _Part(number, part, schema, int(before[number]), limits, 1)
+        for number, part in enumerate(slices)
+    ]
+
+
+def _shared(network: Network, draft: Path) -> Path:
+    """Save the network where workers can map it, under a name that no other job has used."""
+    path = draft / "chunks" / f"{hashlib.sha256((draft / 'job.txt').read_bytes()).hexdigest()}.net"
+    network.save(path)
+    return path
+
+
+@lru_cache(maxsize=1)
+def _load(path: Path) -> Network:
+    return Network.load(path)
+
+
+def _spill(roads: Network | Path, *job: Any) -> list[Path]:
+    return shuffle.spill(_load(roads) if isinstance(roads, Path) else roads, *job)
+
+
+def _match_part(roads: Network | Path, part: _Part, draft: Path) -> Summary:
+    """Match one part and write its tables, unless an earlier run did."""
+    done = draft / "summaries" / f"{part.number}.json"
+    if not done.exists():
+        network = _load(roads) if isinstance(roads, Path) else roads
+        frame = shuffle.gather(part.slices, part.schema)
+        matched = match_frame(
+            network, frame, part.limits, threads=part.threads, first_path=part.first_path
+        )
+        folder.write_part(matched, draft / "result", part.number)
+        with atomic_path(done) as record:
+            record.write_text(json.dumps(dataclasses.asdict(matched.summary)))
+    return Summary(**json.loads(done.read_text()))

@@ -1,0 +1,88 @@
+"""The result of matching."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal, Protocol
+
+import pandas as pd
+
+from geoengine.explorable import Explorable
+from geoengine.matching.summary import Summary
+from geoengine.network.network import Network
+from geoengine.storage import PathLike
+
+if TYPE_CHECKING:
+    import geopandas as gpd
+    import polars as pl
+
+
+class Tables(Protocol):
+    """Where a result's tables come from: fresh arrays, or a folder."""
+
+    def points(self) -> pd.DataFrame:
+        """Return `Matched.points`."""
+
+    def links(self) -> pd.DataFrame:
+        """Return `Matched.links`."""
+
+    def paths(self) -> "gpd.GeoDataFrame":
+        """Return `Matched.paths`."""
+
+    def summary(self) -> Summary:
+        """Return `Matched.summary`."""
+
+
+class Matched(Explorable):
+    """Traces matched to a network, as three tables that are built when first read.
+
+    ``path_id`` joins the tables. ``trip_id`` is the caller's where the traces have one, so a trip
+    that was split repeats it; otherwise it equals ``path_id``.
+    """
+
+    def __init__(self, network: Network, tables: Tables) -> None:
+        self.network, self._tables = network, tables
+
+    @cached_property
+    def points(self) -> pd.DataFrame:
+        """Every input row, with its link, snapped position, confidence and ``match_status``."""
+        return self._tables.points()
+
+    @cached_property
+    def links(self) -> pd.DataFrame:
+        """Each pass along a link in driving order, with its observed entry and exit times."""
+        return self._tables.links()
+
+    @cached_property
+    def paths(self) -> "gpd.GeoDataFrame":
+        """Each connected path, cut at its first and last fix, and why it starts where it does."""
+        return self._tables.paths()
+
+    @cached_property
+    def summary(self) -> Summary:
+        """How many fixes, and what share of the distance, were used."""
+        return self._tables.summary()
+
+    def scan(self, table: Literal["points", "links"]) -> "pl.LazyFrame":
+        """Return a table for polars. That of a saved result is not read into memory."""
+        import polars as pl
+
+        from geoengine.matching.folder import FolderTables
+
+        if isinstance(self._tables, FolderTables):
+            return self._tables.scan(table)
+        return pl.from_pandas(getattr(self, table)).lazy()
+
+    def save(self, folder: PathLike) -> None:
+        """Write the tables to a folder as Parquet, replacing only an earlier match."""
+        from geoengine.matching.folder import save_matched
+
+        save_matched(self, folder)
+
+    @classmethod
+    def load(cls, folder: PathLike, network: Network) -> "Matched":
+        """Open a saved result, which must have been matched on this network."""
+        from geoengine.matching.folder import FolderTables
+
+        return cls(network, FolderTables(folder, network))
+
+    def __repr__(self) -> str:
+        return f"<Matched: {str(self.summary).splitlines()[0]}>"

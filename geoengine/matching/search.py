@@ -1,0 +1,253 @@
+"""One A* search from all the states of one key to all the states of a later key.
+
+Path costs add up along a path, so a single search that starts from each state at its own score
+does the work of a whole Viterbi transition matrix. Where paths from two states meet, the loser is
+noted as a *rival*, which is all that the posterior needs.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from geoengine.compiled import Floats, Ints, Records, step
+from geoengine.matching.arcs import Arcs
+from geoengine.matching.candidates import MOST_ROADS
+from geoengine.matching.cleaning import DEGREE_M
+from geoengine.matching.keys import between_m
+from geoengine.matching.weights import Weights
+
+LABEL = np.dtype(
+    [
+        ("search", np.int32),  # the label is blank unless this is the current search
+        ("cost", np.float32),
+        ("parent", np.int32),  # the arc before, or AHEAD or TURNED where the path starts
+        ("rival_cost", np.float32),
+        ("origin", np.int8),  # which state of the earlier key the path starts from
+        ("rival", np.int8),
+        ("target", np.int8),  # which state of the later key lies on this arc, or -1
+        ("settled", np.bool_),
+    ],
+    align=True,
+)
+AHEAD, TURNED = -1, -2
+
+_QUEUE_SIZE = 1 << 16
+_SLOW_M_S = 5.0
+_COST_STEPS = 1024.0  # the queue orders costs to this fraction
+
+
+class Space(NamedTuple):
+    """What searches reuse."""
+
+    label: Records  # by arc: the best path to its end
+    arrival: Records  # by state of the later key: the best path to it
+    queue: Ints  # a binary heap of (cost << 32 | arc)
+    count: Ints  # of searches so far
+    bend: Floats  # 1 - cos, by 256ths of a circle
+
+
+class Prices(NamedTuple):
+    """The weights as they apply to one step."""
+
+    length: float  # per metre
+    effort: float
+    wrong_length: float
+    turn: float
+    u_turn: float
+    banned_turn: float
+    wrong_way: float
+    aim: float  # per metre of straight line still to go
+    straight: float  # what the straight line costs, which every path is let off
+    beam: float
+    skip: float
+
+
+def new_space(arcs: Arcs) -> Space:
+    """Return space for searches on one thread."""
+    return Space(
+        label=np.zeros(len(arcs.arc), LABEL),
+        arrival=np.zeros(2 * MOST_ROADS, LABEL),
+        queue=np.empty(_QUEUE_SIZE, np.int64),
+        count=np.zeros(1, np.int32),
+        bend=1 - np.cos(np.arange(256) * np.pi / 128),
+    )
+
+
+@step
+def price_step(earlier: Records, later: Records, weights: Weights) -> Prices:
+    """Return the prices between two keys."""
+    straight_m = between_m(earlier, later)
+    span_m = max(straight_m, _SLOW_M_S * later.wait_s)
+    sparse = span_m / (span_m + weights.half_sparse_m)
+    dense = 1 - sparse
+    per_m = 1 / (weights.detour_m + weights.detour_share * span_m)
+    time_share = dense * weights.dense_time_share + sparse * weights.sparse_time_share
+    return Prices(
+        per_m * (1 - time_share),
+        per_m * time_share,
+        per_m * weights.wrong_way_stretch,
+        dense * weights.dense_turn + sparse * weights.sparse_turn,
+        dense * weights.dense_u_turn + sparse * weights.sparse_u_turn,
+        weights.banned_turn,
+        weights.wrong_way,
+        per_m * weights.aim,
+        per_m * straight_m,
+        dense * weights.dense_beam + sparse * weights.sparse_beam,
+        dense * weights.dense_skip + sparse * weights.sparse_skip,
+    )
+
+
+@step
+def search(
+    arcs: Arcs,
+    sources: Records,
+    targets: Records,
+    goal: Records,
+    base: float,
+    ceiling: float,
+    prices: Prices,
+    space: Space,
+) -> None:
+    """Fill `space.arrival` with the best path to each target, within the beam.
+
+    Costs count from `base`, and leave out the target's misfit. Nothing dearer than `ceiling`,
+    misfit included, is of interest.
+    """
+    space.count[0] += 1
+    now, least_misfit = space.count[0], np.inf
+    for index, target in enumerate(targets):
+        _blank(space.arrival[index], now)
+        _blank(space.label[target.arc], now)
+        space.label[target.arc].target = index
+        least_misfit = min(least_misfit, target.misfit)
+    aim = (goal.lon - arcs.centre[0], goal.lat - arcs.centre[1], goal.east_m, goal.nearest_m)
+    bound, size = ceiling, 0
+
+    for origin, source in enumerate(sources):
+        if source.score == np.inf:
+            continue
+        for move in (AHEAD, TURNED):
+            index, from_m, cost = source.arc, source.offset_m + 0.0, source.score - base
+            if move == TURNED:
+                index, from_m = arcs.arc[index].reverse, arcs.arc[index].length_m - from_m
+                cost += prices.u_turn + _entry(arcs.arc[source.arc], arcs.arc[index], prices)
+            arc, label = arcs.arc[index], space.label[index]
+            if label.search != now:
+                _blank(label, now)
+            per_m = _cost(arc, prices) / arc.length_m
+            if label.target >= 0:
+                target = targets[label.target]
+                arrives = cost + _slide(target.offset_m - from_m, per_m, goal.noise_m)
+                _offer(space.arrival[label.target], arrives, move, origin)
+                bound = min(bound, arrives + target.misfit + prices.beam)
+            cost += per_m * (arc.length_m - from_m)
+            estimate = cost + least_misfit + _still_to_go(arc, aim, prices)
+            if estimate < bound and _offer(label, cost, move, origin):
+                size = _push(space.queue, size, estimate, index)
+
+    while size and (space.queue[0] >> 32) < bound * _COST_STEPS:
+        parent = space.queue[0] & 0xFFFFFFFF
+        size = _pop(space.queue, size)
+        behind, came = space.label[parent], arcs.arc[parent]
+        if behind.settled:
+            continue
+        behind.settled = True
+        for slot in range(np.int64(came.n_onward)):
+            index = np.uint32(came.first_onward + slot)
+            arc, label = arcs.arc[index], space.label[index]
+            cost = behind.cost + _turn(came, arc, index, slot, prices, space.bend)
+            if cost + least_misfit > bound:
+                continue
+            if label.search != now:
+                _blank(label, now)
+            if label.target >= 0:
+                target = targets[label.target]
+                arrives = cost + _cost(arc, prices) * target.offset_m / arc.length_m
+                _offer(space.arrival[label.target], arrives, parent, behind.origin)
+                bound = min(bound, arrives + target.misfit + prices.beam)
+            cost += _cost(arc, prices)
+            estimate = cost + least_misfit + _still_to_go(arc, aim, prices)
+            if estimate < bound and _offer(label, cost, parent, behind.origin):
+                size = _push(space.queue, size, estimate, index)
+
+
+@step
+def _blank(label: Records, now: int) -> None:
+    label.search, label.cost, label.rival_cost = now, np.inf, np.inf
+    label.origin, label.rival, label.target, label.settled = -1, -1, -1, False
+
+
+@step
+def _offer(label: Records, cost: float, parent: int, origin: int) -> bool:
+    """Keep a path if it is the best to here, or else the best from another origin."""
+    if cost < label.cost and not label.settled:
+        if origin != label.origin:
+            label.rival, label.rival_cost = label.origin, label.cost
+        label.cost, label.parent, label.origin = cost, parent, origin
+        return True
+    if origin != label.origin and cost < label.rival_cost:
+        label.rival, label.rival_cost = origin, cost
+    return False
+
+
+@step
+def _cost(arc: Records, prices: Prices) -> float:
+    per_m = prices.length + prices.wrong_length * (arc.link < 0)
+    return per_m * arc.length_m + prices.effort * arc.effort_m
+
+
+@step
+def _entry(came: Records, arc: Records, prices: Prices) -> float:
+    return prices.wrong_way * ((arc.link < 0) & (came.link >= 0))
+
+
+@step
+def _turn(
+    came: Records, arc: Records, index: int, slot: int, prices: Prices, bend: Floats
+) -> float:
+    angle = np.uint8(arc.start_bearing - came.end_bearing)
+    cost = prices.turn * bend[angle] * (came.n_onward > 2)
+    cost += prices.banned_turn * ((came.banned >> min(slot, 8)) & (arc.link >= 0))
+    return _entry(came, arc, prices) + (prices.u_turn if index == came.reverse else cost)
+
+
+@step
+def _slide(ahead_m: float, per_m: float, noise_m: float) -> float:
+    """Return the cost of moving along one arc. A move backwards can only be noise."""
+    return per_m * abs(ahead_m) + (min(ahead_m, 0.0) / (2 * noise_m)) ** 2
+
+
+@step
+def _still_to_go(arc: Records, aim: tuple[float, float, float, float], prices: Prices) -> float:
+    lon, lat, east_m, nearest_m = aim
+    straight_m = math.sqrt(((arc.lon - lon) * east_m) ** 2 + ((arc.lat - lat) * DEGREE_M) ** 2)
+    return prices.aim * max(straight_m - nearest_m, 0.0)
+
+
+@step
+def _push(queue: Ints, size: int, estimate: float, arc: int) -> int:
+    """Add an arc and return the new size. A full queue takes no more, which ends the search."""
+    if size == len(queue):
+        return size
+    item, hole = (np.int64(estimate * _COST_STEPS) << 32) | np.int64(arc), np.uint32(size)
+    while hole > 0 and queue[np.uint32((hole - 1) >> 1)] > item:
+        above = np.uint32((hole - 1) >> 1)
+        queue[hole], hole = queue[above], above
+    queue[hole] = item
+    return size + 1
+
+
+@step
+def _pop(queue: Ints, size: int) -> int:
+    """Remove the cheapest arc and return the new size."""
+    size -= 1
+    item, hole = queue[size], np.uint32(0)
+    while 2 * hole + 1 < size:
+        left = np.uint32(2 * hole + 1)
+        child = np.uint32(left + (queue[np.uint32(left + 1)] < queue[left]))
+        if queue[child] >= item:
+            break
+        queue[hole], hole = queue[child], child
+    queue[hole] = item
+    return size

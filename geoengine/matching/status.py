@@ -1,0 +1,34 @@
+"""What became of a fix. `NAMES` gives the text of ``match_status``; docs/matching.md explains."""
+
+NAMES = (
+    "matched",
+    "duplicate",
+    "invalid",
+    "no_vehicle",
+    "bad_time",
+    "bad_position",
+    "absurd_speed",
+    "jump",
+    "parked",
+    "off_network",
+    "outlier",
+    "too_short",
+)
+(
+    MATCHED,
+    DUPLICATE,
+    INVALID,
+    NO_VEHICLE,
+    BAD_TIME,
+    BAD_POSITION,
+    ABSURD_SPEED,
+    JUMP,
+    PARKED,
+    OFF_NETWORK,
+    OUTLIER,
+    TOO_SHORT,
+) = range(len(NAMES))
+
+# Why a path begins: the text of ``split_reason``.
+SPLITS = ("start", "trip_id", "occupied", "gap", "parked", "no_path")
+START, NEW_TRIP, OCCUPANCY, GAP, AFTER_PARKING, NO_PATH = range(len(SPLITS))

@@ -1,0 +1,50 @@
+"""What a match used, and what it left."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Counts and distances of a match. Printing it gives a short report.
+
+    Attributes
+    ----------
+    fixes
+        The number of input rows with each ``match_status``.
+    paths, distance_m
+        How many connected paths were found, and their length.
+    trace_m, used_m
+        Straight distances from each clean fix of a vehicle and trip id to the next: in all, and
+        where both lie within one path.
+    """
+
+    fixes: dict[str, int] = field(default_factory=dict)
+    paths: int = 0
+    distance_m: float = 0.0
+    trace_m: float = 0.0
+    used_m: float = 0.0
+
+    @property
+    def used_share(self) -> float:
+        """The share of the traces' distance that the paths cover, from 0 to 1."""
+        return min(self.used_m / self.trace_m, 1.0) if self.trace_m else 0.0
+
+    def __add__(self, other: "Summary") -> "Summary":
+        return Summary(
+            dict(Counter(self.fixes) + Counter(other.fixes)),
+            self.paths + other.paths,
+            self.distance_m + other.distance_m,
+            self.trace_m + other.trace_m,
+            self.used_m + other.used_m,
+        )
+
+    def __str__(self) -> str:
+        left = Counter(self.fixes)
+        total, matched = left.total(), left.pop("matched", 0)
+        text = (
+            f"{matched:,} of {total:,} fixes matched, on {self.paths:,} paths of "
+            f"{self.distance_m / 1000:,.1f} km; {self.used_share:.1%} of the distance was used"
+        )
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in left.most_common())
+        return f"{text}\nnot used: {reasons}" if reasons else text
