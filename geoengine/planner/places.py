@@ -141,22 +141,23 @@ def _plain_requests(lonlat: Floats, snapping: Snapping) -> Floats:
 
 
 def _as_table(given: Any, name: str) -> Any:
-    """Return a pandas frame with id, lon and lat, sparing one that has them the reader's work."""
+    """Return a pandas frame with id, lon and lat. A wild number costs its own row, not the rest."""
     if not hasattr(given, "columns"):
         given = given.to_frame("geometry")
-    elif (
-        hasattr(given, "iloc") and not hasattr(given, "crs") and {"id", "lon", "lat"} <= set(given)
-    ):
-        lon, lat = given["lon"], given["lat"]
-        if lon.ndim == lat.ndim == 1 and lon.dtype == lat.dtype == np.float64:
-            return given
+    is_plain = hasattr(given, "iloc") and not hasattr(given, "crs") and given.columns.is_unique
+    has_numbers = is_plain and all(
+        x in given and given[x].dtype.kind in "iuf" for x in ("lon", "lat")
+    )
+    if has_numbers and "id" in given:
+        return given
 
     from geoengine.tables.places import read_places
 
     try:
-        return read_places(given)
+        table = read_places(given.assign(lon=0.0, lat=0.0) if has_numbers else given)
     except InputError as error:
-        raise InputError(f"{name}: {error}") from error
+        raise InputError(f"{name}: {str(error).removeprefix('places: ')}") from error
+    return table.assign(lon=given["lon"].array, lat=given["lat"].array) if has_numbers else table
 
 
 def _listed(table: Any) -> list[Place]:

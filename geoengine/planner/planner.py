@@ -433,14 +433,12 @@ def _via_points(via: Any) -> list[Any]:
 
 def _split_pairs(table: Any, depart: Any) -> tuple[Any, Floats, Floats, Any]:
     """Return the ids, origins, destinations and departures in one table of pairs."""
-    import pandas as pd
+    from geoengine.tables.pairs import read_pairs
 
-    if not set(_PAIR_COLUMNS) <= set(getattr(table, "columns", ())):
+    if not hasattr(table, "columns"):
         raise InputError(f"pairs: give destinations, or one table with {', '.join(_PAIR_COLUMNS)}")
-    table = table if hasattr(table, "iloc") else table.to_pandas()
+    table = read_pairs(table)
     if "depart" in table and depart is not None:
         raise InputError("depart: is given both as an option and as a column")
-    numbers = [pd.to_numeric(table[column], errors="coerce") for column in _PAIR_COLUMNS]
-    lonlat = np.column_stack([each.to_numpy(np.float64, na_value=np.nan) for each in numbers])
-    ids = table["id"].array if "id" in table else table.index.to_flat_index()
-    return ids, lonlat[:, :2], lonlat[:, 2:], table.get("depart", depart)
+    lonlat = table[list(_PAIR_COLUMNS)].to_numpy(np.float64, na_value=np.nan)
+    return table["id"].array, lonlat[:, :2], lonlat[:, 2:], table.get("depart", depart)

@@ -67,7 +67,8 @@ class Profile(Explorable):
 
     def __repr__(self) -> str:
         least, most = np.nanmin(self.durations_s) / 60, np.nanmax(self.durations_s) / 60
-        return f"<Profile: {len(self.departures)} departures, {least:.1f} to {most:.1f} min, {self.rain}>"
+        span = f"{least:.1f} to {most:.1f} min"
+        return f"<Profile: {len(self.departures)} departures, {span}, {self.rain}>"
 
 
 def latest_departure(outlook: Outlook, ask: Ask, stops: list[Place], probability: Any) -> Route:

@@ -1,4 +1,4 @@
-"""What-if changes to costs: closed and slowed links, roads to avoid, and the caller's own speeds."""
+"""What-if changes to costs: closed and slowed links, roads to avoid, and one's own speeds."""
 
 from __future__ import annotations
 

@@ -168,7 +168,7 @@ class _Batch:
 
 
 class Snapped:
-    """Places on the network, which `Planner.matrix` and `Planner.pairs` take without snapping again.
+    """Places on the network, which a planner's batches take without snapping them again.
 
     Index it with a slice or an array to choose some. Its arrays have NaN, and `link_ids` has -1,
     for a place that is off the network.

@@ -64,7 +64,7 @@ def reached_pieces(
 def _near_labels(
     arcs: Arcs, pace: Pace, clock: Clock, rank_of: Ints, ranks: Ints, key: Ints
 ) -> Ints:
-    """Return, by link, the label at its start after a departure, or at its end before an arrival."""
+    """Return, by link, the label at its start from a departure, or at its end to an arrival."""
     near = np.full(len(arcs.link_key), NEVER)
     for rank in ranks:
         if clock.side == LEAVING:

@@ -1,0 +1,137 @@
+"""The ``route`` and ``profile`` commands."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from geoengine.cli.planning import (
+    Arrive,
+    Depart,
+    MapFile,
+    Planning,
+    Shortest,
+    parse_place,
+    save_map,
+    with_planner,
+)
+from geoengine.errors import InputError
+
+if TYPE_CHECKING:
+    from geoengine.planner.route import Route
+
+_PLACE = "LON,LAT"
+Origin = Annotated[str, typer.Option("--from", metavar=_PLACE, help="Where to start.")]
+Destination = Annotated[
+    str, typer.Option("--to", metavar=_PLACE, help="Where to end. Add ,kerb to arrive on its side.")
+]
+Probability = Annotated[
+    float | None,
+    typer.Option(help="With --arrive: leave so as to be on time this often, as in 0.9."),
+]
+
+_FAR_SNAP_M = 50
+
+
+@with_planner
+def route(
+    planning: Planning,
+    *,
+    origin: Origin,
+    destination: Destination,
+    via: Annotated[
+        list[str] | None, typer.Option(metavar=_PLACE, help="A stop on the way. Repeatable.")
+    ] = None,
+    depart: Depart = None,
+    arrive: Arrive = None,
+    probability: Probability = None,
+    shortest: Shortest = False,
+    alternatives: Annotated[int, typer.Option(min=0, max=3, help="Other routes to offer.")] = 0,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    map_file: MapFile = None,
+) -> None:
+    """Find the route between two places, and how long it takes."""
+    planning.protect([map_file])
+    planner, options = planning.planner, planning.rain | {"shortest": shortest, "arrive": arrive}
+    ends = parse_place(origin, "--from"), parse_place(destination, "--to")
+    if sum(map(bool, (via, alternatives, probability is not None))) > 1:
+        raise InputError("give only one of --via, --alternatives and --probability")
+    if probability is not None and (arrive is None or depart is not None):
+        raise InputError("--probability: goes with --arrive, and not with --depart")
+
+    choices = None
+    if alternatives:
+        choices = planner.alternatives(*ends, count=alternatives, depart=depart, **options)
+        best, others = choices[0], choices[1:]
+    elif probability is not None:
+        best, others = planner.latest_departure(*ends, probability=probability, **options), ()
+    else:
+        stops = [parse_place(stop, "--via") for stop in via or ()]
+        best, others = planner.route(*ends, via=stops, depart=depart, **options), ()
+
+    save_map(choices or best, map_file)
+    if as_json:
+        more = {"alternatives": [other.to_dict() for other in others]} if alternatives else {}
+        print(json.dumps(best.to_dict() | more))
+        return
+    print(describe(best))
+    for number, other in enumerate(others, 1):
+        print(f"\nAlternative {number}\n{describe(other)}")
+    if alternatives and not others:
+        print("\nNo other route is both different enough and nearly as good.")
+
+
+@with_planner
+def profile(
+    planning: Planning,
+    *,
+    origin: Origin,
+    destination: Destination,
+    day: Annotated[str, typer.Option("--day", "--date", metavar="DATE", help="The local day.")],
+    step_min: Annotated[float, typer.Option(help="Minutes between departures.")] = 30,
+    shortest: Shortest = False,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Write the table to this file instead.")
+    ] = None,
+) -> None:
+    """List how long one trip takes for each departure of a day."""
+    planning.protect([output])
+    ends = parse_place(origin, "--from"), parse_place(destination, "--to")
+    found = planning.planner.profile(
+        *ends, day, step_min=step_min, shortest=shortest, **planning.rain
+    )
+    if output is not None:
+        from geoengine.tables.write import write_table
+
+        write_table(found.to_frame(), output)
+        print(f"{len(found.departures)} departures written to {output}; rain: {found.rain}")
+        return
+    columns = {"duration": found.durations_s}
+    if found.eta is not None:
+        columns = {"ETA": found.eta.p50_s, "p10": found.eta.p10_s, "p90": found.eta.p90_s} | columns
+    print(f"Minutes; rain: {found.rain}\n{'depart':<12}", *(f"{name:>8}" for name in columns))
+    for row, depart in enumerate(found.departures):
+        print(f"{depart:%H:%M %z} ", *(f"{each[row] / 60:8.1f}" for each in columns.values()))
+
+
+def describe(route: "Route") -> str:
+    """Return a route in a few lines, with its ETA first where it has one."""
+    lines, eta = {}, route.eta
+    if eta is not None:
+        spread = f"{eta.p10_s / 60:.1f} to {eta.p90_s / 60:.1f} min"
+        lines["ETA"] = f"{eta.p50_s / 60:.1f} min (8 trips in 10 take {spread})"
+    lines["Duration"] = f"{route.duration_s / 60:.1f} min ({route.duration_s:.0f} s)"
+    lines["Distance"] = f"{route.distance_m / 1000:.2f} km"
+    if route.depart is not None:
+        lines["Depart"] = f"{route.depart:%a %Y-%m-%d %H:%M:%S %Z}"
+        lines["Arrive"] = f"{route.arrive:%a %Y-%m-%d %H:%M:%S %Z}" + (
+            ", by duration" if eta else ""
+        )
+    lines["Rain"] = route.rain + (f"; {eta.rain_note}" if eta and eta.rain_note else "")
+    if eta is not None:
+        lines["Observed"] = f"{eta.observed_share:.0%} of the route was driven in training"
+    moved_m = [waypoint.distance_m for waypoint in route.waypoints]
+    if max(moved_m) > _FAR_SNAP_M:
+        lines["Snapped"] = f"{', '.join(f'{each:.0f} m' for each in moved_m)} from the places given"
+    return "\n".join(f"{name:<10}{text}" for name, text in lines.items())
