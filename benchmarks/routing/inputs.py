@@ -1,0 +1,58 @@
+"""What the parts share: places to route between, a timed build, and the peers' script."""
+
+import sys
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import geoengine as ge
+from benchmarks import peers
+from geoengine.network.arrays import RESTRICTED
+
+# Run in a new process, so that imports and peak memory count.
+_BUILD = """
+import re, sys, time
+from pathlib import Path
+import geoengine as ge
+network = ge.Network.from_osm(sys.argv[1])
+network.save(sys.argv[2])
+nodes, links = network.graph.nodes, network.graph.links
+link = network.graph.turns.component.argmin()
+ends = [(nodes.lon[node], nodes.lat[node]) for node in (links.tail[link], links.head[link])]
+ge.Planner(network).route(*ends)
+peak_kb = re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1]
+Path(sys.argv[2] + ".kb").write_text(peak_kb)
+"""
+
+
+class Pairs(NamedTuple):
+    """Random pairs of places along well-connected public links."""
+
+    lonlat: np.ndarray  # (pairs, 2 ends, 2)
+    nodes: np.ndarray  # (pairs, 2 ends): where those links start
+
+
+def random_pairs(network: ge.Network, count: int) -> Pairs:
+    """Return the same pairs for the same network. Each place is mid-way along a link's segment."""
+    links, shapes, rng = network.graph.links, network.graph.shapes, np.random.default_rng(0)
+    usable = (network.graph.turns.component == 0) & (links.flags & RESTRICTED == 0)
+    link = rng.choice(np.flatnonzero(usable), (count, 2))
+    point = (shapes.first_point[link] + shapes.first_point[link + 1] - 2) // 2
+    lonlat = [(degrees[point] + degrees[point + 1]) / 2 for degrees in (shapes.lon, shapes.lat)]
+    return Pairs(np.stack(lonlat, axis=-1), links.tail[link])
+
+
+def timed_build(extract: Path, output: Path) -> peers.Usage:
+    """Read an extract, save its network and find a first route, in a process of its own."""
+    usage = peers.measure([sys.executable, "-c", _BUILD, extract, output])
+    return usage._replace(peak_mb=int(Path(f"{output}.kb").read_text()) / 1024)
+
+
+def rival(job: str, **given: Any) -> Any:
+    """Run a function of rivals.py in the peers' environment."""
+    plain = {
+        key: value.tolist() if isinstance(value, np.ndarray) else value
+        for key, value in given.items()
+    }
+    return peers.run(Path(__file__).with_name("rivals.py"), {"job": job} | plain)
