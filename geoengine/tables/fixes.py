@@ -66,7 +66,7 @@ def standardise(frame: pd.DataFrame, crs: object) -> pd.DataFrame:
     for name in {"vehicle_id", "trip_id"} & set(frame):
         parsed[name] = frame[name].array
     others = [n for n in frame if str(n).strip() not in used and n not in parsed and n != geometry]
-    return pd.concat([parsed, pd.DataFrame(frame[others])], axis="columns")
+    return pd.concat([parsed, pd.DataFrame(frame[others])], axis="columns", sort=False)
 
 
 class _Parser:

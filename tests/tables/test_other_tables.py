@@ -6,6 +6,7 @@ import shapely
 
 import geoengine as ge
 from geoengine.tables.crs import to_wgs84, wgs84_to_bd09, wgs84_to_gcj02
+from geoengine.tables.generic import read_table
 
 
 @pytest.mark.parametrize(
@@ -124,3 +125,14 @@ def test_chinese_datums_invert_to_a_centimetre(crs, shift):
 def test_an_unknown_crs():
     with pytest.raises(ge.InputError, match="crs: 'mars' is not known"):
         to_wgs84([0], [0], "mars")
+
+
+def test_any_other_table(save):
+    path = save("Pairs\nID;From Lon;Depart;lanes\n01;24,938;13.9.2024 8:00;2\n")
+    table = read_table(path, ids=["id"], numbers=["from_lon", "absent"], times=["depart"])
+    assert table.iloc[0].to_dict() == {
+        "id": "01",
+        "from_lon": 24.938,
+        "depart": pd.Timestamp("2024-09-13 08:00"),
+        "lanes": 2,
+    }
