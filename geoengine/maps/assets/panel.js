@@ -1,0 +1,164 @@
+// The panel, legends, tooltips and charts. Text only ever enters the page as text nodes.
+
+/** Make an element from "tag.class", holding texts and other elements. */
+function element(name, ...children) {
+  const [tag, kind] = name.split("."), made = document.createElement(tag);
+  if (kind) made.className = `ge-${kind}`;
+  made.append(...children.filter(Boolean));
+  return made;
+}
+
+function styled(made, style) {
+  Object.assign(made.style, style);
+  return made;
+}
+
+function drawing(tag, attributes, ...children) {
+  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+  made.append(...children);
+  return made;
+}
+
+/** A row of buttons of which one is down. */
+function switchOf(label, options, chosen, choose) {
+  const buttons = options.map((option) => element("button", option));
+  const press = (index) => buttons.forEach((button, i) => button.setAttribute("aria-pressed", i === index));
+  buttons.forEach((button, index) => (button.onclick = () => (press(index), choose(index))));
+  press(chosen);
+  return Object.assign(element("div.switch", ...buttons), { role: "group", ariaLabel: label });
+}
+
+function controlOf(control, changed) {
+  const { label, kind, options, chosen } = control;
+  const choose = (index) => ((control.chosen = index), changed());
+  if (kind === "switch") return switchOf(label, options, chosen, choose);
+  if (kind === "list") {
+    const list = element("select");
+    for (const option of options) list.append(element("option", option));
+    Object.assign(list, { selectedIndex: chosen, onchange: () => choose(list.selectedIndex) });
+    return element("label.control", element("span", label), list);
+  }
+  const shown = element("b", options[chosen]);
+  const slider = Object.assign(element("input"), { type: "range", max: options.length - 1, value: chosen });
+  slider.oninput = () => ((shown.textContent = options[slider.value]), choose(Number(slider.value)));
+  return element("label.control", element("span", label), slider, shown);
+}
+
+function keyOf(kind, colour, text) {
+  const mark = element(`i.${kind}`, kind === "crosses" && "\u2715");
+  return element("span.key", styled(mark, { color: colour }), text);
+}
+
+function legendOf(layer) {
+  const measure = layer.measures[layer.shown];
+  if (!measure) return layer.label && element("div.keys", keyOf(layer.kind, layer.colour, layer.label));
+  if (!measure.legend) return null;
+  const heading = element("div.heading", element("b", measure.label), measure.unit && ` (${measure.unit})`);
+  const keys = element("div.keys"), present = new Set(layer.classes);
+  let scale = null;
+  if (measure.breaks?.length) {
+    const steps = measure.colours.map((colour, i) => {
+      const limit = i > 0 && element("span", measure.breaks[i - 1].toLocaleString("en", { maximumSignificantDigits: 8 }));
+      return styled(element("div", limit), { background: colour });
+    });
+    scale = element("div.scale", ...steps);
+  } else if (measure.breaks) {
+    const only = measure.values.find((value) => !Number.isNaN(value));
+    if (only !== undefined) keys.append(keyOf(layer.kind, measure.colours[0], written(measure, only)));
+  } else {
+    const shown = measure.texts.map((text, i) => [text, i]).filter(([, i]) => present.has(i) || layer.controls.length);
+    for (const [text, i] of shown) keys.append(keyOf(layer.kind, measure.colours[i], text));
+  }
+  if (present.has(-1)) keys.append(keyOf(layer.kind, NO_VALUE, measure.missing));
+  return element("div", heading, scale, keys);
+}
+
+/** A layer's controls above its legend. */
+function toolsOf(layer, redraw) {
+  const legend = element("div.legend", legendOf(layer));
+  const changed = () => {
+    classify(layer);
+    legend.replaceChildren(legendOf(layer) || "");
+    redraw();
+  };
+  const names = layer.measures.map((measure) => measure.label);
+  const show = (index) => ((layer.shown = index), changed());
+  const controls = layer.controls.map((control) => controlOf(control, changed));
+  return element("div", names.length > 1 && switchOf("Colour by", names, 0, show), ...controls, legend);
+}
+
+function barsOf(bars) {
+  const most = Math.max(...bars.map((bar) => bar.high ?? bar.value)) || 1;
+  const share = (value) => `${(100 * value) / most}%`;
+  return bars.map(({ label, colour, text, value, low, high }) => {
+    const range = high !== undefined && styled(element("div.range"), { left: share(low), width: share(high - low) });
+    const track = element("div.track", styled(element("div"), { width: share(value), background: colour }), range);
+    return element("div.bar", element("div", element("b", label), element("span", text)), track);
+  });
+}
+
+/** A line from zero up, with any band around it and a mark at one step. */
+function chartOf({ unit, labels, values, low, high }, marked) {
+  const [width, height, left, bottom] = [270, 110, 30, 18];
+  const most = Math.max(...Array.from(high ?? values).filter(Number.isFinite), 0) * 1.05 || 1;
+  const least = Math.min(...Array.from(low ?? values).filter(Number.isFinite), 0);
+  const x = (i) => left + ((width - left - 16) * i) / Math.max(labels.length - 1, 1);
+  const y = (value) => 6 + ((height - bottom - 6) * (most - value)) / (most - least);
+  const points = (series) => Array.from(series, (value, i) => Number.isFinite(value) && `${x(i)},${y(value)}`);
+  const svg = drawing("svg", { viewBox: `0 0 ${width} ${height}`, class: "ge-chart" });
+
+  const power = 10 ** Math.floor(Math.log10((most - least) / 2));
+  const step = power * [1, 2, 5, 10].find((multiple) => (most - least) / (power * multiple) <= 4);
+  for (let tick = Math.ceil(least / step) * step; tick <= most; tick += step) {
+    svg.append(drawing("line", { x1: left, x2: x(labels.length - 1), y1: y(tick), y2: y(tick) }));
+    svg.append(drawing("text", { x: left - 4, y: y(tick) + 3, "text-anchor": "end" }, String(+tick.toPrecision(6))));
+  }
+  const every = Math.ceil(labels.length / (labels[0].length > 10 ? 2 : 4));
+  for (let i = 0; i < labels.length; i += every) {
+    svg.append(drawing("text", { x: x(i), y: height - 4, "text-anchor": i ? "middle" : "start" }, labels[i]));
+  }
+  if (high) svg.append(drawing("polygon", { points: [...points(low), ...points(high).reverse()].filter(Boolean).join(" ") }));
+  const line = points(values).map((point, i, all) => (point ? `${all[i - 1] ? "L" : "M"}${point}h0` : ""));
+  svg.append(drawing("path", { d: line.join("") }));
+  if (Number.isFinite(values[marked])) svg.append(drawing("circle", { cx: x(marked), cy: y(values[marked]), r: 3.5 }));
+  return element("div", element("div.heading", unit), svg);
+}
+
+/** A scene's words, controls and legends. Where scenes are stacked, each can be hidden. */
+function sectionOf(scene, isStacked, redraw) {
+  const { title, subtitle, figures, bars, chart, notes } = scene.panel;
+  const body = element(
+    "div",
+    subtitle && element("div.subtitle", subtitle),
+    figures.length && element("div.figures", ...figures.map(([value, what]) => element("div", element("b", value), what))),
+    ...barsOf(bars),
+    chart && chartOf(chart),
+    ...scene.layers.map((layer) => toolsOf(layer, redraw)),
+    ...notes.map((note) => element("p.note", note)),
+  );
+  const box = Object.assign(element("input"), { type: "checkbox", checked: !scene.hidden });
+  box.onchange = () => ((body.hidden = scene.hidden = !box.checked), redraw());
+  body.hidden = Boolean(scene.hidden);
+  return element("section", element("h2", isStacked ? element("label", box, title) : title), body);
+}
+
+/** What a tooltip says of a feature. A popup adds its values all along the slider. */
+function detailsOf(layer, feature, withChart) {
+  const choices = choicesOf(layer), text = (column) => written(column, valueOf(layer, column, feature, choices));
+  const [first, ...others] = layer.fields, isNamed = Boolean(first?.texts);
+  const rows = [...layer.measures, ...(isNamed ? others : layer.fields)]
+    .map((column) => [column.label, text(column) || column.missing])
+    .filter(([, value]) => value)
+    .map(([label, value]) => element("tr", element("th", label), element("td", value)));
+  const details = element("div.details", isNamed && element("b", text(first)), element("table", ...rows));
+
+  const axis = layer.controls.findIndex((control) => control.kind === "slider"), measure = layer.measures[layer.shown];
+  if (withChart && axis >= 0 && measure.breaks) {
+    const labels = layer.controls[axis].options;
+    const values = labels.map((_, step) => valueOf(layer, measure, feature, choices.with(axis, step)));
+    const unit = measure.unit ? `${measure.label} (${measure.unit})` : measure.label;
+    details.append(chartOf({ unit, labels, values }, choices[axis]));
+  }
+  return details;
+}

@@ -1,0 +1,83 @@
+"""Any result on a map."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import replace
+from importlib import import_module
+from typing import Any
+
+import folium
+
+from geoengine.errors import InputError
+from geoengine.maps.page import add_scene, add_tiles
+from geoengine.maps.scene import Scene
+
+# A result's class -> the module and function that make its scene. Each is imported when needed.
+_SCENES = {
+    "Network": "networks.network_scene",
+    "Matched": "matches.matched_scene",
+    "Route": "routes.route_scene",
+    "Alternatives": "routes.alternatives_scene",
+    "Profile": "routes.profile_scene",
+    "Isochrones": "reach.isochrones_scene",
+    "Matrix": "reach.matrix_scene",
+    "Pairs": "reach.pairs_scene",
+    "Planner": "speeds.planner_scene",
+    "TravelTimeModel": "speeds.model_scene",
+    "DataFrame": "frames.frame_scene",
+}
+
+
+def explore(
+    result: Any,
+    *,
+    m: folium.Map | None = None,
+    title: str | None = None,
+    subtitle: str | None = None,
+    note: str | None = None,
+    tiles: str | None = None,
+    attr: str | None = None,
+    **options: Any,
+) -> folium.Map:
+    """Return a map of a result or a GeoDataFrame, with a title, a legend and tooltips.
+
+    Parameters
+    ----------
+    m
+        An earlier map to draw on.
+    title, subtitle, note
+        Words for the panel, in place of the usual title and subtitle.
+    tiles, attr
+        A tile provider's name, or a URL and its credit. Without them the page contacts nobody.
+    **options
+        Those of this kind of result, which docs/maps.md lists.
+    """
+    draw = _scene_function(result)
+    known = list(inspect.signature(draw).parameters)[1:]
+    for name in options.keys() - known:
+        common = list(inspect.signature(explore).parameters)[1:-1]
+        raise InputError(f"{name}: no such option; this map takes {', '.join(known + common)}")
+    if attr is not None and tiles is None:
+        raise InputError("attr: is the credit for tiles, so it needs the tiles option")
+
+    scene = draw(result, **options)
+    panel = replace(
+        scene.panel,
+        title=scene.panel.title if title is None else str(title),
+        subtitle=scene.panel.subtitle if subtitle is None else str(subtitle),
+        notes=[*filter(None, [*scene.panel.notes, note])],
+    )
+    m = add_scene(replace(scene, panel=panel), m)
+    if tiles is not None:
+        add_tiles(m, tiles, attr)
+    return m
+
+
+def _scene_function(result: Any) -> Callable[..., Scene]:
+    for kind in type(result).__mro__:
+        if kind.__name__ in _SCENES:
+            module, function = _SCENES[kind.__name__].split(".")
+            return getattr(import_module(f"geoengine.maps.{module}"), function)
+    raise InputError(
+        f"explore: cannot draw a {type(result).__name__}; give a result or a GeoDataFrame"
+    )

@@ -1,0 +1,216 @@
+"""Any table of links, points or zones, coloured by a column."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import shapely
+
+from geoengine.compiled import Ints
+from geoengine.errors import InputError
+from geoengine.maps import colours, roads
+from geoengine.maps.fields import (
+    as_texts,
+    column_field,
+    column_measure,
+    label_and_unit,
+    require_column,
+)
+from geoengine.maps.geometry import KINDS, has_opposite, shapes_of
+from geoengine.maps.packing import Numbers
+from geoengine.maps.scene import Control, Field, Layer, Measure, Panel, Scene
+from geoengine.network.network import Network
+
+_MOST_VALUES = 3_000_000  # features times steps of the slider times measures
+_MOST_STEPS = 2016
+_MOST_VERTICES = 1_500_000
+_MOST_FIELDS = 8
+_HEADINGS = ("name", "id", "zone_id", "node_id")
+_UNTOLD = ("u", "v", "lon", "lat")
+
+
+def frame_scene(
+    frame: pd.DataFrame,
+    *,
+    column: str | Sequence[str] | None = None,
+    slider: str | None = None,
+    size: str | None = None,
+    tooltip: Sequence[str] | None = None,
+    breaks: Sequence[float] | None = None,
+    unit: str | None = None,
+    network: Network | None = None,
+) -> Scene:
+    """Draw a GeoDataFrame, a table with lon and lat, or one with the link_id of a `network`.
+
+    Parameters
+    ----------
+    column
+        What gives the colour. With several, the reader switches between them.
+    slider
+        A column, such as the hour, that tells a feature's rows apart.
+    size
+        A column, such as the load, that gives the width.
+    tooltip
+        The columns to show; the first few unless given.
+    breaks, unit
+        The limits between the colours, and the unit where the column's name does not end in it.
+    network
+        The roads to draw beneath.
+    """
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError("explore: takes a pandas frame; call to_pandas() first")
+    if not frame.columns.is_unique:
+        raise InputError("explore: the table has two columns of one name")
+    columns = [column] if isinstance(column, str) else list(() if column is None else column)
+    if not columns and any(option is not None for option in (slider, breaks, unit)):
+        raise InputError("slider, breaks and unit: need a column to colour by")
+    geometries = _geometries(frame, network)
+    placed = np.isfinite(shapely.bounds(geometries)).all(axis=1)
+    notes = [] if placed.all() else [f"{(~placed).sum():,} rows have no position and are left out."]
+    frame = pd.DataFrame(frame.select_dtypes(exclude="geometry"))[placed].reset_index(drop=True)
+    geometries = geometries[placed]
+
+    rows, controls = _rows_by_step(frame, geometries, slider)
+    first = rows.max(axis=0, initial=-1)
+    ranks = _ranks(frame)[first]
+    most = min(roads.MOST_LINES, _MOST_VALUES // max(len(rows) * len(columns), 1))
+    kept, left_out = roads.thinned(ranks, most, "features")
+    rows, first, geometries = rows[:, kept], first[kept], geometries[first[kept]]
+    geometries, simplified = _simplified(geometries)
+
+    by_step = frame.reindex(rows.ravel()) if slider else frame.iloc[first]
+    measures = [
+        column_measure(require_column(by_step, name, "column"), unit=unit, breaks=breaks)
+        for name in columns
+    ]
+    style: dict[str, Any] = {
+        "fields": _fields(frame, rows, by_step, tooltip, {slider, *columns}),
+        "measures": measures,
+        "controls": controls,
+        "sizes": _sizes(frame, rows, size),
+        "colour": colours.BLUE,
+    }
+    layers = _layers(geometries, ranks[kept], network, style)
+    notes += [f"Width shows {label_and_unit(size)[0].lower()}."] if size else []
+    panel = Panel(_title(measures), notes=notes + left_out + simplified)
+    return Scene(panel, layers, network)
+
+
+def _title(measures: Sequence[Measure]) -> str:
+    return ", ".join(measure.label for measure in measures) or "Features"
+
+
+def _geometries(frame: Any, network: Network | None) -> np.ndarray:
+    """Return each row's geometry in WGS84."""
+    if getattr(frame, "active_geometry_name", None):
+        if frame.crs is None:
+            raise InputError("explore: the table has no CRS; set one with set_crs")
+        geometries = frame.geometry.to_crs(4326).to_numpy()
+    elif "link_id" in frame and network is not None:
+        links = network.links.geometry
+        ids = pd.to_numeric(frame["link_id"], errors="coerce").astype("float64")
+        unknown = frame["link_id"].notna() & ~ids.isin(links.index)
+        if unknown.any():
+            raise InputError(
+                f"link_id: the network has no link {frame['link_id'][unknown].iloc[0]}"
+            )
+        geometries = links.reindex(ids.fillna(-1).astype(int)).to_numpy()
+    elif "lon" in frame and "lat" in frame:
+        geometries = shapely.points(frame[["lon", "lat"]].to_numpy(np.float64, na_value=np.nan))
+    else:
+        raise InputError("explore: the table needs geometry, lon and lat, or link_id and a network")
+    if (np.abs(np.nan_to_num(shapely.bounds(geometries), posinf=0, neginf=0))[:, 1::2] > 90).any():
+        raise InputError("explore: the table has latitudes beyond 90; check its CRS and axis order")
+    return geometries
+
+
+def _rows_by_step(
+    frame: pd.DataFrame, geometries: np.ndarray, slider: str | None
+) -> tuple[Ints, list[Control]]:
+    """Return the row of each step and feature, or -1, and the slider."""
+    if slider is None or frame.empty:
+        return np.arange(len(frame))[None], []
+    step, options = as_texts(require_column(frame, slider, "slider"))
+    if np.isnan(step).any() or len(options) > _MOST_STEPS:
+        raise InputError(f"slider: {slider!r} must have no blank and up to {_MOST_STEPS} values")
+    key = frame["link_id"] if "link_id" in frame else pd.Series(shapely.to_wkb(geometries))
+    feature, distinct = pd.factorize(key, use_na_sentinel=False)
+    rows = np.full((len(options), len(distinct)), -1, np.int32)
+    rows[step.astype(int), feature] = np.arange(len(frame))
+    if np.count_nonzero(rows >= 0) < len(frame):
+        raise InputError(f"slider: a feature has several rows for one {slider}; aggregate them")
+    fullest = int((rows >= 0).sum(axis=1).argmax())
+    return rows, [Control(label_and_unit(slider)[0], "slider", options, fullest)]
+
+
+def _ranks(frame: pd.DataFrame) -> Ints:
+    if "road_class" not in frame:
+        return np.full(len(frame), roads.rank_of("unknown"))
+    codes, classes = pd.factorize(frame["road_class"].astype("str"), use_na_sentinel=False)
+    return np.array([*map(roads.rank_of, classes)], int)[codes]
+
+
+def _simplified(geometries: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    tolerance_m, notes = 1, []
+    while shapely.get_num_coordinates(geometries).sum() > _MOST_VERTICES and tolerance_m < 10_000:
+        geometries = shapely.simplify(geometries, tolerance_m / 111_000)
+        notes, tolerance_m = [f"Shapes are simplified to about {tolerance_m} m."], tolerance_m * 4
+    return geometries, notes
+
+
+def _fields(
+    frame: pd.DataFrame,
+    rows: Ints,
+    by_step: pd.DataFrame,
+    tooltip: Sequence[str] | None,
+    shown: set[str | None],
+) -> list[Field]:
+    """Return the tooltip. A column that changes with the slider has a value for each step."""
+    names = [tooltip] if isinstance(tooltip, str) else tooltip
+    if names is None:
+        others = [name for name in frame if name not in (*shown, *_UNTOLD)]
+        most = int(np.clip(_MOST_VALUES // max(2 * rows.size, 1), 2, _MOST_FIELDS))
+        names = sorted(others, key=lambda name: name not in _HEADINGS)[:most]
+    fields = []
+    for name in names:
+        once = require_column(frame, name, "tooltip").iloc[rows.max(axis=0, initial=-1)]
+        if len(rows) > 1:
+            codes = as_texts(frame[name])[0]
+            if (
+                (rows >= 0) & (codes[rows] != codes[rows.max(axis=0)]) & ~np.isnan(codes[rows])
+            ).any():
+                once = by_step[name]
+        fields.append(column_field(once))
+    return fields
+
+
+def _sizes(frame: pd.DataFrame, rows: Ints, size: str | None) -> Numbers | None:
+    """Return widths by the square root of a column, taking its largest value for each feature."""
+    if size is None:
+        return None
+    values = require_column(frame, size, "size")
+    if values.dtype.kind not in "iuf":
+        raise InputError(f"size: {size!r} does not hold numbers")
+    amounts = np.nan_to_num(np.abs(values.to_numpy(np.float64, na_value=np.nan)), posinf=0)
+    largest = np.append(amounts, 0)[rows].max(axis=0, initial=0)
+    return Numbers(0.4 + 2.2 * np.sqrt(largest / (largest.max(initial=0) or 1)), 1)
+
+
+def _layers(
+    geometries: np.ndarray, ranks: Ints, network: Network | None, style: dict[str, Any]
+) -> list[Layer]:
+    """Return a layer for each kind of geometry. They share their features, and one legend."""
+    layers: list[Layer] = []
+    for dimension in np.unique(shapely.get_dimensions(geometries))[::-1].tolist():
+        layer = Layer(KINDS[dimension], shapes_of(geometries, network, dimension), **style)
+        if layer.kind == "lines":
+            sides = roads.beside(has_opposite(geometries), network)
+            layer = replace(layer, sides=sides, sizes=layer.sizes or roads.widths(ranks))
+        elif layer.kind == "points":
+            layer = replace(layer, size=10, casing=True, shrinks=len(geometries) > 500)
+        else:
+            layer = replace(layer, opacity=0.7, casing=True)
+        layers.append(layer)
+    return layers

@@ -1,0 +1,143 @@
+"""Raw fixes against the paths that they were matched to."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import polars as pl
+
+from geoengine.errors import InputError
+from geoengine.maps.fields import column_field, number_measure, text_field, text_measure
+from geoengine.maps.geometry import segments, shapes_of
+from geoengine.maps.scene import Layer, Panel, Scene, Shapes
+
+if TYPE_CHECKING:
+    from geoengine.matching.matched import Matched
+
+_MOST_FIXES = 100_000
+_CONFIDENCE_BREAKS = (0.5, 0.7, 0.9, 0.97)
+_SURE_LAST = ("#d94a2b", "#f0902e", "#f3c54b", "#56a8d8", "#1f5fa6")
+_COLUMNS = "vehicle_id trip_id path_id time lon lat snapped_lon snapped_lat confidence match_status"
+
+
+def matched_scene(
+    matched: "Matched", *, vehicle_id: Any = None, trip_id: Any = None, max_fixes: int = 5000
+) -> Scene:
+    """Draw the fixes by confidence, those left out by reason, and the matched paths.
+
+    `vehicle_id` and `trip_id` choose one or a list. Past `max_fixes`, a sample is drawn.
+    """
+    if not (isinstance(max_fixes, int) and 1 <= max_fixes <= _MOST_FIXES):
+        raise InputError(f"max_fixes: must be from 1 to {_MOST_FIXES:,}, not {max_fixes!r}")
+    fixes = _chosen(matched, vehicle_id=vehicle_id, trip_id=trip_id)
+    total, used = fixes.select(pl.len(), pl.col("path_id").is_not_null().sum()).collect().row(0)
+    points, notes = fixes.collect() if total <= max_fixes else _sample(fixes, total, max_fixes), []
+    if points.height < total:
+        notes.append(f"Showing a sample: {points.height:,} of {total:,} fixes.")
+    placed = points.filter(pl.col("lon").abs() <= 360, pl.col("lat").abs() <= 90)
+    if placed.height < points.height:
+        notes.append(f"{points.height - placed.height:,} fixes have no position and are left out.")
+
+    network, table = matched.network, placed.to_pandas()
+    for name in ("lon", "snapped_lon"):
+        table[name] = network.wrap_lon(table[name])
+    is_used = table["snapped_lon"].notna()
+    paths = matched.paths[
+        matched.paths["path_id"].isin(points["path_id"].drop_nulls().unique().to_numpy())
+    ]
+    is_few = len(table) <= 600
+    layers = [_paths(paths, matched, is_few), *_used(table[is_used], is_few)]
+    if not is_used.all():
+        layers.append(_rejected(table[~is_used], is_few, framed=not is_used.any()))
+    figures = [(f"{total:,}", "fixes"), (f"{used / max(total, 1):.1%}", "on a path")]
+    return Scene(
+        Panel("GPS fixes and matched paths", _span(table), figures, notes=notes), layers, network
+    )
+
+
+def _chosen(matched: "Matched", **wanted: Any) -> pl.LazyFrame:
+    fixes = matched.scan("points").select(_COLUMNS.split())
+    for name, ids in wanted.items():
+        if ids is not None:
+            texts = [str(each) for each in (ids if pd.api.types.is_list_like(ids) else [ids])]
+            fixes = fixes.filter(pl.col(name).cast(pl.String).is_in(texts))
+            if fixes.head(1).collect().is_empty():
+                raise InputError(f"{name}: no fix has {ids!r}")
+    return fixes
+
+
+def _sample(fixes: pl.LazyFrame, total: int, most: int) -> pl.DataFrame:
+    """Return whole paths, and the same share of the fixes that are on none."""
+    counts = (
+        fixes.group_by("path_id").len().drop_nulls().sort("path_id").collect(engine="streaming")
+    )
+    counts = counts[np.random.default_rng(0).permutation(counts.height)]
+    room = most * int(counts["len"].sum()) / total
+    paths = counts.head(max(1, int((counts["len"].cum_sum() <= room).sum())))["path_id"]
+    stride = -(-total // most)
+    stray = pl.col("path_id").is_null() & (pl.col("row").hash() % stride == 0)
+    kept = fixes.with_row_index("row").filter(pl.col("path_id").is_in(paths.implode()) | stray)
+    sample = kept.collect(engine="streaming")
+    return sample.gather_every(max(1, -(-sample.height // most)))
+
+
+def _span(table: pd.DataFrame) -> str:
+    times = table["time"].dropna()
+    if times.empty:
+        return ""
+    first, last = (f"{time.day} {time:%b %Y}" for time in (times.min(), times.max()))
+    return first if first == last else f"{first} to {last}"
+
+
+def _paths(paths: Any, matched: "Matched", is_few: bool) -> Layer:
+    names = ("vehicle_id", "trip_id", "start_time", "end_time", "distance_m")
+    return Layer(
+        "lines",
+        shapes_of(paths.geometry, matched.network),
+        "#44505e",
+        fields=[column_field(paths[name]) for name in names],
+        label="Matched path",
+        size=5 if is_few else 2,
+        arrows=is_few,
+        shrinks=not is_few,
+    )
+
+
+def _fix_fields(table: pd.DataFrame) -> list[Any]:
+    return [text_field("Vehicle", table["vehicle_id"]), text_field("Time", table["time"])]
+
+
+def _used(table: pd.DataFrame, is_few: bool) -> list[Layer]:
+    raw, snapped = table[["lon", "lat"]], table[["snapped_lon", "snapped_lat"]]
+    confidence = number_measure(
+        "Confidence", 100 * table["confidence"], "%",
+        breaks=[round(100 * each) for each in _CONFIDENCE_BREAKS], stops=_SURE_LAST,
+    )  # fmt: skip
+    dots = Layer(
+        "points",
+        Shapes.of(table["lon"], table["lat"]),
+        measures=[replace(confidence, top="low")],
+        fields=[*_fix_fields(table), text_field("Status", table["match_status"])],
+        size=8 if is_few else 4.5,
+        shrinks=not is_few,
+        casing=is_few,
+    )
+    return [Layer("lines", segments(raw, snapped), "#8a949f", size=1), dots]
+
+
+def _rejected(table: pd.DataFrame, is_few: bool, *, framed: bool) -> Layer:
+    reasons = text_measure("Left out", table["match_status"].astype("str").str.replace("_", " "))
+    # Dark colours, so that no cross looks like a confidence.
+    dark = ("#000000", "#aa3377", "#117733", "#7a4a12", "#6f4fd1", "#666666")
+    return Layer(
+        "crosses",
+        Shapes.of(table["lon"], table["lat"]),
+        measures=[
+            replace(reasons, colours=[dark[i % len(dark)] for i in range(len(reasons.colours))])
+        ],
+        fields=_fix_fields(table),
+        size=9 if is_few else 7,
+        shrinks=False,
+        framed=framed,  # a wild fix may be on another continent
+    )

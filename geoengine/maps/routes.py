@@ -1,0 +1,212 @@
+"""A route by its sub-paths, several routes side by side, and one trip through the day."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from geoengine.errors import InputError
+from geoengine.maps import colours
+from geoengine.maps.fields import number_measure, text_field
+from geoengine.maps.packing import Numbers
+from geoengine.maps.scene import Bar, Chart, Field, Layer, Panel, Scene, Shapes
+from geoengine.network.arrays import NONE
+from geoengine.planner.route import Route
+
+if TYPE_CHECKING:
+    from geoengine.planner.profile import Profile
+    from geoengine.planner.route import Alternatives
+    from geoengine.planner.snapped import Waypoint
+
+_WIDTH = 7
+_RANGE_NOTE = "Eight trips in ten take a time within the range."
+
+
+def route_scene(
+    route: Route, *, compare: Route | Sequence[Route] | Mapping[str, Route] | None = None
+) -> Scene:
+    """Draw a route by the speed of its parts, or beside other routes to `compare` it with."""
+    if compare is not None:
+        return _comparison(route, compare)
+    eta = route.eta
+    figures = [(minutes(_shown_s(route)), "expected" if eta else "driving time")]
+    if eta:
+        figures.append((f"{eta.p10_s / 60:.1f}\u2013{eta.p90_s / 60:.1f}", "min, 8 trips in 10"))
+    figures.append((f"{route.distance_m / 1000:.1f} km", "distance"))
+    notes = [f"Past trips cover {eta.observed_share:.0%} of it.", eta.rain_note] if eta else []
+    panel = Panel(_title(route), conditions(route.depart, route.rain), figures, notes=notes)
+    return Scene(panel, [*_parts(route), pins(route.waypoints)], route.network)
+
+
+def alternatives_scene(routes: "Alternatives") -> Scene:
+    """Draw the best route over the others."""
+    names = ["Best", *(f"Alternative {place}" for place in range(1, len(routes)))]
+    scene = _together(list(zip(names, routes, strict=True)), np.zeros(len(routes)))
+    subtitle = conditions(routes[0].depart, routes[0].rain)
+    return replace(scene, panel=replace(scene.panel, subtitle=subtitle))
+
+
+def profile_scene(profile: "Profile") -> Scene:
+    """Draw the slowest departure's route, beside a chart of all the departures."""
+    scene, times = route_scene(profile.route), profile.departures
+    clock = "%H:%M" if times[0].date() == times[-1].date() else "%a %H:%M"
+    labels = [time.strftime(clock) for time in times]
+    if profile.eta is None:
+        chart = Chart("min", labels, Numbers(profile.durations_s / 60, 1))
+    else:
+        low, middle, high = (Numbers(seconds / 60, 1) for seconds in profile.eta)
+        chart = Chart("min", labels, middle, low, high)
+    subtitle = f"Slowest departure: {scene.panel.subtitle}"
+    return replace(scene, panel=replace(scene.panel, subtitle=subtitle, chart=chart))
+
+
+def minutes(seconds: float) -> str:
+    """Write a duration for people."""
+    return f"{seconds / 60:.1f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def conditions(time: datetime | None, rain: str) -> str:
+    """Say when, and in what weather."""
+    return f"{_when(time)} · {rain}"
+
+
+def pins(waypoints: Sequence["Waypoint"], letters: Sequence[str] | None = None) -> Layer:
+    """Return markers for where places were put on the road: A, any via points, and B."""
+    fields = [
+        text_field("Road", [each.name for each in waypoints]),
+        text_field("Place", [each.place.id for each in waypoints]),
+        Field("Off the road by", Numbers([each.distance_m for each in waypoints]), "m"),
+    ]
+    shapes = Shapes.of([each.lon for each in waypoints], [each.lat for each in waypoints])
+    letters = letters or ["A", *map(str, range(1, len(waypoints) - 1)), "B"]
+    return Layer(
+        "pins", shapes, colours.INK, fields=fields, letters=letters, size=24, shrinks=False
+    )
+
+
+def _when(time: datetime | None) -> str:
+    return "Typical of the week" if time is None else f"{time:%a} {time.day} {time:%b %Y, %H:%M}"
+
+
+def _shown_s(route: Route) -> float:
+    return route.eta.p50_s if route.eta else route.duration_s
+
+
+def _title(route: Route) -> str:
+    start, end = (route.waypoints[at].place.id or route.waypoints[at].name for at in (0, -1))
+    return f"{start} to {end}" if start and end and start != end else "Route"
+
+
+def _parts(route: Route) -> list[Layer]:
+    """Return the sub-paths with dots between them, or the roads where there is no estimate."""
+    links, network = route.link_ids, route.network
+    if not len(links):
+        return []
+    name = network.graph.links.name[links]
+    metres = route.link_shares * network.graph.links.length_m[links]
+    subpaths = route.eta.subpaths if route.eta else ()
+    if subpaths:
+        starts = np.array([each.start for each in subpaths])
+        seconds = np.array([each.duration_s for each in subpaths])
+    else:
+        starts = np.flatnonzero(np.diff(name, prepend=NONE - 1))
+        seconds = np.add.reduceat(route.link_durations_s, starts)
+    length_m = np.add.reduceat(metres, starts)
+    roads = [
+        ", ".join(network.names[each] for each in dict.fromkeys(part.tolist()) if each != NONE)
+        for part in np.split(name, starts[1:])
+    ]
+    fields = [
+        text_field("Road", roads),
+        Field("Time", Numbers(seconds), "s"),
+        Field("Length", Numbers(length_m), "m"),
+    ]
+    if subpaths:
+        numbered = [f"{at} of {len(starts)}" for at in range(1, len(starts) + 1)]
+        past = Numbers([each.past_trips for each in subpaths])
+        fields += [text_field("Sub-path", numbered), Field("Past trips", past)]
+
+    pieces, joints = _cut(route.coordinates, np.cumsum(length_m))
+    speed_kph = np.divide(3.6 * length_m, seconds, np.full(len(starts), np.nan), where=seconds > 0)
+    breaks = [10, 15, 20, 30, 40] if np.nansum(speed_kph > 55) == 0 else [15, 30, 45, 60, 80]
+    speed = number_measure("Speed", speed_kph, "km/h", breaks=breaks)
+    style: dict[str, Any] = {"size": _WIDTH, "shrinks": False, "casing": True}
+    line = Layer("lines", pieces, measures=[speed], fields=fields, arrows=True, **style)
+    dots = Layer("points", joints, colours.INK, label="End of a sub-path", **style)
+    return [line, dots] if len(subpaths) > 1 else [line]
+
+
+def _cut(line: np.ndarray, ends_m: np.ndarray) -> tuple[Shapes, Shapes]:
+    """Cut a line into pieces that end at some distances along it. Also return the joints."""
+    steps = np.diff(line, axis=0)
+    steps[:, 0] *= np.cos(np.radians(line[1:, 1]))
+    passed = np.append(0, np.cumsum(np.hypot(*steps.T)))
+    cuts = np.append(0, ends_m * passed[-1] / (ends_m[-1] or 1))
+    pieces = [
+        np.concatenate([[start], passed[(passed > start) & (passed < end)], [end]])
+        for start, end in itertools.pairwise(cuts)
+    ]
+
+    def place(along: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return np.interp(along, passed, line[:, 0]), np.interp(along, passed, line[:, 1])
+
+    lines = Shapes.of(*place(np.concatenate(pieces)), [len(piece) for piece in pieces])
+    return lines, Shapes.of(*place(cuts[1:-1]))
+
+
+def _comparison(route: Route, compare: Route | Sequence[Route] | Mapping[str, Route]) -> Scene:
+    """Draw routes side by side, each named by what sets it apart."""
+    given = compare.values() if isinstance(compare, Mapping) else compare
+    routes = [route, *(given if np.iterable(given) else [given])]
+    if not all(isinstance(each, Route) for each in routes) or len(routes) > len(colours.DISTINCT):
+        raise InputError(f"compare: give up to {len(colours.DISTINCT) - 1} other routes")
+    facts = [[_when(each.depart) for each in routes], [each.rain for each in routes]]
+    varying = [fact for fact in facts if len(set(fact)) > 1]
+    names = [" · ".join(own) for own in zip(*varying, strict=True)]
+    names = [name[0].upper() + name[1:] for name in names]
+    names = names or [f"Route {place}" for place in range(1, len(routes) + 1)]
+    if isinstance(compare, Mapping):
+        names[1:] = map(str, compare)
+    sides = (np.arange(len(routes)) - (len(routes) - 1) / 2) * 1.1
+    scene = _together(list(zip(names, routes, strict=True)), sides)
+    subtitle = " · ".join(fact[0] for fact in facts if fact not in varying)
+    return replace(scene, panel=replace(scene.panel, subtitle=subtitle))
+
+
+def _together(named: Sequence[tuple[str, Route]], sides: np.ndarray) -> Scene:
+    first = named[0][1]
+    layers, bars, notes = [], [], []
+    for (name, route), colour, side in zip(named, itertools.cycle(colours.DISTINCT), sides):
+        eta, seconds, line = route.eta, _shown_s(route), route.coordinates
+        text = minutes(seconds)
+        if route is not first and _shown_s(first) > 0:
+            text += f" ({seconds / _shown_s(first) - 1:+.0%})"
+        span = (eta.p10_s, eta.p90_s) if eta else (None, None)
+        bars.append(Bar(name, colour, f"{text}, {route.distance_m / 1000:.1f} km", seconds, *span))
+        notes += [_RANGE_NOTE, eta.rain_note] if eta else []
+        fields = [text_field("Route", [name]), text_field("Time", [text])]
+        if eta:
+            fields.append(
+                text_field("8 trips in 10", [f"{minutes(eta.p10_s)} to {minutes(eta.p90_s)}"])
+            )
+        fields.append(Field("Distance", Numbers([route.distance_m / 1000], 2), "km"))
+        layer = Layer(
+            "lines",
+            Shapes.of(line[:, 0], line[:, 1], [len(line)]),
+            colour,
+            fields=fields,
+            arrows=True,
+        )
+        style: dict[str, Any] = {
+            "sides": Numbers([side], 2),
+            "size": _WIDTH - 1,
+            "shrinks": False,
+            "casing": True,
+        }
+        layers.append(replace(layer, **style))
+    stops = {tuple(each[1:3] for each in route.waypoints): route.waypoints for _, route in named}
+    panel = Panel(_title(first), bars=bars, notes=list(dict.fromkeys(notes)))
+    return Scene(panel, [*layers[::-1], *map(pins, stops.values())], first.network)

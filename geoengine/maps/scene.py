@@ -1,0 +1,168 @@
+"""What a map shows, as plain data. The page's scripts read these fields by name."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from geoengine.maps.packing import Numbers
+from geoengine.network.network import Network
+
+Bounds = tuple[float, float, float, float]  # west, south, east, north
+
+_DEGREE_DECIMALS = 6  # a tenth of a metre
+
+
+@dataclass(frozen=True)
+class Shapes:
+    """Points, lines or rings end to end, with the number of points in each."""
+
+    counts: Numbers
+    lon: Numbers
+    lat: Numbers
+    owner: Numbers | None = None  # each one's feature, where a feature may have several
+
+    @classmethod
+    def of(
+        cls,
+        lon: ArrayLike,
+        lat: ArrayLike,
+        counts: ArrayLike | None = None,
+        owner: ArrayLike | None = None,
+    ) -> "Shapes":
+        """Make shapes from degrees. With no `counts` they are points."""
+        return cls(
+            Numbers(np.ones(np.size(lon)) if counts is None else counts),
+            Numbers(lon, _DEGREE_DECIMALS, stepwise=True),
+            Numbers(lat, _DEGREE_DECIMALS, stepwise=True),
+            None if owner is None else Numbers(owner, stepwise=True),
+        )
+
+    @property
+    def bounds(self) -> Bounds | None:
+        """The box around them, if there are any."""
+        lon, lat = np.asarray(self.lon.values), np.asarray(self.lat.values)
+        return (lon.min(), lat.min(), lon.max(), lat.max()) if lon.size else None
+
+
+@dataclass(frozen=True)
+class Field:
+    """A line of each feature's tooltip: a number, or an index into `texts`."""
+
+    label: str
+    values: Numbers
+    unit: str = ""
+    texts: Sequence[str] | None = None
+
+
+@dataclass(frozen=True)
+class Measure:
+    """What colours the features: numbers cut at `breaks`, or indexes into `texts`.
+
+    `values` has an axis for each of the layer's controls, and last one for its features. In its
+    place, `formula` names a function in assets/data.js.
+    """
+
+    label: str
+    colours: Sequence[str]
+    values: Numbers | None = None
+    unit: str = ""
+    breaks: Sequence[float] | None = None
+    texts: Sequence[str] | None = None
+    missing: str = "No value"
+    formula: str | None = None
+    legend: bool = True
+    top: Literal["high", "low"] = "high"  # which end of the scale is drawn over the other
+
+
+@dataclass(frozen=True)
+class Control:
+    """A choice that the reader makes on the page."""
+
+    label: str
+    kind: Literal["slider", "switch", "list"]
+    options: Sequence[str]
+    chosen: int = 0
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Features of one kind, in one `colour` or by the reader's choice of `measures`."""
+
+    kind: Literal["lines", "areas", "points", "crosses", "pins"]
+    shapes: Shapes
+    colour: str = "#333333"
+    measures: Sequence[Measure] = ()
+    controls: Sequence[Control] = ()
+    fields: Sequence[Field] = ()  # the first is the tooltip's heading
+    label: str | None = None  # the legend's entry for a layer of one colour
+    size: float = 3  # pixels across, in a street-level view
+    sizes: Numbers | None = None  # a factor for each feature
+    sides: Numbers | None = None  # how many of its widths a line lies to the right
+    shrinks: bool = True  # as the reader zooms out
+    casing: bool = False
+    arrows: bool = False
+    opacity: float = 1
+    letters: Sequence[str] | None = None  # on pins
+    hubs: Shapes | None = None  # one for each option of the first control, with rays to the points
+    inputs: dict[str, Any] | None = None  # of a measure's formula
+    framed: bool = True  # whether the opening view must hold it
+
+
+@dataclass(frozen=True)
+class Bar:
+    """A duration in the panel, with its range."""
+
+    label: str
+    colour: str
+    text: str
+    value: float
+    low: float | None = None
+    high: float | None = None
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A line in the panel, with a band around it."""
+
+    unit: str
+    labels: Sequence[str]
+    values: Numbers
+    low: Numbers | None = None
+    high: Numbers | None = None
+
+
+@dataclass(frozen=True)
+class Panel:
+    """The words beside the map."""
+
+    title: str
+    subtitle: str = ""
+    figures: Sequence[tuple[str, str]] = ()  # a value, and what it is
+    bars: Sequence[Bar] = ()
+    chart: Chart | None = None
+    notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Scene:
+    """One result: its layers from the bottom up, and the network to draw beneath them."""
+
+    panel: Panel
+    layers: Sequence[Layer]
+    network: Network | None = field(default=None, repr=False)
+
+    @property
+    def bounds(self) -> Bounds | None:
+        """The opening view."""
+        shapes = [s for each in self.layers if each.framed for s in (each.shapes, each.hubs) if s]
+        whole = self.network.bounds if self.network else None
+        return union([each.bounds for each in shapes]) or whole
+
+
+def union(boxes: Sequence[Bounds | None]) -> Bounds | None:
+    """Return the box around some boxes."""
+    known = np.array([box for box in boxes if box is not None]).reshape(-1, 4)
+    return (*known[:, :2].min(0).tolist(), *known[:, 2:].max(0).tolist()) if len(known) else None
