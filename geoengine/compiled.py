@@ -43,6 +43,11 @@ def read_only(array: NDArray[Any]) -> NDArray[Any]:
     return view
 
 
+def inlined(function: _Function) -> _Function:
+    """Compile a short `step` into each of its callers, which spares passing whole bundles."""
+    return cast("_Function", numba.njit(**_OPTIONS, _nrt=False, forceinline=True)(function))
+
+
 def frozen(bundle: _Bundle) -> _Bundle:
     """Return a named bundle with each of its arrays made `read_only`."""
     fields = (read_only(field) if isinstance(field, np.ndarray) else field for field in bundle)
