@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-INK = "#1d2733"
+INK, WHITE = "#1d2733", "#ffffff"
 BLUE, VERMILION = "#0072b2", "#d55e00"
 # Okabe and Ito's set without its pale yellow, then some of Paul Tol's.
 DISTINCT = (

@@ -52,15 +52,14 @@ def explore(
     **options
         Those of this kind of result, which docs/maps.md lists.
     """
-    draw = _scene_function(result)
-    known = list(inspect.signature(draw).parameters)[1:]
+    known = options_of(result)
     for name in options.keys() - known:
         common = list(inspect.signature(explore).parameters)[1:-1]
         raise InputError(f"{name}: no such option; this map takes {', '.join(known + common)}")
     if attr is not None and tiles is None:
         raise InputError("attr: is the credit for tiles, so it needs the tiles option")
 
-    scene = draw(result, **options)
+    scene = _scene_function(result)(result, **options)
     panel = replace(
         scene.panel,
         title=scene.panel.title if title is None else str(title),
@@ -71,6 +70,11 @@ def explore(
     if tiles is not None:
         add_tiles(m, tiles, attr)
     return m
+
+
+def options_of(result: Any) -> list[str]:
+    """Return the options that are particular to one result's map."""
+    return list(inspect.signature(_scene_function(result)).parameters)[1:]
 
 
 def _scene_function(result: Any) -> Callable[..., Scene]:

@@ -209,8 +209,8 @@ def _layers(
             sides = roads.beside(has_opposite(geometries), network)
             layer = replace(layer, sides=sides, sizes=layer.sizes or roads.widths(ranks))
         elif layer.kind == "points":
-            layer = replace(layer, size=10, casing=True, shrinks=len(geometries) > 500)
+            layer = replace(layer, size=10, casing=colours.WHITE, shrinks=len(geometries) > 500)
         else:
-            layer = replace(layer, opacity=0.7, casing=True)
+            layer = replace(layer, opacity=0.7, casing=colours.WHITE)
         layers.append(layer)
     return layers

@@ -8,9 +8,10 @@ import pandas as pd
 import polars as pl
 
 from geoengine.errors import InputError
+from geoengine.maps import colours
 from geoengine.maps.fields import column_field, number_measure, text_field, text_measure
 from geoengine.maps.geometry import segments, shapes_of
-from geoengine.maps.scene import Layer, Panel, Scene, Shapes
+from geoengine.maps.scene import Bounds, Layer, Panel, Scene, Shapes
 
 if TYPE_CHECKING:
     from geoengine.matching.matched import Matched
@@ -49,10 +50,13 @@ def matched_scene(
     is_few = len(table) <= 600
     layers = [_paths(paths, matched, is_few), *_used(table[is_used], is_few)]
     if not is_used.all():
-        layers.append(_rejected(table[~is_used], is_few, framed=not is_used.any()))
+        layers.append(_rejected(table[~is_used], is_few))
     figures = [(f"{total:,}", "fixes"), (f"{used / max(total, 1):.1%}", "on a path")]
     return Scene(
-        Panel("GPS fixes and matched paths", _span(table), figures, notes=notes), layers, network
+        Panel("GPS fixes and matched paths", _span(table), figures, notes=notes),
+        layers,
+        network,
+        _view(table[is_used] if is_used.any() else table, is_few),
     )
 
 
@@ -82,6 +86,13 @@ def _sample(fixes: pl.LazyFrame, total: int, most: int) -> pl.DataFrame:
     return sample.gather_every(max(1, -(-sample.height // most)))
 
 
+def _view(table: pd.DataFrame, is_few: bool) -> Bounds | None:
+    """Return the box around a few fixes, or around the bulk of many."""
+    cut = 0 if is_few else 0.02
+    (west, south), (east, north) = table[["lon", "lat"]].quantile([cut, 1 - cut]).to_numpy()
+    return (west, south, east, north) if len(table) else None
+
+
 def _span(table: pd.DataFrame) -> str:
     times = table["time"].dropna()
     if times.empty:
@@ -98,7 +109,7 @@ def _paths(paths: Any, matched: "Matched", is_few: bool) -> Layer:
         "#44505e",
         fields=[column_field(paths[name]) for name in names],
         label="Matched path",
-        size=5 if is_few else 2,
+        size=5 if is_few else 2.5,
         arrows=is_few,
         shrinks=not is_few,
     )
@@ -119,14 +130,14 @@ def _used(table: pd.DataFrame, is_few: bool) -> list[Layer]:
         Shapes.of(table["lon"], table["lat"]),
         measures=[replace(confidence, top="low")],
         fields=[*_fix_fields(table), text_field("Status", table["match_status"])],
-        size=8 if is_few else 4.5,
+        size=10 if is_few else 6,
         shrinks=not is_few,
-        casing=is_few,
+        casing=colours.WHITE if is_few else None,
     )
     return [Layer("lines", segments(raw, snapped), "#8a949f", size=1), dots]
 
 
-def _rejected(table: pd.DataFrame, is_few: bool, *, framed: bool) -> Layer:
+def _rejected(table: pd.DataFrame, is_few: bool) -> Layer:
     reasons = text_measure("Left out", table["match_status"].astype("str").str.replace("_", " "))
     # Dark colours, so that no cross looks like a confidence.
     dark = ("#000000", "#aa3377", "#117733", "#7a4a12", "#6f4fd1", "#666666")
@@ -137,7 +148,6 @@ def _rejected(table: pd.DataFrame, is_few: bool, *, framed: bool) -> Layer:
             replace(reasons, colours=[dark[i % len(dark)] for i in range(len(reasons.colours))])
         ],
         fields=_fix_fields(table),
-        size=9 if is_few else 7,
-        shrinks=False,
-        framed=framed,  # a wild fix may be on another continent
+        size=9,
+        shrinks=not is_few,
     )

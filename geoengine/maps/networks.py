@@ -12,7 +12,7 @@ from geoengine.maps.scene import Field, Measure, Panel, Scene
 from geoengine.network.arrays import NONE
 from geoengine.network.network import Network
 
-_CLASS_COLOURS = ("#8f1d4e", "#d55e00", "#e6a100", "#2f86bd", "#6f7d8c", "#b3bac2")
+_CLASS_COLOURS = ("#8f1d4e", "#d55e00", "#e6a100", "#2f86bd", "#9aa4af", "#c9ced4")
 
 
 def network_scene(

@@ -141,6 +141,10 @@ def save_map(m: folium.Map, path: PathLike) -> None:
 
     A map from `explore` opens with no network, and contacts nobody unless it was given tiles.
     """
+    if not isinstance(m, folium.Map):
+        raise InputError(
+            f"save_map: takes a folium map, such as {type(m).__name__}.explore() gives"
+        )
     page = m.get_root().render()
     with atomic_path(path) as draft:
         draft.write_text(page, encoding="utf-8")

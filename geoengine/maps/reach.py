@@ -101,7 +101,7 @@ def matrix_scene(matrix: "Matrix", *, origin: object = None) -> Scene:
         hubs=Shapes.of(*starts[rows].T),
         size=15 if len(columns) <= 300 else 9,
         shrinks=len(columns) > 3000,
-        casing=True,
+        casing=colours.WHITE,
     )
     when = conditions(departures[0] if departures else None, matrix.rain)
     panel = Panel(

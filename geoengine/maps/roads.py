@@ -86,6 +86,7 @@ def link_layer(network: Network, links: Ints, fields: Sequence[Field], **style: 
         fields=[name_field(network, links), *fields, *about],
         sizes=widths(link_ranks(network)[links]),
         sides=beside(table.twin[links] != NONE, network),
+        covers=len(links) == len(table.twin),
         **style,
     )
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from geoengine.planner.route import Alternatives
     from geoengine.planner.snapped import Waypoint
 
-_WIDTH = 7
+_WIDTH = 8
 _RANGE_NOTE = "Eight trips in ten take a time within the range."
 
 
@@ -133,9 +133,9 @@ def _parts(route: Route) -> list[Layer]:
     speed_kph = np.divide(3.6 * length_m, seconds, np.full(len(starts), np.nan), where=seconds > 0)
     breaks = [10, 15, 20, 30, 40] if np.nansum(speed_kph > 55) == 0 else [15, 30, 45, 60, 80]
     speed = number_measure("Speed", speed_kph, "km/h", breaks=breaks)
-    style: dict[str, Any] = {"size": _WIDTH, "shrinks": False, "casing": True}
+    style: dict[str, Any] = {"size": _WIDTH, "shrinks": False, "casing": colours.INK}
     line = Layer("lines", pieces, measures=[speed], fields=fields, arrows=True, **style)
-    dots = Layer("points", joints, colours.INK, label="End of a sub-path", **style)
+    dots = Layer("points", joints, colours.WHITE, label="End of a sub-path", **style)
     return [line, dots] if len(subpaths) > 1 else [line]
 
 
@@ -204,7 +204,7 @@ def _together(named: Sequence[tuple[str, Route]], sides: np.ndarray) -> Scene:
             "sides": Numbers([side], 2),
             "size": _WIDTH - 1,
             "shrinks": False,
-            "casing": True,
+            "casing": colours.WHITE,
         }
         layers.append(replace(layer, **style))
     stops = {tuple(each[1:3] for each in route.waypoints): route.waypoints for _, route in named}

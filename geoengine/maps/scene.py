@@ -102,13 +102,13 @@ class Layer:
     sizes: Numbers | None = None  # a factor for each feature
     sides: Numbers | None = None  # how many of its widths a line lies to the right
     shrinks: bool = True  # as the reader zooms out
-    casing: bool = False
+    casing: str | None = None  # the colour of an outline
+    covers: bool = False  # it holds every road, so the background need not be drawn
     arrows: bool = False
     opacity: float = 1
     letters: Sequence[str] | None = None  # on pins
     hubs: Shapes | None = None  # one for each option of the first control, with rays to the points
     inputs: dict[str, Any] | None = None  # of a measure's formula
-    framed: bool = True  # whether the opening view must hold it
 
 
 @dataclass(frozen=True)
@@ -153,13 +153,14 @@ class Scene:
     panel: Panel
     layers: Sequence[Layer]
     network: Network | None = field(default=None, repr=False)
+    view: Bounds | None = None  # to open on, where that is not all of the layers
 
     @property
     def bounds(self) -> Bounds | None:
         """The opening view."""
-        shapes = [s for each in self.layers if each.framed for s in (each.shapes, each.hubs) if s]
+        shapes = [s for each in self.layers for s in (each.shapes, each.hubs) if s]
         whole = self.network.bounds if self.network else None
-        return union([each.bounds for each in shapes]) or whole
+        return self.view or union([each.bounds for each in shapes]) or whole
 
 
 def union(boxes: Sequence[Bounds | None]) -> Bounds | None:

@@ -6,6 +6,7 @@ import itertools
 import re
 import shutil
 import tempfile
+import zipfile
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
@@ -35,11 +36,13 @@ _FILE_ERRORS = (
     UnicodeError,
     LookupError,
     zlib.error,
+    zipfile.BadZipFile,
     csv.Error,
     pl.exceptions.PolarsError,
 )
 _MAX_TITLE_ROWS = 100
 _WORD = re.compile(r"\W*[^\W\d]")
+_MAX_WORKBOOK_BYTES = 2 * 10**9
 _MAX_COLUMNS = 20_000
 _MAX_LINE_CHARS = 1_000_000
 
@@ -68,14 +71,12 @@ def open_table(
                 raise InputError(f"{name}: is empty")
         if suffix in _WORKBOOKS:
             return Table(name, _workbook(path, roles, options), options, typed_by_hand=True)
-        if suffix in _PARQUET:
-            rows = _parquet(path, options)
+        if (layer := read_geometries(path, options)) is not None:
+            rows = _from_frame(layer, options, name).lazy()
+        elif suffix in _PARQUET:
+            rows = pl.scan_parquet(path, glob=False)
         elif suffix in _JSON_LINES:
             rows = pl.read_ndjson(path.read_bytes(), infer_schema_length=None).lazy()
-        elif suffix in _GIS_FILES:
-            from geoengine.tables.geometry import read_layer
-
-            rows = _from_frame(read_layer(path, options), options, name).lazy()
         else:
             return Table(name, _delimited(path, roles, options), options, typed_by_hand=True)
         rows.collect_schema()
@@ -116,13 +117,19 @@ def _from_column(values: "pd.Series") -> pl.Series:
     return pl.Series(values)
 
 
-def _parquet(path: Path, options: ReadOptions) -> pl.LazyFrame:
-    rows = pl.scan_parquet(path, glob=False)
-    if "geo" in pl.read_parquet_metadata(path):
-        import geopandas
+def read_geometries(path: Path, options: ReadOptions) -> "pd.DataFrame | None":
+    """Return a GIS or GeoParquet file as a GeoDataFrame, and None for any other file."""
+    suffix = path.suffix.lower()
+    try:
+        if suffix in _GIS_FILES or (suffix in _PARQUET and "geo" in pl.read_parquet_metadata(path)):
+            import geopandas
 
-        return _from_frame(geopandas.read_parquet(path), options, str(path)).lazy()
-    return rows
+            from geoengine.tables.geometry import read_layer
+
+            return geopandas.read_parquet(path) if suffix in _PARQUET else read_layer(path, options)
+    except _FILE_ERRORS as error:
+        raise unreadable(str(path), error) from error
+    return None
 
 
 def _delimited(path: Path, roles: Sequence[Role], options: ReadOptions) -> pl.LazyFrame:
@@ -189,6 +196,12 @@ def _sniff_separator(line: str, path: Path) -> str:
 def _workbook(path: Path, roles: Sequence[Role], options: ReadOptions) -> pl.LazyFrame:
     import fastexcel
 
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            if sum(part.file_size for part in archive.infolist()) > _MAX_WORKBOOK_BYTES:
+                raise InputError(
+                    f"{path}: unpacks to over 2 GB, which is the limit; save it as CSV"
+                )
     try:
         book = fastexcel.read_excel(path)
         wanted = [sheet] if (sheet := options.get("sheet")) else book.sheet_names

@@ -29,24 +29,35 @@ def read_layer(path: Path, options: ReadOptions) -> gpd.GeoDataFrame:
         raise unreadable(str(path), error) from error
 
 
-def flatten(frame: gpd.GeoDataFrame, crs: object, *, name: str) -> pd.DataFrame:
-    """Replace the geometry with WGS84 columns: lists for lines, and else one point of each shape.
+def in_wgs84(frame: gpd.GeoDataFrame, crs: object, *, name: str) -> gpd.GeoDataFrame:
+    """Return a layer in WGS84.
 
     `crs` overrides nothing but WGS84, which is how files label coordinates of unknown kind.
     """
+    if not getattr(frame, "active_geometry_name", None):
+        raise InputError(f"{name}: has no geometry")
     if frame.crs is None and crs is None:
         raise InputError(f"{name}: has no CRS; set one, or name it with the crs option")
     is_labelled = frame.crs is not None and not frame.crs.equals(4326, ignore_axis_order=True)
     if crs is not None and is_labelled and not frame.crs.equals(crs, ignore_axis_order=True):
         raise InputError(f"{name}: is in {frame.crs.name}, but the crs option says {crs}")
-    shapes = frame.geometry.to_numpy()
+    if crs is None and not is_labelled:
+        return frame
+    shapes = shapely.transform(
+        frame.geometry.to_numpy(), lambda x, y: to_wgs84(x, y, crs or frame.crs), interleaved=False
+    )
+    return frame.set_geometry(shapes).set_crs(4326, allow_override=True)
+
+
+def flatten(frame: gpd.GeoDataFrame, crs: object, *, name: str) -> pd.DataFrame:
+    """Replace the geometry with WGS84 columns: lists for lines, and else a point of each shape."""
+    shapes = in_wgs84(frame, crs, name=name).geometry.to_numpy()
     is_lines = len(shapes) > 0 and shapely.get_dimensions(shapes).max() == 1
     points, owner = shapely.get_coordinates(
         shapes if is_lines else shapely.point_on_surface(shapes), return_index=True
     )
     flat = pd.DataFrame(frame.drop(columns=frame.active_geometry_name))
-    coordinates = to_wgs84(points[:, 0], points[:, 1], frame.crs if crs is None else crs)
-    for column, values in zip((GEOMETRY_LON, GEOMETRY_LAT), coordinates, strict=True):
+    for column, values in zip((GEOMETRY_LON, GEOMETRY_LAT), points.T, strict=True):
         if is_lines:
             parts = np.split(values, np.searchsorted(owner, np.arange(1, len(shapes))))
             flat[column] = pd.Series(parts, index=flat.index, dtype=object)

@@ -9,6 +9,7 @@ _THOUSANDS = {
     ".": r"^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$",
     ",": r"^[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?$",
 }
+_NOT_A_FLOAT = r"^(-?0\d|\+|-?\d{16})|^\d+[eE]\d|[a-df-zA-DF-Z]"  # 007, +358, 12E4, Nan
 _FLAGS = {
     **dict.fromkeys("1 1.0 1,0 true t yes y on 是".split(), True),  # noqa: SIM905
     **dict.fromkeys("0 0.0 0,0 false f no n off 否".split(), False),  # noqa: SIM905
@@ -75,17 +76,17 @@ def parse_ids(values: pl.Series) -> pl.Series:
     return values.str.replace(r"^'([-=+@\t\r])", "$1")
 
 
-def numbers_if_lossless(values: pl.Series) -> pl.Series:
+def numbers_if_lossless(values: pl.Series, decimal: str) -> pl.Series:
     """Return a column of text as numbers, unless that would lose a word, a zero or a digit."""
-    if values.dtype != pl.String:
+    if values.dtype != pl.String or (
+        decimal == "," and values.str.contains(".", literal=True).any()
+    ):
         return values
-    for kind in (pl.Int64, pl.Float64):
-        numbers = values.cast(kind, strict=False)
-        if numbers.null_count() == values.null_count():
-            lossy = (
-                r"^(-?0\d|\+)" if kind == pl.Int64 else r"^(-?0\d|\+|-?\d{16})|^\d+[eE]\d|[a-df-z]"
-            )
-            return values if values.str.contains(lossy).any() else numbers
+    text = values if decimal == "." else values.str.replace(",", ".", literal=True)
+    for kind, lossy in ((pl.Int64, r"^(-?0\d|\+)"), (pl.Float64, _NOT_A_FLOAT)):
+        numbers = text.cast(kind, strict=False)
+        if numbers.null_count() == text.null_count():
+            return values if text.str.contains(lossy).any() else numbers
     return values
 
 

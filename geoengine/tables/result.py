@@ -26,8 +26,11 @@ def to_frame(
     used, taken = set(used), [column.name for column in standard]
     others = [rows[name] for name in rows.columns if name not in used and name[0] != "\0"]
     if whole and table.typed_by_hand:
+        samples = [rows[name].head(100) for name in used if rows.schema.get(name) == pl.String]
+        has_commas = any(sample.str.contains(r"^-?\d+,\d+$").any() for sample in samples)
+        decimal = table.options.get("decimal") or ("," if has_commas else ".")
         others = [
-            numbers_if_lossless(column)
+            numbers_if_lossless(column, decimal)
             for column in others
             if not (column.name.startswith("column_") and column.is_null().all())
         ]

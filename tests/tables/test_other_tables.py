@@ -6,7 +6,7 @@ import shapely
 
 import geoengine as ge
 from geoengine.tables.crs import to_wgs84, wgs84_to_bd09, wgs84_to_gcj02
-from geoengine.tables.generic import read_table
+from geoengine.tables.features import read_features
 
 
 @pytest.mark.parametrize(
@@ -127,12 +127,19 @@ def test_an_unknown_crs():
         to_wgs84([0], [0], "mars")
 
 
-def test_any_other_table(save):
-    path = save("Pairs\nID;From Lon;Depart;lanes\n01;24,938;13.9.2024 8:00;2\n")
-    table = read_table(path, ids=["id"], numbers=["from_lon", "absent"], times=["depart"])
-    assert table.iloc[0].to_dict() == {
-        "id": "01",
-        "from_lon": 24.938,
-        "depart": pd.Timestamp("2024-09-13 08:00"),
-        "lanes": 2,
+def test_other_columns_follow_the_files_decimal_comma(save):
+    places = ge.read_places(save("lon;lat;people\n24,9;60,1;2,5\n"))
+    assert places.people[0] == 2.5
+    assert ge.read_places(save('lon,lat,stops\n24.9,60.1,"2,5"\n')).stops[0] == "2,5"
+
+
+def test_features_by_link_position_or_wkt(save):
+    assert read_features(save("Link ID,load\n4,2.5\n")).iloc[0].to_dict() == {
+        "link_id": 4,
+        "load": 2.5,
     }
+    assert list(read_features(save("X,Y,load\n24.9,60.1,2\n"))) == ["lon", "lat", "load"]
+    lines = read_features(
+        save('wkt,a\n"LINESTRING (385000 6672000, 385100 6672000)",1\n'), crs=3067
+    )
+    assert lines.total_bounds.round(3).tolist() == [24.927, 60.169, 24.929, 60.169]

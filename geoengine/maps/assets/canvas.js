@@ -16,7 +16,7 @@ function viewOf(map, margin) {
     top: bounds.min.y - margin,
     width: size.x + 2 * margin,
     height: size.y + 2 * margin,
-    growth: Math.max(0.25, Math.min(2.6, (2.4 / metresPerPixel) ** 0.48)),
+    growth: Math.max(0.17, Math.min(2.6, (2.4 / metresPerPixel) ** 0.48)),
   };
 }
 
@@ -68,7 +68,7 @@ function trace(context, points) {
 
 function sizeOf(layer, feature, view) {
   const size = layer.size * (layer.sizes ? layer.sizes[feature] : 1) * (layer.shrinks ? view.growth : 1);
-  return Math.max(size, layer.kind === "lines" ? 0.5 : 2);
+  return Math.max(size, { lines: 0.3, points: 2, crosses: 4 }[layer.kind] ?? 0);
 }
 
 function outlineOf(layer, part, view) {
@@ -106,17 +106,17 @@ function stroke(context, items, colour, width, draw) {
 function dot(context, [x, y], size, colour, casing) {
   context.beginPath();
   context.arc(x, y, size / 2, 0, 2 * Math.PI);
-  if (casing) Object.assign(context, { strokeStyle: "#fff", lineWidth: Math.min(3, size / 2.5) }).stroke();
+  if (casing) Object.assign(context, { strokeStyle: casing, lineWidth: 3 }).stroke();
   Object.assign(context, { fillStyle: colour }).fill();
 }
 
 function pin(context, point, letter, colour) {
-  dot(context, point, 24, colour, true);
+  dot(context, point, 24, colour, "#fff");
   Object.assign(context, { font: `700 13px ${FONT}`, fillStyle: "#fff" }).fillText(letter, point[0], point[1] + 1);
 }
 
 function chevrons(context, points, size) {
-  const spacing = 90, reach = size * 0.3;
+  const spacing = 70, reach = size * 0.26;
   for (let i = 0, next = spacing / 2; i + 2 < points.length; i += 2) {
     const dx = points[i + 2] - points[i], dy = points[i + 3] - points[i + 1], length = Math.hypot(dx, dy);
     for (; next < length && length < 1e5; next += spacing) {
@@ -131,7 +131,7 @@ function chevrons(context, points, size) {
 const PAINTERS = {
   lines(context, layer, batches, view) {
     const line = (part) => trace(context, outlineOf(layer, part, view));
-    if (layer.casing) for (const { parts, size } of batches) stroke(context, parts, "#fff", size + 3, line);
+    if (layer.casing) for (const { parts, size } of batches) stroke(context, parts, layer.casing, size + 3, line);
     for (const { parts, colour, size } of batches) stroke(context, parts, colour, size, line);
     if (!layer.arrows) return;
     for (const { parts, size } of batches) {
@@ -140,7 +140,7 @@ const PAINTERS = {
   },
   areas(context, layer, batches, view) {
     for (const { parts, colour } of batches) {
-      Object.assign(context, { fillStyle: colour, strokeStyle: layer.casing ? "#fff" : colour, lineWidth: 1 });
+      Object.assign(context, { fillStyle: colour, strokeStyle: layer.casing ?? colour, lineWidth: 1 });
       context.beginPath();
       parts.forEach((part, i) => {
         trace(context, outlineOf(layer, part, view));
@@ -196,6 +196,7 @@ function roadLayer({ shapes, ranks, sizes }) {
 /** Write each road's name once, along its longest piece, where it hides no other name. */
 function paintNames(context, { shapes, ranks, names }, view) {
   const smallest = view.metresPerPixel < 3.5 ? 4 : view.metresPerPixel < 9 ? 3 : 1, candidates = [];
+  if (view.metresPerPixel > 25) return;
   for (const part of partsInView(shapes, view)) {
     if (ranks[part] > smallest || !names.texts[names.values[part]]) continue;
     const points = pixelsOf(shapes, part, view);

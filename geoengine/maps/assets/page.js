@@ -81,10 +81,12 @@ class Page {
   draw() {
     cancelAnimationFrame(this.frame);
     this.frame = null;
-    if (!this.view) {
+    const needsRoads = !this.layers.some((layer) => layer.covers);
+    if (!this.view || needsRoads !== this.hasRoads) {
       this.view = viewOf(this.map, MARGIN);
+      this.hasRoads = needsRoads;
       const ground = this.ground(this.view);
-      for (const layer of this.roads) paintLayer(ground, layer, this.view);
+      if (needsRoads) for (const layer of this.roads) paintLayer(ground, layer, this.view);
     }
     const { view, layers } = this, context = this.top(view);
     for (const layer of layers) if (layer.kind !== "pins") paintLayer(context, layer, view);

@@ -47,7 +47,8 @@ function controlOf(control, changed) {
 
 function keyOf(kind, colour, text) {
   const mark = element(`i.${kind}`, kind === "crosses" && "\u2715");
-  return element("span.key", styled(mark, { color: colour }), text);
+  const isWhite = colour === "#ffffff";
+  return element("span.key", styled(mark, { color: colour, boxShadow: isWhite && "0 0 0 1.5px #1d2733" }), text);
 }
 
 function legendOf(layer) {

@@ -1,0 +1,108 @@
+"""The ``map`` command."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from geoengine.cli.reading import with_read_options
+from geoengine.errors import InputError
+
+_SPEEDS, _MATCHES, _TABLES = "Speeds, with --model", "Matches", "Tables"
+_LAYERS = "Folders made by `geoengine match`, GIS files, or tables with link_id or lon and lat."
+
+
+@with_read_options
+def map(
+    network: Annotated[Path, typer.Argument(help="A network made by `geoengine build`.")],
+    layers: Annotated[list[Path] | None, typer.Argument(help=_LAYERS)] = None,
+    *,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The HTML file to write.")],
+    model: Annotated[Path | None, typer.Option(help="Show this model's speeds.")] = None,
+    column: Annotated[str | None, typer.Option(help="The column to colour by.")] = None,
+    title: Annotated[str | None, typer.Option(help="The title of the last layer.")] = None,
+    tiles: Annotated[
+        str | None, typer.Option(help="A tile provider or URL. Without, the page needs no network.")
+    ] = None,
+    attr: Annotated[str | None, typer.Option(help="The credit for a tile URL.")] = None,
+    day: Annotated[str | None, typer.Option(help="Such as Fri.", rich_help_panel=_SPEEDS)] = None,
+    time: Annotated[
+        str | None, typer.Option(help="Such as 16:30.", rich_help_panel=_SPEEDS)
+    ] = None,
+    rain_mm_h: Annotated[
+        float | None, typer.Option(help="The rain of the switch.", rich_help_panel=_SPEEDS)
+    ] = None,
+    vehicle_id: Annotated[
+        list[str] | None, typer.Option(help="Only this vehicle.", rich_help_panel=_MATCHES)
+    ] = None,
+    trip_id: Annotated[
+        list[str] | None, typer.Option(help="Only this trip.", rich_help_panel=_MATCHES)
+    ] = None,
+    max_fixes: Annotated[
+        int | None, typer.Option(help="Sample past this many.", rich_help_panel=_MATCHES)
+    ] = None,
+    slider: Annotated[
+        str | None, typer.Option(help="A column such as the hour.", rich_help_panel=_TABLES)
+    ] = None,
+    size: Annotated[
+        str | None, typer.Option(help="The column that gives the width.", rich_help_panel=_TABLES)
+    ] = None,
+    read: dict[str, Any],
+) -> None:
+    """Draw a network, a model's speeds, matches or tables as one page that opens offline."""
+    import geoengine as ge
+    from geoengine.maps.explore import explore, options_of
+    from geoengine.maps.page import save_map
+    from geoengine.storage import refuse_overwrite
+
+    if output.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{output}: the name must end in .html")
+    refuse_overwrite(output, [network, model, *(layers or ())])
+    if read and not any(path.is_file() for path in layers or ()):
+        raise InputError(f"--{next(iter(read)).replace('_', '-')}: there is no table to read")
+    roads = ge.Network.load(network)
+    results = [] if model is None else [ge.TravelTimeModel.load(model, roads)]
+    results += [_read_layer(path, roads, read) for path in layers or ()]
+    results = results or [roads]
+
+    given: dict[str, Any] = {
+        "column": column,
+        "day": day,
+        "time": time,
+        "rain_mm_h": rain_mm_h,
+        "size": size,
+    }
+    given |= {
+        "vehicle_id": vehicle_id,
+        "trip_id": trip_id,
+        "max_fixes": max_fixes,
+        "slider": slider,
+    }
+    chosen: list[dict[str, Any]] = [
+        {"network": roads} if "network" in options_of(result) else {} for result in results
+    ]
+    chosen[-1] |= {"title": title, "tiles": tiles, "attr": attr}
+    for name, value in given.items():  # each option goes to the last layer that takes it
+        takers = [at for at, result in enumerate(results) if name in options_of(result)]
+        if value is not None and not takers:
+            raise InputError(f"--{name.replace('_', '-')}: applies to nothing on this map")
+        if value is not None:
+            chosen[takers[-1]][name] = value
+
+    page: Any = None
+    for result, options in zip(results, chosen, strict=True):
+        page = explore(result, m=page, **options)
+    save_map(page, output)
+    print(f"Map: {output}")
+
+
+def _read_layer(path: Path, network: Any, read: dict[str, Any]) -> Any:
+    import geoengine as ge
+
+    if path.is_dir():
+        return ge.Matched.load(path, network)
+    if path.suffix == ".model":
+        return ge.TravelTimeModel.load(path, network)
+    from geoengine.tables.features import read_features
+
+    return read_features(path, **read)
