@@ -13,8 +13,7 @@ from geoengine.network import arrays
 from geoengine.network.network import Network
 from geoengine.planner.places import number
 from geoengine.planner.selection import select_links
-from geoengine.routing.costs import Costs
-from geoengine.routing.router import scaled_costs
+from geoengine.routing.costs import Costs, scaled_costs
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -83,7 +82,7 @@ def change_costs(
         report = {"speeds_applied": applied, "speeds_rejected": len(rejected), "rejected": rejected}
     if slowed is not None:
         factors = np.where(is_slowed, number(factor, "slow_factor", 0.01, 1000), 1)
-        link_s, turn_s = scaled_costs(network.graph, costs, factors.astype(np.float32))
+        link_s, turn_s = scaled_costs(network.graph.turns, costs, factors.astype(np.float32))
         costs = costs._replace(link_s=link_s, turn_s=turn_s)
     costs = costs._replace(
         link_s=np.where(is_closed | was_closed, np.float32(np.inf), costs.link_s)

@@ -73,7 +73,7 @@ def _through_plateaus(engine: Engine, trip: Trip, best_ticks: int) -> Iterator[I
 
 def _plateaus(out: Space, back: Space, limit: int) -> tuple[Ints, Ints, Ints]:
     """Return each plateau's last rank, the ticks of the route through it, and its own ticks."""
-    ranks = np.sort(out.touched[: out.count[0]])
+    ranks = np.sort(out.touched).astype(np.int64)
     there = out.key[ranks] >> MINOR_BITS
     total = there + (back.key[ranks] >> MINOR_BITS)
     ranks, there, total = (column[total <= limit] for column in (ranks, there, total))

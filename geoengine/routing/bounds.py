@@ -1,9 +1,7 @@
 """Lower bounds that guide the timed search (CH-Potentials, by Strasser and Zeitz).
 
-A bound is the exact distance to the goal in a metric customised for one mix of the daily curves.
-In any slot, true costs are at least some multiple of that metric's, so the bound holds at all
-times if it is used up at a rate that follows the clock. The nearer the mix is to that of the trip,
-the fewer states are searched. The route found is the same whichever mix is used.
+A bound is the exact distance to the goal in a metric whose costs are too low. It is worked out
+from the bounds of a state's ancestors, and only for the states that the search touches.
 """
 
 from typing import NamedTuple
@@ -11,20 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from geoengine.compiled import Floats, Ints, frozen, step
-from geoengine.routing.costs import SLOT_S, Pace
-from geoengine.routing.keys import MINOR_BITS, MOST_TICKS, TICKS_PER_S, Arcs
+from geoengine.routing.keys import MINOR_BITS, MOST_TICKS, Arcs
 from geoengine.routing.metric import Metric
 from geoengine.routing.query import climb, plant
 from geoengine.routing.snapping import Anchors
 
 _UNKNOWN = -(1 << 31)  # the bound of an origin's own state can be a little below 0
-
-
-class Mix(NamedTuple):
-    """The conditions that a guiding metric is customised for."""
-
-    curves: Floats  # one value for each daily curve
-    rain_level: float
 
 
 class Guide(NamedTuple):
@@ -35,6 +25,14 @@ class Guide(NamedTuple):
     ancestor: Ints
     key: Ints
     progress: Floats  # by slot's start: ticks of bound usable so far. Empty for one a tick.
+
+
+class Compass(NamedTuple):
+    """A metric of lower bounds, the arcs that it was made from, and the guide that reads it."""
+
+    metric: Metric
+    arcs: Arcs
+    guide: Guide
 
 
 class Bounds(NamedTuple):
@@ -59,33 +57,6 @@ def make_guide(metric: Metric | None, progress: Floats | None = None) -> Guide:
         rows = np.zeros((2, 0), np.int32)
         return frozen(Guide(rows[0], rows, rows, rows.astype(np.int64), progress))
     return frozen(Guide(metric.parent, metric.first, metric.ancestor, metric.key, progress))
-
-
-def mix_at(pace: Pace, slot: int) -> Mix:
-    """Return the conditions in one slot, with the lightest of its gauges' rain."""
-    return Mix(pace.curves[pace.week_slot[slot]], float(pace.rain_level[slot].min()))
-
-
-def mix_factors(pace: Pace, mix: Mix) -> Floats:
-    """Return each link's factor in a mix. Of live factors, only those that speed a link count."""
-    factors = (pace.weights @ mix.curves) * (1 + pace.rain_weight * np.float32(mix.rain_level))
-    return factors * np.minimum(pace.live, 1) if len(pace.live) else factors
-
-
-def mismatch(one: Mix, other: Mix, rain_weights: tuple[float, float]) -> float:
-    """Return the most by which the ratio of a link's factors in two mixes varies among links."""
-    by_curve = one.curves / other.curves
-    by_rain = [(1 + each * one.rain_level) / (1 + each * other.rain_level) for each in rain_weights]
-    return float(by_curve.max() / by_curve.min() * max(by_rain) / min(by_rain)) - 1
-
-
-def progress_ticks(pace: Pace, mix: Mix, rain_weights: tuple[float, float]) -> Floats:
-    """Return a guide's `progress`, given the least and the greatest of the links' rain weights."""
-    level = pace.rain_level.min(axis=1).astype(np.float64)
-    by_rain = [(1 + each * level) / (1 + each * mix.rain_level) for each in rain_weights]
-    least = (pace.curves / mix.curves).min(axis=1)[pace.week_slot] * np.minimum(*by_rain)
-    least *= 1 - 1e-5  # factors are rounded to float32
-    return np.append(0, np.cumsum(SLOT_S * TICKS_PER_S / least))
 
 
 @step

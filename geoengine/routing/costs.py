@@ -21,7 +21,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints, frozen, kernel, step
+from geoengine.compiled import Floats, Ints, frozen, inlined, kernel, step
 from geoengine.network.arrays import Links, Turns
 
 SLOT_S = 300
@@ -98,6 +98,12 @@ def tagged_costs(links: Links, turns: Turns) -> Costs:
     )
 
 
+def scaled_costs(turns: Turns, costs: Costs, factors: Floats) -> tuple[Floats, Floats]:
+    """Return the base costs of links and of turns, each times its link's factor."""
+    by_turn = factors.take(turns.state_link).repeat(np.diff(turns.first_turn))
+    return costs.link_s * factors, costs.turn_s * by_turn
+
+
 def slot_starts(first_s: float, last_s: float) -> Ints:
     """Return the starts of the slots that trips leaving or arriving in a period can touch.
 
@@ -162,19 +168,26 @@ def make_pace(
     )
 
 
-@step
+@inlined
 def link_factor(pace: Pace, link: int, slot: int) -> float:
     """Return a link's factor in one slot. The end slots go on for ever."""
-    slot = min(max(slot, 0), len(pace.week_slot) - 1)
+    row, at = np.uint32(link), np.uint32(min(max(slot, 0), len(pace.week_slot) - 1))
     factor = np.float32(0)
-    for curve in range(pace.weights.shape[1]):
-        factor += pace.weights[link, curve] * pace.curves[pace.week_slot[slot], curve]
-    level = pace.rain_level[slot, pace.gauge[link] if len(pace.gauge) else 0]
+    for curve in range(np.uint32(pace.weights.shape[1])):
+        factor += pace.weights[row, curve] * pace.curves[np.uint16(pace.week_slot[at]), curve]
+    level = pace.rain_level[at, pace.gauge[row] if len(pace.gauge) else 0]
     if level > 0:
-        factor += factor * pace.rain_weight[link] * level
-    if pace.fade[slot] > 0:
-        factor += factor * (pace.live[link] - np.float32(1)) * pace.fade[slot]
+        factor += factor * pace.rain_weight[row] * level
+    if pace.fade[at] > 0:
+        factor += factor * (pace.live[row] - np.float32(1)) * pace.fade[at]
     return float(factor)
+
+
+@inlined
+def slot_at(clock_s: float, sign: int) -> tuple[int, float]:
+    """Return the slot of a time, and how long is left of it going forwards (1) or back (-1)."""
+    slot = math.floor(clock_s * (1 / SLOT_S))
+    return slot, (slot + 1) * SLOT_S - clock_s if sign > 0 else clock_s - slot * SLOT_S
 
 
 @step
@@ -184,8 +197,7 @@ def drive_s(pace: Pace, link: int, clock_s: float, base_s: float, sign: int) -> 
     The drive starts at `clock_s`, counted from ``pace.start_s``, if `sign` is 1, and ends then
     if it is -1.
     """
-    slot = math.floor(clock_s / SLOT_S)
-    left_s = (slot + 1) * SLOT_S - clock_s if sign > 0 else clock_s - slot * SLOT_S
+    slot, left_s = slot_at(clock_s, sign)
     spent_s = 0.0
     while True:
         factor = link_factor(pace, link, slot)

@@ -14,8 +14,9 @@ import numpy as np
 from geoengine.compiled import Floats, Ints
 from geoengine.network.arrays import NONE
 from geoengine.network.hierarchy import LEAVING, Hierarchy
-from geoengine.routing.bounds import Guide, aim, make_guide
+from geoengine.routing.bounds import Compass, aim, make_guide
 from geoengine.routing.costs import SLOT_S, Pace
+from geoengine.routing.guides import PERIOD_SLOTS, Guides
 from geoengine.routing.keys import (
     MINOR_BITS,
     NEVER,
@@ -36,7 +37,7 @@ RowFiller = Callable[[Ints, Ints], None]
 
 _UNGUIDED = make_guide(None)
 _GUIDED_CELLS = 8  # up to this many, a search for each beats one search for a whole row
-_GUIDE_SLOTS = 3  # trips this close in time share a guide, chosen this far into the trip
+_LABELS_PER_LINK = 4  # a search with tight bounds labels no more states than this
 
 
 class Trip(NamedTuple):
@@ -50,19 +51,11 @@ class Trip(NamedTuple):
     side: int = LEAVING
 
 
-class Compass(NamedTuple):
-    """A metric of lower bounds, the arcs that it was made from, and the guide that reads it."""
-
-    metric: Metric
-    arcs: Arcs
-    guide: Guide
-
-
 class Spaces:
     """Lends working memory to searches, one piece to each thread that is searching."""
 
     def __init__(self, hierarchy: Hierarchy) -> None:
-        self._hierarchy = hierarchy
+        self._sizes = len(hierarchy.link), int(hierarchy.depth.max()) + 1
         self._free: list[Space] = []
 
     @contextmanager
@@ -71,7 +64,7 @@ class Spaces:
         try:
             space = self._free.pop()
         except IndexError:
-            space = new_space(len(self._hierarchy.link), int(self._hierarchy.depth.max()) + 1)
+            space = new_space(*self._sizes)
         yield space
         self._free.append(space)
 
@@ -219,21 +212,24 @@ class Timed(Engine):
     rows_at_once = 4
 
     def __init__(
-        self, hierarchy: Hierarchy, arcs: Arcs, pace: Pace, spaces: Spaces,
-        compass_at: Callable[[Pace, int], Compass],
-    ) -> None:  # fmt: skip
+        self, hierarchy: Hierarchy, arcs: Arcs, pace: Pace, spaces: Spaces, guides: Guides
+    ) -> None:
         super().__init__(hierarchy, arcs, pace, spaces)
-        self._compass_at = compass_at
-        self._compasses: Memo[Compass] = Memo(len(pace.week_slot))
+        self._guides = guides
 
     def path(self, trip: Trip) -> Path:  # noqa: D102
         with self.spaces.borrow() as space:
-            return self.search(space, trip)
+            path = self.search(space, trip)
+            wasted = len(space.touched) - _LABELS_PER_LINK * len(path.links)
+        if wasted > 0:
+            self._guides.charge(self.pace, self._period(trip.time_s), trip.side, wasted)
+        return path
 
     def compass(self, time_s: float, side: int) -> Compass:  # noqa: D102
-        period = int(time_s - self.pace.start_s) // (SLOT_S * _GUIDE_SLOTS) + 1 - 2 * side
-        slot = period * _GUIDE_SLOTS + _GUIDE_SLOTS // 2
-        return self._compasses.get(slot, lambda: self._compass_at(self.pace, slot))
+        return self._guides.compass(self.pace, self._period(time_s), side)
+
+    def _period(self, time_s: float) -> int:
+        return int(time_s - self.pace.start_s) // (SLOT_S * PERIOD_SLOTS)
 
     def row_paths(  # noqa: D102
         self, origins: Anchors, origin: int, destinations: Anchors, depart_s: float

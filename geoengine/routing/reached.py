@@ -42,7 +42,7 @@ def reached_pieces(
     arcs, clock = engine.arcs, Clock(time_s - engine.pace.start_s, side)
     with engine.spaces.borrow() as space:
         engine.spread(space, place, 0, time_s, side, limit=limit)
-        ranks = space.touched[: space.count[0]]
+        ranks = space.touched
         near = _near_labels(arcs, engine.pace, clock, engine.hierarchy.rank, ranks, space.key)
 
     own, first = np.unique(place.link, return_index=True)

@@ -1,8 +1,9 @@
 """Search by the clock: Dijkstra's algorithm on the turn graph, or A* when it is given a guide.
 
-It runs on the LEAVING side from a departure, or on the ENTERING side back from an arrival. The
-queue is a ring of buckets. States within a bucket are taken in any order, and one whose label
-improves afterwards is simply queued again, so the result is exact.
+It runs on the LEAVING side from a departure, or on the ENTERING side back from an arrival. There
+is no heap. States whose priority is under a threshold are *near*, and are taken in any order; one
+whose label improves afterwards is simply taken again, so the result is exact. When none is left
+the threshold rises, and the *far* states are sorted out anew.
 """
 
 import math
@@ -10,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints, kernel, step
+from geoengine.compiled import Floats, Ints, inlined, kernel, step
 from geoengine.network.arrays import NONE
 from geoengine.network.hierarchy import ENTERING, LEAVING
 from geoengine.routing.bounds import Bounds, Guide, bound_ticks, new_bounds
-from geoengine.routing.costs import SLOT_S, Pace, drive_s
+from geoengine.routing.costs import SLOT_S, Pace, drive_s, link_factor, slot_at
 from geoengine.routing.keys import (
     MINOR_BITS,
     MINOR_MASK,
@@ -24,12 +25,15 @@ from geoengine.routing.keys import (
     Arcs,
     part_of,
 )
+from geoengine.routing.prefetch import prefetch
 from geoengine.routing.query import straight_on
 from geoengine.routing.snapping import Anchors
 
-_BUCKETS = 1 << 14
-_PLAIN_SHIFT, _GUIDED_SHIFT = 12, 10  # a bucket is 2**shift ticks wide
-_NEXT, _PREVIOUS = 0, 1
+_PLAIN_STEP, _GUIDED_STEP = 14 * TICKS_PER_S, TICKS_PER_S  # how far the threshold rises
+_SLACK = TICKS_PER_S // 4  # covers the rounding in a guide's bounds
+_UNSEEN, _TAKEN = (1 << 31) - 1, -(1 << 31)  # priorities
+_TOUCHED, _FAR, _NEAR = range(3)
+_AHEAD = 8  # near ranks
 
 
 class Space(NamedTuple):
@@ -37,10 +41,15 @@ class Space(NamedTuple):
 
     key: Ints  # int64 by rank
     parent: Ints  # int32 by rank: where its label came from; at the start, ~(the place's link)
-    ring: Ints  # int32 (ranks + buckets, 2): circular lists, each through its bucket's own row
-    touched: Ints  # int32: the ranks that have a label
-    count: Ints  # int64 (2): how many are touched, and how many queued
+    priority: Ints  # int32 by rank
+    lists: Ints  # uint32 (3, a power of two): the ranks that are _TOUCHED, _FAR and _NEAR
+    sizes: Ints  # int64 (3)
     bounds: Bounds
+
+    @property
+    def touched(self) -> Ints:
+        """The ranks that have a label."""
+        return self.lists[_TOUCHED, : self.sizes[_TOUCHED]]
 
 
 class Clock(NamedTuple):
@@ -52,23 +61,51 @@ class Clock(NamedTuple):
 
 def new_space(ranks: int, height: int) -> Space:
     """Return clean working memory."""
-    ring = np.full((ranks + _BUCKETS, 2), NONE, np.int32)
-    ring[ranks:] = np.arange(ranks, len(ring))[:, None]
-    parent, touched = np.empty((2, ranks), np.int32)
-    count = np.zeros(2, np.int64)
-    return Space(np.full(ranks, NEVER), parent, ring, touched, count, new_bounds(ranks, height))
+    return Space(
+        key=np.full(ranks, NEVER),
+        parent=np.empty(ranks, np.int32),
+        priority=np.full(ranks, _UNSEEN, np.int32),
+        lists=np.empty((3, 1 << ranks.bit_length()), np.uint32),
+        sizes=np.zeros(3, np.int64),
+        bounds=new_bounds(ranks, height),
+    )
+
+
+@inlined
+def _pace_at(pace: Pace, clock: Clock, link: int, label: int) -> tuple[float, float]:
+    """Return a link's factor at a label's time, and for how many ticks it holds."""
+    if len(pace.week_slot) == 0:
+        return 1.0, np.inf
+    slot, left_s = slot_at(_clock_s(clock, label), 1 - 2 * clock.side)
+    return link_factor(pace, link, slot), left_s * TICKS_PER_S
+
+
+@inlined
+def _clock_s(clock: Clock, label: int) -> float:
+    return clock.start_s + (1 - 2 * clock.side) * (label >> MINOR_BITS) * (1 / TICKS_PER_S)
+
+
+@inlined
+def _drive(
+    pace: Pace, clock: Clock, link: int, label: int, key: int, factor: float, room: float
+) -> int:
+    """Do the work of `advance`, given what `_pace_at` says."""
+    ticks = (key >> MINOR_BITS) * factor
+    if ticks > room:
+        base_s = (key >> MINOR_BITS) / TICKS_PER_S
+        ticks = (
+            drive_s(pace, np.int64(link), _clock_s(clock, label), base_s, 1 - 2 * clock.side)
+            * TICKS_PER_S
+        )
+        ticks = min(ticks, MOST_TICKS + 1) if key < NEVER else MOST_TICKS
+    return label + (int(ticks + 0.5) << MINOR_BITS) + (key & MINOR_MASK)
 
 
 @step
 def advance(pace: Pace, clock: Clock, link: int, label: int, key: int) -> int:
     """Return a label after driving `key` on a link. With an empty pace, that is their sum."""
-    if len(pace.week_slot) == 0 or key >= NEVER:
-        return label + key
-    sign = 1 - 2 * clock.side
-    now_s = clock.start_s + sign * (label >> MINOR_BITS) * (1 / TICKS_PER_S)
-    spent_s = drive_s(pace, link, now_s, (key >> MINOR_BITS) * (1 / TICKS_PER_S), sign)
-    ticks = int(min(spent_s * TICKS_PER_S + 0.5, MOST_TICKS))
-    return label + (ticks << MINOR_BITS) + (key & MINOR_MASK)
+    factor, room = _pace_at(pace, clock, link, label)
+    return _drive(pace, clock, link, label, key, factor, room)
 
 
 @kernel
@@ -83,51 +120,20 @@ def path_labels(pace: Pace, clock: Clock, links: Ints, keys: Ints) -> Ints:
     return labels
 
 
-@step
+@inlined
 def _progress_ticks(progress: Floats, clock: Clock, label: int) -> int:
     """Return the most of a guide's bound that a car can have used up in a label's time."""
-    ticks = min(label, NEVER) >> MINOR_BITS
     if len(progress) == 0:
-        return ticks
-    sign = 1 - 2 * clock.side
-    slots = (clock.start_s + sign * ticks * (1 / TICKS_PER_S)) * (1 / SLOT_S)
-    slot = min(max(math.floor(slots), 0), len(progress) - 2)
-    return sign * int(progress[slot] + (slots - slot) * (progress[slot + 1] - progress[slot]))
+        return label >> MINOR_BITS
+    used = _progress_at(progress, _clock_s(clock, label)) - _progress_at(progress, clock.start_s)
+    return int(min(abs(used), MOST_TICKS))
 
 
-@step
-def _unlink(ring: Ints, rank: int) -> None:
-    after, before = np.uint32(ring[rank, _NEXT]), np.uint32(ring[rank, _PREVIOUS])
-    ring[before, _NEXT], ring[after, _PREVIOUS] = after, before
-    ring[rank, _NEXT] = NONE
-
-
-@step
-def _label(space: Space, rank: int, key: int, parent: int, bucket: int) -> None:
-    """Give a rank a better label, and move it to the back of a bucket."""
-    ring = space.ring
-    if space.key[rank] == NEVER:
-        space.touched[np.uint64(space.count[0])] = rank
-        space.count[0] += 1
-    if ring[rank, _NEXT] == NONE:
-        space.count[1] += 1
-    else:
-        _unlink(ring, rank)
-    space.key[rank], space.parent[rank] = key, parent
-    head = np.uint64(len(space.key) + (bucket & _BUCKETS - 1))
-    last = np.uint32(ring[head, _PREVIOUS])
-    ring[rank, _NEXT], ring[rank, _PREVIOUS] = head, last
-    ring[last, _NEXT] = ring[head, _PREVIOUS] = rank
-
-
-@step
-def _clean(space: Space) -> None:
-    for row in range(space.count[0]):
-        rank = np.uint32(space.touched[row])
-        space.key[rank] = NEVER
-        if space.ring[rank, _NEXT] != NONE:
-            _unlink(space.ring, rank)
-    space.count[0] = space.count[1] = 0
+@inlined
+def _progress_at(progress: Floats, clock_s: float) -> float:
+    slots = clock_s * (1 / SLOT_S)
+    slot = np.uint32(min(max(math.floor(slots), 0), len(progress) - 2))
+    return progress[slot] + (slots - slot) * (progress[np.uint32(slot + 1)] - progress[slot])
 
 
 @step
@@ -184,9 +190,10 @@ def search(
     `found` gets a row of `_finish` for each goal from `first_goal` on. With a guide, only the
     labels that can lie on a path to its goal within the limit are final.
     """
-    _clean(space)
-    shift = _GUIDED_SHIFT if len(guide.parent) else _PLAIN_SHIFT
-    bucket = _progress_ticks(guide.progress, clock, np.int64(0)) >> shift
+    lists, sizes = space.lists, space.sizes
+    for row in range(sizes[_TOUCHED]):
+        space.key[lists[_TOUCHED, row]], space.priority[lists[_TOUCHED, row]] = NEVER, _UNSEEN
+    size = 0
     for row in range(starts.first[start], starts.first[start + 1]):
         link = np.int64(starts.link[row])
         first, stop = _ways(arcs, starts, row, clock.side)
@@ -194,21 +201,27 @@ def search(
             rank, key = _way(arcs, starts, row, clock.side, way)
             key = advance(pace, clock, link, np.int64(0), key)
             if key < space.key[rank]:
-                _label(space, rank, key, ~link, bucket)
+                lists[_TOUCHED, size] = lists[_FAR, size] = rank
+                size += space.key[rank] == NEVER
+                space.key[rank], space.parent[rank], space.priority[rank] = key, ~link, 0
+    sizes[_TOUCHED] = sizes[_FAR] = size
 
-    goal, last = 0, _progress_ticks(guide.progress, clock, limit) >> shift
-    while space.count[1]:
-        # One bucket more than the labels need covers the rounding in a guide's bounds.
-        while bucket > last + 1:
-            if goal == len(found):
-                break
+    rise = _GUIDED_STEP if len(guide.parent) else _PLAIN_STEP
+    goal, threshold, last = 0, np.int64(1), _progress_ticks(guide.progress, clock, limit) + _SLACK
+    while sizes[_FAR]:
+        lowest_left = _sort_out(space.priority, lists, sizes, threshold)
+        if sizes[_NEAR] == 0:
+            threshold = max(threshold, lowest_left - rise + 1)
+        else:
+            _take_near(arcs, pace, guide, space, clock, threshold)
+        while goal < len(found):
             key = _finish(arcs, pace, clock, space.key, starts, start, goals, first_goal + goal)[0]
-            if key >= NEVER or bucket <= (_progress_ticks(guide.progress, clock, key) >> shift) + 1:
+            if key >= NEVER or threshold <= _progress_ticks(guide.progress, clock, key) + _SLACK:
                 break
             goal += 1
-        if goal == len(found) and bucket > last + 1:
+        if goal == len(found) and threshold > last:
             break
-        bucket = _empty_bucket(arcs, pace, guide, space, clock, bucket, shift)
+        threshold += rise
 
     for goal in range(len(found)):
         best = _finish(arcs, pace, clock, space.key, starts, start, goals, first_goal + goal)
@@ -216,37 +229,71 @@ def search(
 
 
 @step
-def _empty_bucket(
-    arcs: Arcs, pace: Pace, guide: Guide, space: Space, clock: Clock, bucket: int, shift: int
-) -> int:
-    """Relax the arcs of the ranks in a bucket, and return the next bucket that holds any."""
-    ring, side = space.ring, np.uint64(clock.side)
-    head = np.uint32(len(space.key) + (bucket & _BUCKETS - 1))
-    while ring[head, _NEXT] != head:
-        rank = np.uint32(ring[head, _NEXT])
-        _unlink(ring, rank)
-        space.count[1] -= 1
-        label = space.key[rank]
+def _sort_out(priority: Ints, lists: Ints, sizes: Ints, threshold: int) -> int:
+    """Move the far ranks under a threshold to the near list. Return the lowest priority left."""
+    near, far, lowest = np.uint64(0), np.uint64(0), _UNSEEN
+    for row in range(np.uint64(sizes[_FAR])):
+        rank = lists[_FAR, row]
+        due = priority[rank]
+        lists[_NEAR, near] = lists[_FAR, far] = rank
+        near += np.uint64((due > _TAKEN) & (due < threshold))
+        far += np.uint64(due >= threshold)
+        lowest = min(lowest, due if due >= threshold else _UNSEEN)
+    sizes[_NEAR], sizes[_FAR] = near, far
+    return lowest
+
+
+@step
+def _take_near(
+    arcs: Arcs, pace: Pace, guide: Guide, space: Space, clock: Clock, threshold: int
+) -> None:
+    """Relax the arcs of near ranks until none is left."""
+    key, parent, priority, lists, sizes, bounds = space
+    touched, far, near = np.uint64(sizes[_TOUCHED]), np.uint64(sizes[_FAR]), np.uint64(sizes[_NEAR])
+    side, taken, ring = np.uint64(clock.side), np.uint64(0), np.uint64(lists.shape[1] - 1)
+    while taken < near:
+        rank = lists[_NEAR, taken & ring]
+        taken += np.uint64(1)
+        if taken + np.uint64(_AHEAD) < near:
+            _fetch_ahead(arcs, pace, space, side, taken, ring)
+        label, priority[rank] = key[rank], _TAKEN
+        link, factor, room = np.int64(NONE), 1.0, 0.0
         for arc in range(np.uint32(arcs.first[side, rank]), np.uint32(arcs.first[side, rank + 1])):
             other = np.uint32(arcs.other[side, arc])
-            if space.key[other] <= label:
+            old = key[other]
+            if old <= label:
                 continue
-            link = np.int64(arcs.link[rank if side == LEAVING else other])
-            key = advance(pace, clock, link, label, arcs.key[side, arc])
-            if key < space.key[other]:
-                ticks = key >> MINOR_BITS
-                if len(guide.parent):
-                    left = bound_ticks(guide, space.bounds, clock.side, np.int64(other))
-                    if left >= MOST_TICKS:
-                        continue
-                    ticks = _progress_ticks(guide.progress, clock, key) + left
-                ahead = min(max((ticks >> shift) - bucket, 0), _BUCKETS - 1)
-                _label(space, other, key, np.int64(rank), bucket + ahead)
+            if link == NONE or side == ENTERING:
+                link = np.int64(arcs.link[rank if side == LEAVING else other])
+                factor, room = _pace_at(pace, clock, link, label)
+            new = _drive(pace, clock, link, label, arcs.key[side, arc], factor, room)
+            due, was = new >> MINOR_BITS, priority[other]
+            if len(guide.parent) and new < old:
+                left = bound_ticks(guide, bounds, clock.side, np.int64(other))
+                due = _progress_ticks(guide.progress, clock, new) + left
+                new = new if left < MOST_TICKS else NEVER
+            if new < old:
+                due = min(due, max(was, 0))  # once near, always near
+                key[other], parent[other], priority[other] = new, rank, due
+                # Written either way, and kept or not by a count, which spares three branches.
+                lists[_TOUCHED, touched] = lists[_FAR, far] = lists[_NEAR, near & ring] = other
+                touched += np.uint64(was == _UNSEEN)
+                far += np.uint64(was == _UNSEEN)
+                near += np.uint64((due < threshold) & ((was >= threshold) | (was == _TAKEN)))
+    sizes[_TOUCHED], sizes[_FAR] = touched, far
 
-    while space.count[1] and ring[head, _NEXT] == head:
-        bucket += 1
-        head = np.uint32(len(space.key) + (bucket & _BUCKETS - 1))
-    return bucket
+
+@inlined
+def _fetch_ahead(arcs: Arcs, pace: Pace, space: Space, side: int, taken: int, ring: int) -> None:
+    """Ask for what coming ranks will read. The second stage reads what the first asked for."""
+    rank = space.lists[_NEAR, (taken + np.uint64(_AHEAD)) & ring]
+    prefetch(arcs.first[side], rank)
+    prefetch(arcs.link, rank)
+    prefetch(space.key, rank)
+    rank = space.lists[_NEAR, (taken + np.uint64(_AHEAD // 2)) & ring]
+    prefetch(arcs.other[side], arcs.first[side, rank])
+    prefetch(arcs.key[side], arcs.first[side, rank])
+    prefetch(pace.weights, arcs.link[rank] * pace.weights.shape[1])
 
 
 @kernel

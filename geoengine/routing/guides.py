@@ -1,0 +1,163 @@
+"""Making the metrics that guide timed searches, and choosing among them.
+
+A guiding metric is made for a window of some hours. It gives each link the least, over the window,
+of its factor divided by the network's typical factor. In any slot, true costs are then at least
+some multiple of the metric's, so its bounds hold at all times if they are used up at a rate that
+follows the clock. They are tightest in its own window, and at times like it.
+
+The first timed search makes one. Another is made only when loose bounds have wasted as much work
+as making it takes. The route found is the same whichever is used.
+"""
+
+import threading
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from geoengine.compiled import Floats, Ints, frozen
+from geoengine.network.arrays import Graph
+from geoengine.network.hierarchy import LEAVING, Hierarchy
+from geoengine.network.nearest import metres_per_degree
+from geoengine.routing.bounds import Compass, make_guide
+from geoengine.routing.costs import DAY_SLOTS, SLOT_S, Costs, Pace, scaled_costs
+from geoengine.routing.keys import TICKS_PER_S, Arcs, weigh_arcs
+from geoengine.routing.metric import Metric, customise
+
+PERIOD_SLOTS = 3  # searches that start within one period share a guide
+
+_KEPT_BYTES = 200e6
+_KEPT_AT_LEAST = 3
+_CHOICES_KEPT = 1024
+_CROSSING_M_S = 8.0  # a window lasts as long as crossing the map at this speed
+_WINDOW_ROWS = 32  # of a longer window's slots, this many stand for it
+_SAMPLE_LINKS = 256
+_WORTH_MAKING = 1.01  # a new metric's bounds must be this much tighter
+_ROUNDING_S = 2 / TICKS_PER_S  # taken off each link's bound, for the rounding of true costs
+
+
+class _Mix(NamedTuple):
+    """The conditions of a window."""
+
+    curves: Floats  # (slots, curves), over the typical factor in each slot
+    rain_level: float  # the lightest
+    multiple: Floats  # by slot of the week: dry costs are at least this times the metric's
+    tightness: Floats  # by slot of the week: the typical ratio of a dry bound to the true cost
+
+
+class _Guiding(NamedTuple):
+    mix: _Mix
+    metric: Metric
+    arcs: Arcs
+
+
+class Guides:
+    """The guiding metrics of one set of costs and one `Live`. Threads may share it."""
+
+    def __init__(self, graph: Graph, hierarchy: Hierarchy, costs: Costs) -> None:
+        self._graph, self._hierarchy, self._costs = graph, hierarchy, costs
+        self._kept: list[_Guiding] = []  # the one chosen last comes last
+        self._lock = threading.Lock()
+        self._wasted = 0
+        self._chosen: dict[tuple[int, int, int], tuple[Pace, Compass]] = {}
+
+    def compass(self, pace: Pace, period: int, side: int) -> Compass:
+        """Return the best bounds at hand for searches that start in a period of a pace."""
+        key = id(pace), period, side  # the entry holds the pace, so its id is not used again
+        with self._lock:
+            if key not in self._chosen:
+                if len(self._chosen) >= _CHOICES_KEPT:
+                    self._chosen.clear()
+                self._chosen[key] = pace, self._choose(pace, self._window(period, side))
+            return self._chosen[key][1]
+
+    def charge(self, pace: Pace, period: int, side: int, wasted: int) -> None:
+        """Note how many states a search labelled in vain, and make a metric for it if it is time."""
+        self._wasted += wasted
+        if self._wasted > len(self._hierarchy.link):
+            with self._lock:
+                self._wasted, slots = 0, self._window(period, side)
+                mix = self._mix(pace, slots)
+                best = max(self._tightness(each.mix, pace, slots) for each in self._kept)
+                if self._tightness(mix, pace, slots) > _WORTH_MAKING * best:
+                    self._make(pace, mix)
+
+    def _choose(self, pace: Pace, slots: Ints) -> Compass:
+        if not self._kept:
+            self._make(pace, self._mix(pace, slots))
+        tightness = [self._tightness(each.mix, pace, slots) for each in self._kept]
+        self._kept.append(self._kept.pop(tightness.index(max(tightness))))
+        mix, metric, arcs = self._kept[-1]
+        multiple = mix.multiple[pace.week_slot] * self._by_rain(mix, pace.rain_level.min(axis=1))
+        progress = np.append(0, np.cumsum(SLOT_S * TICKS_PER_S / multiple))
+        return Compass(metric, arcs, make_guide(metric, progress))
+
+    def _window(self, period: int, side: int) -> Ints:
+        """Return the slots of a window, in the order in which a search meets them."""
+        if side == LEAVING:
+            return period * PERIOD_SLOTS + np.arange(self._window_slots)
+        return (period + 1) * PERIOD_SLOTS - 1 - np.arange(self._window_slots)
+
+    @cached_property
+    def _window_slots(self) -> int:
+        west, south, east, north = self._graph.tree.box[-1].tolist()
+        lon_m, lat_m = metres_per_degree((south + north) / 2)
+        crossing_s = np.hypot((east - west) * lon_m, (north - south) * lat_m) / _CROSSING_M_S
+        return int(np.clip(crossing_s / SLOT_S + PERIOD_SLOTS, 3 * PERIOD_SLOTS, DAY_SLOTS))
+
+    @cached_property
+    def _sample(self) -> tuple[Floats, float]:
+        """The weights, and the mean rain weight, of links such as routes use: mostly fast ones."""
+        links = self._graph.links
+        use = np.cumsum(links.length_m * links.speed_kph**3)
+        chosen = np.searchsorted(use, (np.arange(_SAMPLE_LINKS) + 0.5) / _SAMPLE_LINKS * use[-1])
+        return self._costs.weights[chosen], float(self._costs.rain_weight[chosen].mean())
+
+    @cached_property
+    def _rain_weights(self) -> tuple[float, float]:
+        return float(self._costs.rain_weight.min()), float(self._costs.rain_weight.max())
+
+    def _mix(self, pace: Pace, slots: Ints) -> _Mix:
+        weights, week = self._sample[0], pace.curves
+        typical = week @ weights.mean(axis=0)
+        rows = pace.week_slot[slots[:: len(slots) // _WINDOW_ROWS + 1]]
+        curves = week[rows] / typical[rows, None]
+        multiple = (week.T[:, None] / curves.T[:, :, None]).min(axis=0).max(axis=0)
+        multiple = multiple.astype(np.float64) * (1 - 1e-5)  # factors are rounded to float32
+        tightness = multiple * (curves @ weights.T).min(axis=0).mean() / typical
+        return _Mix(curves, float(pace.rain_level[slots].min()), multiple, tightness)
+
+    def _by_rain(self, mix: _Mix, level: Floats) -> Floats:
+        """Return the least ratio, over links, of the effect of some rain to that of a mix's."""
+        least, most = self._rain_weights
+        weight = np.where(level < mix.rain_level, most, least)
+        return (1 + weight * level) / (1 + weight * mix.rain_level)
+
+    def _tightness(self, mix: _Mix, pace: Pace, slots: Ints) -> float:
+        slots = slots[: len(slots) // 2]  # most trips are over by then
+        tightness, level = mix.tightness[pace.week_slot[slots]], pace.rain_level[slots]
+        if mix.rain_level or level.any():
+            weight = self._sample[1]
+            tightness *= self._by_rain(mix, level.min(axis=1)) * (1 + weight * mix.rain_level)
+            tightness /= 1 + weight * level.mean(axis=1)
+        return float(tightness.sum())
+
+    def _make(self, pace: Pace, mix: _Mix) -> None:
+        factors = np.full(len(pace.weights), np.inf, np.float32)
+        for rows in np.array_split(mix.curves, 4):
+            np.minimum(factors, (rows @ pace.weights.T).min(axis=0), out=factors)
+        factors *= 1 + pace.rain_weight * np.float32(mix.rain_level)
+        if len(pace.live):  # a live delay fades, so only what speeds a link up can count
+            factors *= np.minimum(pace.live, 1)
+        link_s, turn_s = scaled_costs(self._graph.turns, self._costs, factors)
+        link_s, length_m = np.maximum(link_s - _ROUNDING_S, 0), self._graph.links.length_m
+        arcs = weigh_arcs(self._hierarchy, link_s, turn_s, length_m, shortest=False)
+        metric = customise(self._hierarchy, arcs)
+
+        # Bounds are never unpacked into paths, and read only the keys of links from the arcs.
+        none = np.zeros((2, 0), np.int64)
+        metric = frozen(metric._replace(shortcut=none.astype(np.int32), halves=none))
+        self._kept.append(_Guiding(mix, metric, frozen(arcs._replace(key=none))))
+        size = metric.key.nbytes + metric.ancestor.nbytes + metric.depth.nbytes
+        del self._kept[: -max(int(_KEPT_BYTES / (size + 1)), _KEPT_AT_LEAST)]
+        self._chosen.clear()
