@@ -24,6 +24,8 @@ _SCENES = {
     "Pairs": "reach.pairs_scene",
     "Planner": "speeds.planner_scene",
     "TravelTimeModel": "speeds.model_scene",
+    "Detectors": "detectors.detectors_scene",
+    "Snapshot": "detectors.snapshot_scene",
     "DataFrame": "frames.frame_scene",
 }
 

@@ -12,7 +12,7 @@ from geoengine.errors import InputError
 from geoengine.maps import colours
 from geoengine.maps.fields import number_measure, text_field
 from geoengine.maps.packing import Numbers
-from geoengine.maps.scene import Bar, Chart, Field, Layer, Panel, Scene, Shapes
+from geoengine.maps.scene import Bar, Chart, Field, Layer, Panel, Scene, Series, Shapes
 from geoengine.network.arrays import NONE
 from geoengine.planner.route import Route
 
@@ -55,10 +55,11 @@ def profile_scene(profile: "Profile") -> Scene:
     clock = "%H:%M" if times[0].date() == times[-1].date() else "%a %H:%M"
     labels = [time.strftime(clock) for time in times]
     if profile.eta is None:
-        chart = Chart("min", labels, Numbers(profile.durations_s / 60, 1))
+        line = Series(Numbers(profile.durations_s / 60, 2))
     else:
-        low, middle, high = (Numbers(seconds / 60, 1) for seconds in profile.eta)
-        chart = Chart("min", labels, middle, low, high)
+        low, middle, high = (Numbers(seconds / 60, 2) for seconds in profile.eta)
+        line = Series(middle, "Expected, with the range of 8 trips in 10", low=low, high=high)
+    chart = Chart("Time by departure (min)", labels, [line])
     subtitle = f"Slowest departure: {scene.panel.subtitle}"
     return replace(scene, panel=replace(scene.panel, subtitle=subtitle, chart=chart))
 

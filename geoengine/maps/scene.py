@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from geoengine.maps.colours import BLUE
 from geoengine.maps.packing import Numbers
 from geoengine.network.network import Network
 
@@ -88,6 +89,26 @@ class Control:
 
 
 @dataclass(frozen=True)
+class Series:
+    """A line of a chart, with any band around it. A lone value is drawn as a dot."""
+
+    values: Numbers
+    label: str | None = None
+    colour: str = BLUE
+    low: Numbers | None = None
+    high: Numbers | None = None
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Lines over labelled steps. In a layer, each series has a row of steps for each feature."""
+
+    title: str
+    labels: Sequence[str]
+    series: Sequence[Series]
+
+
+@dataclass(frozen=True)
 class Layer:
     """Features of one kind, in one `colour` or by the reader's choice of `measures`."""
 
@@ -97,6 +118,7 @@ class Layer:
     measures: Sequence[Measure] = ()
     controls: Sequence[Control] = ()
     fields: Sequence[Field] = ()  # the first is the tooltip's heading
+    charts: Sequence[Chart] = ()  # in popups
     label: str | None = None  # the legend's entry for a layer of one colour
     size: float = 3  # pixels across, in a street-level view
     sizes: Numbers | None = None  # a factor for each feature
@@ -106,6 +128,7 @@ class Layer:
     covers: bool = False  # it holds every road, so the background need not be drawn
     arrows: bool = False
     opacity: float = 1
+    faint: Numbers | None = None  # 1 for a feature that is drawn pale
     letters: Sequence[str] | None = None  # on pins
     hubs: Shapes | None = None  # one for each option of the first control, with rays to the points
     inputs: dict[str, Any] | None = None  # of a measure's formula
@@ -121,17 +144,6 @@ class Bar:
     value: float
     low: float | None = None
     high: float | None = None
-
-
-@dataclass(frozen=True)
-class Chart:
-    """A line in the panel, with a band around it."""
-
-    unit: str
-    labels: Sequence[str]
-    values: Numbers
-    low: Numbers | None = None
-    high: Numbers | None = None
 
 
 @dataclass(frozen=True)

@@ -130,7 +130,15 @@ def _scene(
     else:
         subtitle, fields = "Usual for the time of week", [Field("Trips seen", Numbers(passes))]
         seen = np.mean(model.observed > 0)
-        notes.append(f"Trips were seen on {seen:.0%} of the links; the rest are estimated.")
+        notes.append(f"Trips were seen on {seen:.0%} of the links. The pale ones are estimated.")
         notes.append(model.rain_note(start.mm_h))
-    layer = link_layer(network, links, fields, measures=measures, controls=controls, inputs=inputs)
+    layer = link_layer(
+        network,
+        links,
+        fields,
+        measures=measures,
+        controls=controls,
+        inputs=inputs,
+        faint=Numbers((passes == 0) & is_open),
+    )
     return Scene(Panel("Speeds and congestion", subtitle, notes=notes + left_out), [layer], network)

@@ -82,10 +82,11 @@ function batchesOf(layer, view) {
   for (const part of partsInView(layer.shapes, view)) {
     const feature = featureOf(layer.shapes, part), index = layer.classes[feature];
     const level = index < 0 ? 0 : measure?.top === "low" ? 999 - index : index + 1;
-    const key = level * 1000 + Math.round(10 * (layer.sizes ? layer.sizes[feature] : 1));
+    const opacity = layer.faint?.[feature] ? 0.35 : layer.opacity;
+    const key = (opacity === 1 ? 1e6 : 0) + level * 1000 + Math.round(10 * (layer.sizes ? layer.sizes[feature] : 1));
     if (!batches.has(key)) {
       const colour = index < 0 ? NO_VALUE : measure ? measure.colours[index] : layer.colour;
-      batches.set(key, { key, colour, size: sizeOf(layer, feature, view), parts: [] });
+      batches.set(key, { key, colour, opacity, size: sizeOf(layer, feature, view), parts: [] });
     }
     batches.get(key).parts.push(part);
   }
@@ -132,7 +133,10 @@ const PAINTERS = {
   lines(context, layer, batches, view) {
     const line = (part) => trace(context, outlineOf(layer, part, view));
     if (layer.casing) for (const { parts, size } of batches) stroke(context, parts, layer.casing, size + 3, line);
-    for (const { parts, colour, size } of batches) stroke(context, parts, colour, size, line);
+    for (const { parts, colour, size, opacity } of batches) {
+      context.globalAlpha = opacity;
+      stroke(context, parts, colour, size, line);
+    }
     if (!layer.arrows) return;
     for (const { parts, size } of batches) {
       stroke(context, parts, "#fff", 1.4, (part) => chevrons(context, outlineOf(layer, part, view), size));

@@ -115,7 +115,7 @@ class Page {
   click(event) {
     const details = this.detailsAt(event, true);
     this.tooltip.close();
-    if (details) L.popup({ maxWidth: 320 }).setLatLng(event.latlng).setContent(details).openOn(this.map);
+    if (details) L.popup({ maxWidth: 320, maxHeight: this.map.getSize().y - 80 }).setLatLng(event.latlng).setContent(details).openOn(this.map);
   }
 }
 

@@ -99,11 +99,11 @@ function barsOf(bars) {
   });
 }
 
-/** A line from zero up, with any band around it and a mark at one step. */
-function chartOf({ unit, labels, values, low, high }, marked) {
-  const [width, height, left, bottom] = [270, 110, 30, 18];
-  const most = Math.max(...Array.from(high ?? values).filter(Number.isFinite), 0) * 1.05 || 1;
-  const least = Math.min(...Array.from(low ?? values).filter(Number.isFinite), 0);
+/** Lines from zero up, with their bands, and a mark at one step of the first. */
+function chartOf({ title, labels, series }, marked) {
+  const [width, height, left, bottom] = [270, 105, 30, 18];
+  const all = series.flatMap(({ values, low = [], high = [] }) => [...values, ...low, ...high]).filter(Number.isFinite);
+  const most = Math.max(...all, 0) * 1.05 || 1, least = Math.min(...all, 0);
   const x = (i) => left + ((width - left - 16) * i) / Math.max(labels.length - 1, 1);
   const y = (value) => 6 + ((height - bottom - 6) * (most - value)) / (most - least);
   const points = (series) => Array.from(series, (value, i) => Number.isFinite(value) && `${x(i)},${y(value)}`);
@@ -119,11 +119,26 @@ function chartOf({ unit, labels, values, low, high }, marked) {
   for (let i = 0; i < labels.length; i += every) {
     svg.append(drawing("text", { x: x(i), y: height - 4, "text-anchor": i ? "middle" : "start" }, labels[i]));
   }
-  if (high) svg.append(drawing("polygon", { points: [...points(low), ...points(high).reverse()].filter(Boolean).join(" ") }));
-  const line = points(values).map((point, i, all) => (point ? `${all[i - 1] ? "L" : "M"}${point}h0` : ""));
-  svg.append(drawing("path", { d: line.join("") }));
+  for (const { values, colour, low, high } of series) {
+    const known = points(values), steps = known.map((point, i) => point && `${known[i - 1] ? "L" : "M"}${point}`);
+    const lone = known.map((point, i) => point && !known[i - 1] && !known[i + 1] && `M${point}h0`);
+    const path = (parts, style) => svg.append(drawing("path", { d: parts.filter(Boolean).join(""), stroke: colour, ...style }));
+    const band = high ? [...points(low), ...points(high).reverse()].filter(Boolean) : [];
+    if (band.length) path([`M${band.join("L")}z`], { fill: colour, opacity: 0.22, "stroke-width": band.length > 2 ? 0 : 7 });
+    path(steps, { fill: "none", "stroke-width": 2 });
+    path(lone, { "stroke-width": 6 });
+  }
+  const { values } = series[0];
   if (Number.isFinite(values[marked])) svg.append(drawing("circle", { cx: x(marked), cy: y(values[marked]), r: 3.5 }));
-  return element("div", element("div.heading", unit), svg);
+  const keys = series.map(({ label, colour }) => label && keyOf("lines", colour, label));
+  return element("div", element("div.heading", title), svg, element("div.keys", ...keys));
+}
+
+/** One feature's part of a layer's chart. */
+function rowOf(chart, feature) {
+  const row = (values) => values?.slice(feature * chart.labels.length, (feature + 1) * chart.labels.length);
+  const series = chart.series.map((each) => ({ ...each, values: row(each.values), low: row(each.low), high: row(each.high) }));
+  return { ...chart, series };
 }
 
 /** A scene's words, controls and legends. Where scenes are stacked, each can be hidden. */
@@ -144,7 +159,7 @@ function sectionOf(scene, isStacked, redraw) {
   return element("section", element("h2", isStacked ? element("label", box, title) : title), body);
 }
 
-/** What a tooltip says of a feature. A popup adds its values all along the slider. */
+/** What a tooltip says of a feature. A popup adds charts, such as its values along the slider. */
 function detailsOf(layer, feature, withChart) {
   const choices = choicesOf(layer), text = (column) => written(column, valueOf(layer, column, feature, choices));
   const [first, ...others] = layer.fields, isNamed = Boolean(first?.texts);
@@ -158,8 +173,9 @@ function detailsOf(layer, feature, withChart) {
   if (withChart && axis >= 0 && measure.breaks) {
     const labels = layer.controls[axis].options;
     const values = labels.map((_, step) => valueOf(layer, measure, feature, choices.with(axis, step)));
-    const unit = measure.unit ? `${measure.label} (${measure.unit})` : measure.label;
-    details.append(chartOf({ unit, labels, values }, choices[axis]));
+    const title = measure.unit ? `${measure.label} (${measure.unit})` : measure.label;
+    details.append(chartOf({ title, labels, series: [{ values, colour: "#0072b2" }] }, choices[axis]));
   }
+  if (withChart) details.append(...layer.charts.map((chart) => chartOf(rowOf(chart, feature))));
   return details;
 }
