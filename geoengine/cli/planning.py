@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 import typer
 
 from geoengine.errors import InputError
-from geoengine.storage import atomic_path, refuse_overwrite
+from geoengine.storage import refuse_overwrite
 
 if TYPE_CHECKING:
     from geoengine.explorable import Explorable
@@ -138,9 +138,9 @@ def parse_place(text: str, option: str) -> Any:
 def save_map(result: "Explorable", path: Path | None) -> None:
     """Write a result's map, if one was asked for."""
     if path is not None:
-        page = result.explore()
-        with atomic_path(path) as draft:
-            page.save(str(draft))
+        from geoengine.maps import page
+
+        page.save_map(result.explore(), path)
         print(f"Map: {path}", file=sys.stderr)
 
 

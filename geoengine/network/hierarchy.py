@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 LEAVING, ENTERING = 0, 1  # the two rows of arrays that hold each turn from both of its ends
 
+_TYPES = "int32 int32 int32 uint16 int64 uint16 int32 int32 int32 uint8"  # of the fields below
+
 
 class Hierarchy(NamedTuple):
     """The elimination tree, its shortcuts, and the turn graph renumbered by rank."""
@@ -82,6 +84,7 @@ def check_hierarchy(hierarchy: Hierarchy, graph: "Graph") -> None:
     def spans(first: Ints, stop: int) -> bool:
         return within(first, (states + 1,), stop + 1) and bool((np.diff(first) >= 0).all())
 
+    require([array.dtype.name for array in hierarchy] == _TYPES.split(), "types")
     require(within(rank, (states,), states) and link.shape == (states,), "ranks")
     require((link[rank] == graph.turns.state_link).all(), "links")
     require(within(parent, (states,), states + 1) and (parent > np.arange(states)).all(), "parents")

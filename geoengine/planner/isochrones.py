@@ -10,11 +10,13 @@ import numpy as np
 
 from geoengine.errors import InputError, OffNetworkError
 from geoengine.explorable import Explorable
+from geoengine.network.arrays import NONE
 from geoengine.network.hierarchy import LEAVING
 from geoengine.planner.outlook import Ask, Outlook
 from geoengine.planner.places import number, one_place
 from geoengine.planner.snapped import NEEDS
 from geoengine.routing.reached import reached_pieces
+from geoengine.routing.snapping import LINK
 
 if TYPE_CHECKING:
     import geopandas as gpd
@@ -50,17 +52,15 @@ class Isochrones(Explorable):
 
         snapper, place = outlook.snapper, one_place(place, "place")
         request = snapper.request(place, NEEDS[ask.side], "place")
-        located = snapper.locate(np.array([request]), np.array([ask.side]))
-        if located.is_off[0]:
+        spots, anchors = snapper.snap(np.array([request]), np.array([ask.side]))
+        if spots[0, LINK] == NONE:
             raise OffNetworkError(f"place {snapper.why_off(request)}")
-        self.waypoint = snapper.waypoint(place, located.spots[0])
+        self.waypoint = snapper.waypoint(place, spots[0])
 
         time_s, limit_s = ask.time_s or 0.0, 60 * self.minutes[-1]
         first_s = time_s if ask.side == LEAVING else time_s - limit_s
         outlook.require_rain(ask.rain, first_s, first_s + limit_s)
-        self._pieces = reached_pieces(
-            outlook.engine(ask), located.anchors, time_s, ask.side, limit_s
-        )
+        self._pieces = reached_pieces(outlook.engine(ask), anchors, time_s, ask.side, limit_s)
 
     @cached_property
     def geometries(self) -> list[shapely.Geometry]:

@@ -99,7 +99,7 @@ class Outlook:
         if self.is_timed(ask):
             day = int((ask.time_s or 0) // DAY_S)
             key = (day, ask.rain if steady_mm_h is None else steady_mm_h)
-            engine, steady_mm_h = self._timed.get(key, lambda: self._new_timed(day, ask.rain)), 0.0
+            engine, steady_mm_h = self._timed.get(key, self._new_timed, day, ask.rain), 0.0
         else:
             engine = self.router.steady(steady_mm_h or 0.0)
         if ask.shortest:

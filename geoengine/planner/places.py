@@ -45,9 +45,9 @@ class Snapping(NamedTuple):
     prefer_connected: bool
     drives_left: bool
 
-    def request(self, place: Place, name: str) -> tuple[float, ...]:
-        """Return a place as a row for `snap`, with 1 or 0 for whether it needs any reach."""
-        lon, lat, _, approach, bearing, spread, radius_m, connected = place
+    def request(self, place: Place, name: str, lon: float, need: int) -> tuple[float, ...]:
+        """Return a place as a row for `snap`, at the given longitude."""
+        _, lat, _, approach, bearing, spread, radius_m, connected = place
         if approach not in _APPROACHES:
             raise InputError(f"{name}: approach must be kerb, opposite or any, not {approach!r}")
         return (
@@ -55,9 +55,9 @@ class Snapping(NamedTuple):
             lat,
             self.radius_m if radius_m is None else number(radius_m, f"{name}: snap_radius_m", 0),
             math.nan if bearing is None else number(bearing, f"{name}: bearing_deg", -360, 360),
-            0 if bearing is None else number(spread, f"{name}: bearing_range_deg", 0, 180),
+            0.0 if bearing is None else number(spread, f"{name}: bearing_range_deg", 0, 180),
             _APPROACHES[approach] * (-1 if self.drives_left else 1),
-            self.prefer_connected if connected is None else bool(connected),
+            need if (self.prefer_connected if connected is None else connected) else 0.0,
         )
 
 
@@ -113,7 +113,7 @@ def listed_places(given: Any, name: str) -> list[Place]:
 
 
 def many_places(given: Any, snapping: Snapping, name: str) -> tuple[Any, Floats]:
-    """Return the ids of a table, array or list of places, and their rows for `snap`."""
+    """Return the ids of a table, array or list of places, and requests whose need is 1 or 0."""
     if hasattr(given, "columns") or hasattr(given, "crs"):
         table = _as_table(given, name)
         if any(option in table for option in _OPTIONS):
@@ -130,12 +130,14 @@ def many_places(given: Any, snapping: Snapping, name: str) -> tuple[Any, Floats]
 
 
 def _requests(places: Sequence[Place], snapping: Snapping, name: str) -> Floats:
-    rows = [snapping.request(place, f"{name}[{row}]") for row, place in enumerate(places)]
+    rows = [
+        snapping.request(place, f"{name}[{row}]", place.lon, 1) for row, place in enumerate(places)
+    ]
     return np.array(rows, np.float64).reshape(len(places), 7)
 
 
 def _plain_requests(lonlat: Floats, snapping: Snapping) -> Floats:
-    requests = np.tile(snapping.request(Place(0.0, 0.0), ""), (len(lonlat), 1))
+    requests = np.tile(snapping.request(Place(0.0, 0.0), "", 0.0, 1), (len(lonlat), 1))
     requests[:, :2] = lonlat
     return requests
 

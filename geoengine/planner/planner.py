@@ -11,6 +11,7 @@ import numpy as np
 
 from geoengine.compiled import Floats, frozen
 from geoengine.errors import InputError, OffNetworkError
+from geoengine.explorable import Explorable
 from geoengine.network.hierarchy import ENTERING, LEAVING
 from geoengine.network.network import Network
 from geoengine.network.reach import link_reach
@@ -23,7 +24,7 @@ from geoengine.planner.route import Alternatives, Route, find_alternatives, find
 from geoengine.planner.scenario import Scenario, change_costs
 from geoengine.planner.snapped import Snapped, Snapper, Waypoint
 from geoengine.planner.tables import Matrix, Pairs
-from geoengine.routing.costs import tagged_costs
+from geoengine.routing.costs import Costs, tagged_costs
 from geoengine.routing.engines import Spaces
 from geoengine.routing.router import Router
 from geoengine.routing.snapping import index_roads
@@ -39,7 +40,7 @@ MOST_VIA_POINTS = 1000
 _PAIR_COLUMNS = ("origin_lon", "origin_lat", "destination_lon", "destination_lat")
 
 
-class Planner:
+class Planner(Explorable):
     """Answers how long trips take, exactly, by departure and rain. Threads may share one.
 
     A *place* is (lon, lat), a shapely point, or a `Place`. Many places are a list or an array of
@@ -92,6 +93,16 @@ class Planner:
             model,
             None,
         )
+
+    @property
+    def costs(self) -> Costs:
+        """The costs that routes are found on, with any scenario and without any live data."""
+        return self._outlook.router.costs
+
+    @property
+    def is_live(self) -> bool:
+        """Whether `with_live` made this planner, or one that it came from."""
+        return self._outlook.recent is not None
 
     def route(
         self,
@@ -420,7 +431,7 @@ class Planner:
     def __repr__(self) -> str:
         facts = ["tagged speeds" if self.model is None else "learned costs"]
         facts += [str(self.scenario)] if self.scenario else []
-        facts += ["live"] if self._outlook.recent is not None else []
+        facts += ["live"] * self.is_live
         return f"<Planner: {len(self.network.graph.links.tail):,} links, {', '.join(facts)}>"
 
 

@@ -1,4 +1,4 @@
-"""One route, and its alternatives. All but the times and the distance is made when first read."""
+"""One route, and its alternatives. All but the times and the distance is made when read."""
 
 from __future__ import annotations
 
@@ -18,12 +18,13 @@ from geoengine.network.hierarchy import ENTERING, LEAVING
 from geoengine.network.reach import CAN_ARRIVE, CAN_LEAVE
 from geoengine.planner.outlook import Ask, Outlook
 from geoengine.planner.places import Place, one_place
-from geoengine.planner.snapped import Located, Waypoint
-from geoengine.routing import snapping
+from geoengine.planner.snapped import Waypoint
 from geoengine.routing.alternatives import alternatives
+from geoengine.routing.direct import direct
 from geoengine.routing.engines import Engine, Trip
 from geoengine.routing.keys import NEVER, split_key
 from geoengine.routing.paths import STAY, Path
+from geoengine.routing.snapping import LINK, NODE
 
 if TYPE_CHECKING:
     import geopandas as gpd
@@ -34,18 +35,17 @@ if TYPE_CHECKING:
 NO_ROUTE = "no legal route of under 72 hours joins them"
 
 
-class _Stop(NamedTuple):
-    place: Place
-    spot: Floats
+_LEG_SIDES = np.array([LEAVING, ENTERING])
+_path_points = direct(path_points)
 
 
 class _Leg(NamedTuple):
-    start: _Stop
-    end: _Stop
-    path: Path
+    places: tuple[Place, Place]
+    spots: Floats
+    trip: Trip
     engine: Engine
-    time_s: float  # its departure or arrival, as asked; 0 where there is no time
-    depart_s: float
+    path: Path
+    depart_s: float  # 0 where there is no time
 
 
 class Route(Explorable):
@@ -97,8 +97,9 @@ class Route(Explorable):
     @cached_property
     def waypoints(self) -> tuple[Waypoint, ...]:
         """Where the origin, each via point and the destination were put on the road."""
-        stops = [self._legs[0].start, *(leg.end for leg in self._legs)]
-        return tuple(self._outlook.snapper.waypoint(*stop) for stop in stops)
+        ends = [(self._legs[0], 0), *((leg, 1) for leg in self._legs)]
+        waypoint = self._outlook.snapper.waypoint
+        return tuple(waypoint(leg.places[end], leg.spots[end]) for leg, end in ends)
 
     @property
     def link_ids(self) -> Ints:
@@ -113,27 +114,24 @@ class Route(Explorable):
     @property
     def link_durations_s(self) -> Floats:
         """The time on each link, with the turn that follows it. They add up to `duration_s`."""
-        side = self._ask.side
-        return np.concatenate(
-            [leg.engine.link_seconds(leg.path, leg.time_s, side) for leg in self._legs]
-        )
+        return np.concatenate([leg.engine.link_seconds(leg.path, leg.trip) for leg in self._legs])
 
     @property
     def coordinates(self) -> Floats:
         """The line as an array of (lon, lat), cut at the snapped places."""
-        lines = [self._line(leg) for leg in self._legs]
-        return lines[0] if len(lines) == 1 else np.vstack([lines[0], *(x[1:] for x in lines[1:])])
+        first, *others = map(self._line, self._legs)
+        return np.vstack([first, *(line[1:] for line in others)]) if others else first
 
     def _line(self, leg: _Leg) -> Floats:
         _, links, start_share, end_share = leg.path
         if not len(links):
-            return np.array([leg.start.spot[:2]] * 2)
+            return leg.spots[[0, 0], :2]
         graph = self.network.graph
-        start_m = np.array([start_share * graph.links.length_m[links[0]]])
-        end_m = np.array([end_share * graph.links.length_m[links[-1]]])
-        return path_points(graph.shapes, np.array([0, len(links)]), links, start_m, end_m)[1]
+        start_m = np.array([start_share * graph.links.length_m.item(links.item(0))])
+        end_m = np.array([end_share * graph.links.length_m.item(links.item(-1))])
+        return _path_points(graph.shapes, np.array([0, len(links)]), links, start_m, end_m)[1]
 
-    @cached_property
+    @property
     def geometry(self) -> shapely.LineString:
         """`coordinates` as a line in WGS84."""
         import shapely
@@ -213,75 +211,51 @@ class Alternatives(Explorable, Sequence[Route]):
 
 def find_route(outlook: Outlook, ask: Ask, stops: Sequence[Any]) -> Route:
     """Return the best route through stops. Each leg is the best one taken alone."""
-    places, located = _locate(outlook, stops)
-    legs, time_s = [], ask.time_s
-    order = range(len(places) - 1)
+    if len(stops) == 2:
+        return Route(outlook, ask, [_find_leg(outlook, ask, stops, 0)])
+    legs, leg_ask, order = [], ask, range(len(stops) - 1)
     for index in order if ask.side == LEAVING else reversed(order):
-        leg = _find_leg(
-            outlook, ask._replace(time_s=time_s) if legs else ask, places, located, index
-        )
-        legs.append(leg)
-        if time_s is not None:
-            time_s = leg.depart_s + (split_key(leg.path.key)[0] if ask.side == LEAVING else 0)
+        legs.append(leg := _find_leg(outlook, leg_ask, stops, index))
+        if ask.time_s is not None:
+            took_s = split_key(leg.path.key)[0] if ask.side == LEAVING else 0
+            leg_ask = ask._replace(time_s=leg.depart_s + took_s)
     return Route(outlook, ask, legs if ask.side == LEAVING else legs[::-1])
 
 
 def find_alternatives(outlook: Outlook, ask: Ask, stops: Sequence[Any], count: int) -> Alternatives:
     """Return the best route between two stops, and up to `count` others."""
-    places, located = _locate(outlook, stops)
-    best = _find_leg(outlook, ask, places, located, 0)
-    trip = Trip(located.anchors, 0, located.anchors, 1, ask.time_s or 0.0, ask.side)
-    others = alternatives(best.engine, trip, best.path, outlook.network.graph.links.length_m, count)
+    best, length_m = _find_leg(outlook, ask, stops, 0), outlook.network.graph.links.length_m
+    others = alternatives(best.engine, best.trip, best.path, length_m, count)
     legs = [best._replace(path=path, depart_s=_departure(outlook, ask, path)) for path in others]
     return Alternatives([Route(outlook, ask, [leg]) for leg in (best, *legs)])
 
 
-def _stop_name(index: int, count: int) -> str:
-    return "origin" if index == 0 else "destination" if index == count - 1 else f"via point {index}"
-
-
-def _locate(outlook: Outlook, stops: Sequence[Any]) -> tuple[list[Place], Located]:
-    """Snap the start and the end of each leg, as rows ``2 * leg`` and ``2 * leg + 1``."""
-    snapper, last = outlook.snapper, len(stops) - 1
-    places, requests = [], []
-    for index, stop in enumerate(stops):
-        name = _stop_name(index, len(stops))
-        places.append(one_place(stop, name))
-        need = CAN_LEAVE * (index < last) | CAN_ARRIVE * (index > 0)
-        requests += [snapper.request(places[-1], need, name)] * (1 + (0 < index < last))
-    located = snapper.locate(np.array(requests), np.array([LEAVING, ENTERING] * last))
-    for row, link in enumerate(located.spots[:, snapping.LINK].tolist()):
-        if link == NONE:
-            name = _stop_name((row + 1) // 2, len(stops))
-            raise OffNetworkError(f"{name} {snapper.why_off(requests[row])}")
-    return places, located
-
-
-def _find_leg(
-    outlook: Outlook, ask: Ask, places: list[Place], located: Located, index: int
-) -> _Leg:
-    _, spots, anchors = located
-    start, end = (
-        _Stop(places[index], spots[2 * index]),
-        _Stop(places[index + 1], spots[2 * index + 1]),
+def _find_leg(outlook: Outlook, ask: Ask, stops: Sequence[Any], index: int) -> _Leg:
+    """Return the leg from one stop to the next. A via point must be both reached and left."""
+    snapper, is_first, is_last = outlook.snapper, index == 0, index == len(stops) - 2
+    start_name = "origin" if is_first else f"via point {index}"
+    end_name = "destination" if is_last else f"via point {index + 1}"
+    start, end = one_place(stops[index], start_name), one_place(stops[index + 1], end_name)
+    requests = (
+        snapper.request(start, CAN_LEAVE if is_first else CAN_LEAVE | CAN_ARRIVE, start_name),
+        snapper.request(end, CAN_ARRIVE if is_last else CAN_LEAVE | CAN_ARRIVE, end_name),
     )
-    engine = outlook.engine(ask)
-    if (
-        start.place[:2] == end.place[:2]
-        or start.spot[snapping.NODE] == end.spot[snapping.NODE] != NONE
-    ):
-        path = STAY
-    else:
-        path = engine.path(
-            Trip(anchors, 2 * index, anchors, 2 * index + 1, ask.time_s or 0.0, ask.side)
-        )
+    spots, anchors = snapper.snap(np.array(requests), _LEG_SIDES)
+    start_spot, end_spot = spots.tolist()
+    if start_spot[LINK] == NONE:
+        raise OffNetworkError(f"{start_name} {snapper.why_off(requests[0])}")
+    if end_spot[LINK] == NONE:
+        raise OffNetworkError(f"{end_name} {snapper.why_off(requests[1])}")
+
+    engine, trip = outlook.engine(ask), Trip(anchors, 0, anchors, 1, ask.time_s or 0.0, ask.side)
+    stays = requests[0][:2] == requests[1][:2] or start_spot[NODE] == end_spot[NODE] != NONE
+    path = STAY if stays else engine.path(trip)
     if path.key >= NEVER:
-        ends = (
-            f"{_stop_name(each, len(places))} ({places[each].lon:.6g}, {places[each].lat:.6g})"
-            for each in (index, index + 1)
+        raise NoRouteError(
+            f"{start_name} ({start.lon:.6g}, {start.lat:.6g}) to "
+            f"{end_name} ({end.lon:.6g}, {end.lat:.6g}): {NO_ROUTE}"
         )
-        raise NoRouteError(f"{' to '.join(ends)}: {NO_ROUTE}")
-    return _Leg(start, end, path, engine, ask.time_s or 0.0, _departure(outlook, ask, path))
+    return _Leg((start, end), spots, trip, engine, path, _departure(outlook, ask, path))
 
 
 def _departure(outlook: Outlook, ask: Ask, path: Path) -> float:

@@ -19,11 +19,13 @@ from geoengine.network.ragged import ranges
 from geoengine.network.reach import CAN_ARRIVE, CAN_LEAVE
 from geoengine.planner.places import Place, Snapping, many_places
 from geoengine.routing import snapping
+from geoengine.routing.direct import direct
 from geoengine.routing.snapping import Anchors, Roads, snap
 
 if TYPE_CHECKING:
     import pandas as pd
 
+_snap = direct(snap)
 NEEDS = {LEAVING: CAN_LEAVE, ENTERING: CAN_ARRIVE}
 
 
@@ -85,23 +87,22 @@ class Snapper:
     def __init__(self, network: Network, roads: Roads, defaults: Snapping) -> None:
         self.network, self.roads, self.defaults = network, roads, defaults
 
-    def locate(self, requests: Floats, sides: Ints) -> Located:
-        """Snap requests whose longitudes are in the network's range, and that hold their needs."""
+    def snap(self, requests: Floats, sides: Ints) -> tuple[Floats, Anchors]:
+        """Return the spots and the anchors of rows such as `request` gives."""
         graph = self.network.graph
-        spots, *anchors = snap(graph.tree, graph.shapes, self.roads, requests, sides)
-        return Located(requests, spots, Anchors(*anchors))
+        found = _snap(graph.tree, graph.shapes, self.roads, requests, sides)
+        return found[0], Anchors._make(found[1:])
 
     def locate_all(self, requests: Floats, side: int) -> Located:
         """Snap requests as `many_places` gives them, all as origins or all as destinations."""
         requests = requests.copy()
         requests[:, snapping.LON] = self.network.wrap_lon(requests[:, snapping.LON])
         requests[:, snapping.NEED] *= NEEDS[side]
-        return self.locate(requests, np.full(len(requests), side))
+        return Located(requests, *self.snap(requests, np.full(len(requests), side)))
 
     def request(self, place: Place, need: int, name: str) -> tuple[float, ...]:
-        """Return one place's row for `locate`."""
-        lon, *middle, connected = self.defaults.request(place, name)
-        return self.network.wrap_lon(lon), *middle, connected * need
+        """Return one place's row for `snap`, preferring a road with the reach bits `need`."""
+        return self.defaults.request(place, name, self.network.wrap_lon(place.lon), need)
 
     def many(self, given: Any, side: int, name: str) -> Snapped:
         """Return any collection of places as `Snapped` for one side, reusing work already done."""

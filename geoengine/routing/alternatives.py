@@ -11,7 +11,7 @@ import numpy as np
 from geoengine.compiled import Floats, Ints
 from geoengine.network.hierarchy import ENTERING, LEAVING
 from geoengine.routing.engines import Engine, Shortest, Trip, path_of
-from geoengine.routing.keys import MINOR_BITS, MOST_TICKS, TICKS_PER_S
+from geoengine.routing.keys import MINOR_BITS, MINOR_MASK, MOST_TICKS, TICKS_PER_S
 from geoengine.routing.paths import Path
 from geoengine.routing.search import Space, trace
 
@@ -29,7 +29,7 @@ def alternatives(
         return []
 
     def cost(path: Path) -> int:
-        return path.key & 0xFFFFFFFF if isinstance(engine, Shortest) else path.key >> MINOR_BITS
+        return path.key & MINOR_MASK if isinstance(engine, Shortest) else path.key >> MINOR_BITS
 
     searcher = engine.finder if isinstance(engine, Shortest) else engine
     chosen = [best]
@@ -38,7 +38,7 @@ def alternatives(
         if len(np.unique(links)) == len(links) and all(
             shared_share(path, other, length_m) <= MOST_SHARED for other in chosen
         ):
-            path = engine.drive(path, trip.time_s, trip.side)
+            path = engine.drive(path, trip)
             if cost(path) <= LONGEST * cost(best):
                 chosen.append(path)
         if len(chosen) > count:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints, frozen, step
+from geoengine.compiled import Floats, Ints, frozen, inlined, step
 from geoengine.routing.keys import MINOR_BITS, MOST_TICKS, Arcs
 from geoengine.routing.metric import Metric
 from geoengine.routing.query import climb, plant
@@ -90,7 +90,7 @@ def bound_ticks(guide: Guide, bounds: Bounds, side: int, rank: int) -> int:
     return bounds.ticks[rank]
 
 
-@step
+@inlined
 def _descend(first: Ints, ancestor: Ints, key: Ints, bounds: Bounds, side: int, start: int) -> None:
     """Finish the bounds of the ranks known from `start` on, the highest first."""
     way = np.uint64(side)

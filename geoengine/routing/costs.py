@@ -155,9 +155,9 @@ def make_pace(
         fade[fade < _FADED] = 0
     return frozen(
         Pace(
-            weights=costs.weights,
-            curves=costs.curves,
-            rain_weight=costs.rain_weight,
+            weights=np.asarray(costs.weights, np.float32),
+            curves=np.asarray(costs.curves, np.float32),
+            rain_weight=np.asarray(costs.rain_weight, np.float32),
             gauge=np.asarray(rain.gauge, np.int32),
             live=np.asarray(() if live is None else live.factor, np.float32),
             week_slot=week_slots(starts_s, timezone, costs.holidays),

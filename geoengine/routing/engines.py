@@ -16,6 +16,7 @@ from geoengine.network.arrays import NONE
 from geoengine.network.hierarchy import LEAVING, Hierarchy
 from geoengine.routing.bounds import Compass, aim, make_guide
 from geoengine.routing.costs import SLOT_S, Pace
+from geoengine.routing.direct import direct
 from geoengine.routing.guides import PERIOD_SLOTS, Guides
 from geoengine.routing.keys import (
     MINOR_BITS,
@@ -35,6 +36,7 @@ from geoengine.routing.sweep import plan_descent, sweep_keys
 # Fills an array with the keys from the origins of the given rows to every destination.
 RowFiller = Callable[[Ints, Ints], None]
 
+_aim, _best_path, _search = direct(aim), direct(best_path), direct(search)
 _UNGUIDED = make_guide(None)
 _GUIDED_CELLS = 8  # up to this many, a search for each beats one search for a whole row
 _LABELS_PER_LINK = 4  # a search with tight bounds labels no more states than this
@@ -111,32 +113,30 @@ class Engine(ABC):
 
         return fill
 
-    def drive(self, path: Path, time_s: float, side: int) -> Path:
-        """Return a path with the key that driving it gives, leaving or arriving at a time."""
-        return (
-            path._replace(key=int(self._labels(path, time_s, side)[-1]))
-            if len(path.links)
-            else path
-        )
+    def drive(self, path: Path, trip: Trip) -> Path:
+        """Return a path with the key that driving it gives, at a trip's time."""
+        return path._replace(key=int(self._labels(path, trip)[-1])) if len(path.links) else path
 
-    def link_seconds(self, path: Path, time_s: float, side: int) -> Floats:
+    def link_seconds(self, path: Path, trip: Trip) -> Floats:
         """Return the time that each link of a path takes, with the turn after it."""
-        ticks = np.diff(self._labels(path, time_s, side) >> MINOR_BITS)
-        return (ticks if side == LEAVING else ticks[::-1]) / TICKS_PER_S
+        ticks = np.diff(self._labels(path, trip) >> MINOR_BITS)
+        return (ticks if trip.side == LEAVING else ticks[::-1]) / TICKS_PER_S
 
-    def _labels(self, path: Path, time_s: float, side: int) -> Ints:
+    def _labels(self, path: Path, trip: Trip) -> Ints:
         if not len(path.links):
             return np.zeros(1, np.int64)
         keys = link_keys(self.arcs, int(self.hierarchy.rank[path.links[0]]), *path[1:])
-        return path_labels(self.pace, Clock(time_s - self.pace.start_s, side), path.links, keys)
+        return path_labels(
+            self.pace, Clock(trip.time_s - self.pace.start_s, trip.side), path.links, keys
+        )
 
     def search(self, space: Space, trip: Trip, *, limit: int = 0) -> Path:
         """Search towards a trip's other end, and on through every path no longer than `limit`."""
         starts, start, goals, goal = trip[:4] if trip.side == LEAVING else (*trip[2:4], *trip[:2])
         compass, found = self.compass(trip.time_s, trip.side), np.empty((1, 3), np.int64)
-        aim(compass.metric, compass.arcs, space.bounds, goals, goal, trip.side)
+        _aim(compass.metric, compass.arcs, space.bounds, goals, goal, trip.side)
         clock = Clock(trip.time_s - self.pace.start_s, trip.side)
-        search(
+        _search(
             self.arcs, self.pace, compass.guide, space, clock, limit,
             starts, start, goals, goal, found,
         )  # fmt: skip
@@ -184,10 +184,10 @@ class Steady(Engine):
     @property
     def metric(self) -> Metric:
         """The hierarchy, customised when first needed."""
-        return self._metric.get(None, lambda: customise(self.hierarchy, self.arcs))
+        return self._metric.get(None, customise, self.hierarchy, self.arcs)
 
     def path(self, trip: Trip) -> Path:  # noqa: D102
-        return Path(*best_path(self.metric, self.arcs, *trip[:4]))
+        return Path._make(_best_path(self.metric, self.arcs, *trip[:4]))
 
     def compass(self, time_s: float, side: int) -> Compass:  # noqa: ARG002, D102
         return Compass(self.metric, self.arcs, make_guide(self.metric))
@@ -268,7 +268,7 @@ class Shortest(Engine):
             self.rows_at_once, self.pairs_at_once = finder.rows_at_once, finder.pairs_at_once
 
     def path(self, trip: Trip) -> Path:  # noqa: D102
-        return self.drive(self.finder.path(trip), trip.time_s, trip.side)
+        return self.drive(self.finder.path(trip), trip)
 
     def compass(self, time_s: float, side: int) -> Compass:  # noqa: D102
         return self.finder.compass(time_s, side)

@@ -72,7 +72,7 @@ class Guides:
             return self._chosen[key][1]
 
     def charge(self, pace: Pace, period: int, side: int, wasted: int) -> None:
-        """Note how many states a search labelled in vain, and make a metric for it if it is time."""
+        """Note the states that a search labelled in vain, and make it a metric if it is time."""
         self._wasted += wasted
         if self._wasted > len(self._hierarchy.link):
             with self._lock:

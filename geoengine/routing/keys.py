@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints, frozen, step
+from geoengine.compiled import Floats, Ints, frozen, inlined
 from geoengine.network.hierarchy import ENTERING, LEAVING, Hierarchy
 
 TICKS_PER_S = 4096
@@ -83,7 +83,7 @@ def swap_halves(keys: Ints) -> Ints:
     return np.where(time < MOST_TICKS, time << MINOR_BITS | keys >> MINOR_BITS, NEVER)
 
 
-@step
+@inlined
 def part_of(key: int, share: float) -> int:
     """Return the key of the first `share` of a link."""
     major = int((key >> MINOR_BITS) * share + 0.5)

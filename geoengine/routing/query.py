@@ -6,7 +6,7 @@ row LEAVING, and from that ancestor to the destination, in row ENTERING.
 
 import numpy as np
 
-from geoengine.compiled import Ints, kernel, step
+from geoengine.compiled import Ints, inlined, kernel, step
 from geoengine.network.arrays import NONE
 from geoengine.network.hierarchy import ENTERING, LEAVING
 from geoengine.routing.keys import MINOR_BITS, MINOR_MASK, NEVER, Arcs, part_of
@@ -14,14 +14,14 @@ from geoengine.routing.metric import Metric
 from geoengine.routing.snapping import Anchors
 
 
-@step
+@inlined
 def anchor_key(arcs: Arcs, anchors: Anchors, row: int, side: int) -> int:
     """Return an anchor's label. An origin's is negative: the start of its link lies behind it."""
     part = part_of(arcs.link_key[anchors.link[row]], anchors.share[row])
     return -part if side == LEAVING else part
 
 
-@step
+@inlined
 def plant(metric: Metric, arcs: Arcs, anchors: Anchors, place: int, side: int, labels: Ints) -> int:
     """Start one row of `labels` afresh from a place, and return its lowest rank."""
     for depth in range(metric.height):
@@ -33,7 +33,7 @@ def plant(metric: Metric, arcs: Arcs, anchors: Anchors, place: int, side: int, l
     return lowest
 
 
-@step
+@inlined
 def relax(metric: Metric, side: int, rank: int, label: int, labels: Ints) -> None:
     """Offer a rank's label to its ancestors."""
     row, at = np.uint64(side), np.uint64(rank)
@@ -44,7 +44,7 @@ def relax(metric: Metric, side: int, rank: int, label: int, labels: Ints) -> Non
         labels[row, depth] = min(labels[row, depth], label + metric.key[row, arc])
 
 
-@step
+@inlined
 def climb(metric: Metric, side: int, rank: int, stop: int, labels: Ints) -> int:
     """Relax the ancestors of a rank that are below `stop`, and return the first that is not."""
     while rank < stop:
@@ -55,21 +55,28 @@ def climb(metric: Metric, side: int, rank: int, stop: int, labels: Ints) -> int:
     return rank
 
 
-@step
-def _meet(metric: Metric, up: int, down: int, behind: int, labels: Ints) -> tuple[int, int]:
-    """Return the best key and the depth of its summit. No origin label is below ``-behind``."""
+@inlined
+def _meet(metric: Metric, up: int, down: int, labels: Ints) -> tuple[int, int]:
+    """Climb from the lowest rank on each side. Return the best key, and the depth of its summit."""
     while up != down:
         up = climb(metric, np.int64(LEAVING), up, down, labels)
         down = climb(metric, np.int64(ENTERING), down, up, labels)
-    best, summit = NEVER, NONE
-    while up < len(metric.parent):
-        depth = metric.rank_depth[up]
+    if up == len(metric.parent):
+        return NEVER, NONE
+
+    # Among the common ancestors no label will fall below the least of its side so far.
+    best, summit, least_there, least_onward = NEVER, NONE, NEVER, NEVER
+    for depth in range(metric.rank_depth[up] + 1):
+        there, onward = labels[LEAVING, depth], labels[ENTERING, depth]
+        least_there, least_onward = min(least_there, there), min(least_onward, onward)
+        best = min(best, there + onward + 1 if onward < NEVER else NEVER)
+    for depth in range(metric.rank_depth[up], -1, -1):
         there, onward = labels[LEAVING, depth], labels[ENTERING, depth]
         if onward < NEVER and there + onward < best:
             best, summit = there + onward, depth
-        if there < best:
+        if there + least_onward < best and there < NEVER:
             relax(metric, np.int64(LEAVING), up, there, labels)
-        if onward < NEVER and onward - behind < best:
+        if least_there + onward < best and onward < NEVER:
             relax(metric, np.int64(ENTERING), up, onward, labels)
         up = metric.parent[up]
     return best, summit
@@ -86,20 +93,17 @@ def _search(
     """
     up = plant(metric, arcs, origins, origin, np.int64(LEAVING), labels)
     down = plant(metric, arcs, destinations, destination, np.int64(ENTERING), labels)
-    behind = 0
-    for each in range(origins.first[origin], origins.first[origin + 1]):
-        behind = max(behind, -labels[LEAVING, metric.rank_depth[origins.rank[each]]])
     if turn != NONE:
         start = labels[LEAVING, metric.rank_depth[origins.rank[row]]]
         for depth in range(metric.height):
             labels[LEAVING, depth] = NEVER
         up = arcs.other[LEAVING, turn]
         labels[LEAVING, metric.rank_depth[up]] = start + arcs.key[LEAVING, turn]
-    key, summit = _meet(metric, up, down, behind, labels)
+    key, summit = _meet(metric, up, down, labels)
     return key, summit, up, down
 
 
-@step
+@inlined
 def straight_on(arcs: Arcs, origins: Anchors, row: int, destinations: Anchors, end: int) -> int:
     """Return the key between two anchors if the second is ahead on the same link, else NEVER."""
     link = origins.link[row]
@@ -198,7 +202,7 @@ def share_on(anchors: Anchors, place: int, link: int) -> float:
     return anchors.share[row]
 
 
-@step
+@inlined
 def _unpack(
     metric: Metric, arcs: Arcs, labels: Ints, summit: int, up: int, down: int,
     scratch: Ints, links: Ints, size: int,
@@ -226,7 +230,7 @@ def _unpack(
     return size
 
 
-@step
+@inlined
 def _walk_down(
     metric: Metric, side: int, labels: Ints, summit: int, lowest: int, ancestors: Ints, halves: Ints
 ) -> tuple[int, int]:

@@ -33,9 +33,7 @@ class Router:
 
     def steady(self, rain_mm_h: float = 0.0, *, shortest: bool = False) -> Steady:
         """Return the engine for all-week typical costs in steady rain."""
-        return self._steady.get(
-            (rain_mm_h, shortest), lambda: self._new_steady(rain_mm_h, shortest)
-        )
+        return self._steady.get((rain_mm_h, shortest), self._new_steady, rain_mm_h, shortest)
 
     def timed(self, pace: Pace) -> Timed:
         """Return the engine for a pace made from this router's costs. All must share one `Live`."""

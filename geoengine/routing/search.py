@@ -136,7 +136,7 @@ def _progress_at(progress: Floats, clock_s: float) -> float:
     return progress[slot] + (slots - slot) * (progress[np.uint32(slot + 1)] - progress[slot])
 
 
-@step
+@inlined
 def _ways(arcs: Arcs, anchors: Anchors, row: int, side: int) -> tuple[int, int]:
     """Return the range of ways between an anchor and a label: its turns if LEAVING, else one."""
     if side == ENTERING:
@@ -145,7 +145,7 @@ def _ways(arcs: Arcs, anchors: Anchors, row: int, side: int) -> tuple[int, int]:
     return np.int64(arcs.first[LEAVING, rank]), np.int64(arcs.first[LEAVING, rank + 1])
 
 
-@step
+@inlined
 def _way(arcs: Arcs, anchors: Anchors, row: int, side: int, way: int) -> tuple[int, int]:
     """Return the rank and the key of one of `_ways`."""
     part = part_of(arcs.link_key[anchors.link[row]], anchors.share[row])
@@ -228,7 +228,7 @@ def search(
         found[goal, 0], found[goal, 1], found[goal, 2] = best
 
 
-@step
+@inlined
 def _sort_out(priority: Ints, lists: Ints, sizes: Ints, threshold: int) -> int:
     """Move the far ranks under a threshold to the near list. Return the lowest priority left."""
     near, far, lowest = np.uint64(0), np.uint64(0), _UNSEEN
@@ -243,7 +243,7 @@ def _sort_out(priority: Ints, lists: Ints, sizes: Ints, threshold: int) -> int:
     return lowest
 
 
-@step
+@inlined
 def _take_near(
     arcs: Arcs, pace: Pace, guide: Guide, space: Space, clock: Clock, threshold: int
 ) -> None:

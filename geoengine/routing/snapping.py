@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints, frozen, kernel, step
+from geoengine.compiled import Floats, Ints, frozen, inlined, kernel
 from geoengine.network.arrays import NONE, Graph, Shapes, Tree
 from geoengine.network.hierarchy import ENTERING, LEAVING, Hierarchy
 from geoengine.network.nearest import Found, links_near, new_found
@@ -111,7 +111,7 @@ def snap(
     return spots, first, rank, link, share
 
 
-@step
+@inlined
 def _choose(
     roads: Roads, found: Found, count: int, request: Floats, spot: Floats, directions: Ints
 ) -> bool:
@@ -151,7 +151,7 @@ def _choose(
     return False
 
 
-@step
+@inlined
 def _list_anchors(roads: Roads, spots: Floats, directions: Ints, sides: Ints, out: Anchors) -> None:
     """Fill in the anchors of every spot. Where `out` has no room, only count them."""
     size = out.first[0] = 0
