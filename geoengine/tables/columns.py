@@ -79,7 +79,8 @@ def find_columns(
                 continue
             keys = _tiers(role)[tier]
             fits = [name for name in names if name not in found.values() and keys & _keys(name)]
-            if len(fits) > 1 and role.name not in fits:
+            is_twice = any(re.fullmatch(rf"{role.name} \(\d+\)", name) for name in fits)
+            if len(fits) > 1 and (is_twice or role.name not in fits):
                 raise InputError(
                     f"{table}: both {fits[0]!r} and {fits[1]!r} could be {role.name}; "
                     f"choose with the columns option, as in {role.name}={fits[0]}"
@@ -100,7 +101,7 @@ def missing_column(role: str, names: Sequence[str], *, table: str) -> InputError
     """Return the error for a role that no column plays."""
     shown = ", ".join(repr(name[:30]) for name in names[:12]) + (", ..." * (len(names) > 12))
     return InputError(
-        f"{table}: has no {role} column among {shown}; name it with the columns option, "
+        f"{table}: has no {role} column among [{shown}]; name it with the columns option, "
         "or give the header option if the file has no header row"
     )
 
@@ -121,7 +122,7 @@ def _tiers(role: Role) -> tuple[set[str], set[str], set[str]]:
 
 
 def _named(names: Sequence[str], wanted: str, table: str) -> str:
-    fits = [wanted] if wanted in names else [n for n in names if plain(n) == plain(wanted)]
+    fits = [wanted] if wanted in names else [n for n in names if plain(wanted) in _keys(n)]
     if len(fits) != 1:
         raise InputError(f"{table}: has no column {wanted!r}, only {', '.join(names[:30])}")
     return fits[0]

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import polars as pl
 
-from geoengine.tables.columns import Column, missing_column
+from geoengine.tables.columns import Column, missing_column, plain
 from geoengine.tables.moment import zone
 from geoengine.tables.numbers import is_missing
 from geoengine.tables.spellings import SHORT_DATE, iso_format, to_iso
@@ -79,12 +79,7 @@ class TimeReader:
         sample = first_rows.select(self._values).to_series().drop_nulls()
         sample = sample.gather_every(1 + sample.len() // _SAMPLE_ROWS)
         self._format = table.options.get("time_format") or self._guess_format(sample)
-        self.bare_dates = sample.dtype == pl.Date or (
-            not sample.dtype.is_temporal()
-            and self._format not in (*_EPOCH_MICROSECONDS, "excel")
-            and not re.search("%[HITRXcs]", table.options.get("time_format") or "")
-            and not sample.cast(pl.String).str.contains(r"\d:\d|\d{10}|\dT\d|\d[时点]").any()
-        )
+        self.bare_dates = self._are_bare_dates(sample)
 
     def parse(self, rows: pl.DataFrame, *, strict: bool = True) -> pl.Series:
         """Return datetimes, which are naive where the table gives no zone. A blank is null.
@@ -96,6 +91,10 @@ class TimeReader:
             times = values if values.dtype == pl.Datetime else values.cast(pl.Datetime("us"))
         elif self._format in _EPOCH_MICROSECONDS or self._format == "excel":
             times = _from_number(_as_number(values), self._format)
+            if not self._table.options.get("time_format"):  # 0 then stands for no time
+                times = times.set(
+                    (times.dt.epoch("s") < _EPOCH_SECONDS[0] / 2).fill_null(False), None
+                )
         else:
             times = self._from_text(values.cast(pl.String))
         if times.null_count() > values.null_count() and (strict or times.is_null().all()):
@@ -106,6 +105,22 @@ class TimeReader:
         if self._named_offset is not None and getattr(times.dtype, "time_zone", None) is None:
             times = (times - self._named_offset).dt.replace_time_zone("UTC")
         return times.alias("time")
+
+    def _are_bare_dates(self, sample: pl.Series) -> bool:
+        if sample.is_empty() or self._format in _EPOCH_MICROSECONDS:
+            return False
+        if sample.dtype == pl.Datetime:  # the only type that some tools have for a date
+            is_date = plain(self._columns[0]) in ("date", "day", "日期")
+            return is_date and (sample == sample.dt.truncate("1d")).all()
+        if self._format == "excel":
+            return (_as_number(sample) % 1 == 0).all()
+        if self._table.options.get("time_format"):
+            return not re.search("%-?[HITRXcs+]", str(self._format))
+        return (
+            not sample.cast(pl.String)
+            .str.contains(r"\d:\d|\d{10}|\dT\d|\d \d\d?\.\d|\d[时点]")
+            .any()
+        )
 
     def _guess_format(self, sample: pl.Series) -> str | None:
         if sample.dtype in (pl.Datetime, pl.Date) or sample.is_empty():
@@ -118,6 +133,11 @@ class TimeReader:
             return iso_format(text[text.len() // 2])
         if text.str.contains(_COMPACT).sum() >= numbers.len():
             return None
+        if sample.dtype == pl.String and text.str.contains(r"^\d[.,]\d{1,6}E\+").all():
+            self._table.fail(
+                f"column {self._columns[0]!r} has times such as {text[0]}, which a spreadsheet "
+                "has cut short; export the file again"
+            )
         middle = numbers.sort()[numbers.len() // 2]
         for unit, microseconds in _EPOCH_MICROSECONDS.items():
             if _EPOCH_SECONDS[0] <= middle * microseconds / 1e6 <= _EPOCH_SECONDS[1]:
@@ -144,6 +164,10 @@ class TimeReader:
             self._day_first = self._settle_day_first()
         parts = to_iso(distinct, day_first=bool(self._day_first))
         times, offset = parts["wall"], parts["offset"].filter(parts["wall"].is_not_null())
+        if offset.n_unique() > 3 and distinct.str.contains(r" \d\d?:\d\d ?- ?\d\d?:\d\d$").all():
+            self._table.fail(
+                f"column {self._columns[0]!r} holds periods; give the end of each alone"
+            )
         if offset.is_not_null().any():
             utc = (times - parts["offset"]).dt.replace_time_zone("UTC")
             if offset.has_nulls():
@@ -171,8 +195,12 @@ class TimeReader:
         first, second = dates["first"].cast(int), dates["second"].cast(int)
         day_first = ((first > 12) & (second <= 12)).any()
         month_first = ((second > 12) & (first <= 12)).any()
-        # In 24/09/02 the year may come first, unless that field changes from day to day.
-        year_first = day_first and len(dates["year"][0]) == 2 and first.n_unique() == 1
+        # In 24/09/02 the year may come first, unless that field changes more than the last.
+        year_first = (
+            day_first
+            and len(dates["year"][0]) == 2
+            and first.n_unique() <= dates["year"].n_unique()
+        )
         if (day_first != month_first and not year_first) or (first == second).all():
             return day_first
         example = "/".join(dates.filter(first != second).sort(pl.all()).row(0))
@@ -197,7 +225,7 @@ def _offset_in_name(table: Table, name: str) -> timedelta | None:
 
 
 def _share(rows: pl.DataFrame, column: str, pattern: str) -> float:
-    if rows[column].dtype.is_nested() or rows[column].dtype == pl.Binary:
+    if rows[column].dtype.is_nested() or rows[column].dtype in (pl.Binary, pl.Duration):
         return 0
     sample = rows[column].head(_SAMPLE_ROWS).drop_nulls().cast(pl.String)
     return int(sample.str.contains(pattern).sum()) / max(sample.len(), 1)

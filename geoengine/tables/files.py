@@ -1,5 +1,6 @@
 """Open any file or frame as a raw table."""
 
+import contextlib
 import csv
 import gzip
 import itertools
@@ -57,7 +58,8 @@ def open_table(
     """
     check_options(options)
     if not isinstance(source, str) and not hasattr(source, "__fspath__"):
-        return Table(name, _from_frame(source, options, name).lazy().with_row_index(ROW), options)
+        frame = _from_frame(_with_time_index(source, roles), options, name)
+        return Table(name, frame.lazy().with_row_index(ROW), options)
 
     path, name = Path(source), str(source)
     suffix = path.suffix.lower()
@@ -70,7 +72,7 @@ def open_table(
             if not file.read(1):
                 raise InputError(f"{name}: is empty")
         if suffix in _WORKBOOKS:
-            return Table(name, _workbook(path, roles, options), options, typed_by_hand=True)
+            return _by_hand(name, _workbook(path, roles, options), options)
         if (layer := read_geometries(path, options)) is not None:
             rows = _from_frame(layer, options, name).lazy()
         elif suffix in _PARQUET:
@@ -78,11 +80,25 @@ def open_table(
         elif suffix in _JSON_LINES:
             rows = pl.read_ndjson(path.read_bytes(), infer_schema_length=None).lazy()
         else:
-            return Table(name, _delimited(path, roles, options), options, typed_by_hand=True)
+            return _by_hand(name, _delimited(path, roles, options), options)
         rows.collect_schema()
     except _FILE_ERRORS as error:
         raise unreadable(name, error) from error
     return Table(name, rows.with_row_index(ROW, offset=1), options)
+
+
+def _by_hand(name: str, rows: pl.LazyFrame, options: ReadOptions) -> Table:
+    return Table(name, rows, options, typed_by_hand=True).without_units_row()
+
+
+def _with_time_index(frame: Any, roles: Sequence[Role]) -> Any:
+    """Make a column of an index of times, where one is needed and there is no other."""
+    timed = [role for role in roles if role.name in ("time", "depart", "date")]
+    index = getattr(frame, "index", None)
+    if not timed or getattr(getattr(index, "dtype", None), "kind", None) != "M":
+        return frame
+    known = known_names(timed, {})
+    return frame if any(is_known(name, known) for name in frame) else frame.assign(time=index)
 
 
 def _from_frame(frame: Any, options: ReadOptions, name: str) -> pl.DataFrame:
@@ -110,10 +126,15 @@ def _from_column(values: "pd.Series") -> pl.Series:
 
     if isinstance(values.dtype, pd.DatetimeTZDtype):  # polars takes no fixed offset as a zone
         values = values.dt.tz_convert(getattr(values.dtype.tz, "key", None) or "UTC")
-    elif values.dtype == object and not any(map(pd.api.types.is_list_like, values.dropna()[:1])):
-        values = values.astype("str")  # mixed values, which are parsed as a file's would be
     elif isinstance(values.dtype, pd.CategoricalDtype):
-        values = pd.Series(values.to_numpy())
+        return _from_column(pd.Series(values.to_numpy()))
+    elif isinstance(values.dtype, pd.PeriodDtype | pd.IntervalDtype):
+        values = values.astype("str")
+    elif values.dtype == object:
+        if any(map(pd.api.types.is_list_like, values.dropna()[:1])):
+            with contextlib.suppress(ValueError, TypeError):
+                return pl.Series(values)
+        values = values.astype("str")  # mixed values, which are parsed as a file's would be
     return pl.Series(values)
 
 

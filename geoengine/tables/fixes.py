@@ -16,7 +16,7 @@ from geoengine.tables.options import ReadOptions
 from geoengine.tables.polylines import ELAPSED, holds_trips, unroll
 from geoengine.tables.positions import parse_positions, position_columns
 from geoengine.tables.result import to_frame, with_zone
-from geoengine.tables.roles import SPEED_UNITS, TIME, TRACES
+from geoengine.tables.roles import SPEED_UNITS, TRACES
 from geoengine.tables.table import Table
 
 _FLAG_WORDS = {
@@ -54,10 +54,6 @@ def standardise(frame: pd.DataFrame, crs: object) -> pd.DataFrame:
     names = known_names(TRACES, {})
     known = [name for name in frame if name == geometry or is_known(name, names)]
     playing = frame[known] if len(known) > 2 else frame  # with too few, a message lists them all
-    if isinstance(frame.index, pd.DatetimeIndex) and not any(k.kind == "M" for k in frame.dtypes):
-        timed = known_names(TIME, {})
-        if not any(is_known(name, timed) for name in known):
-            playing = playing.assign(time=frame.index)
     table = open_table(playing, TRACES, {"crs": crs}, name="traces")
     rows, standard, used = _Parser(table, None).parse(table.read())
     if rows.height != len(frame):  # a trip in each row

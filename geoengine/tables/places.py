@@ -25,7 +25,7 @@ def read_places(source: Source, **options: Unpack[ReadOptions]) -> pd.DataFrame:
     """
     table = open_table(source, PLACES, options, name="places")
     found = find_columns(table.columns, PLACES, options, table=table.name)
-    rows = table.read()
+    rows = table.read(bare_ids=True)
     lon, lat = parse_positions(table, rows, found)
     used = position_columns(table, found)
     if "id" in found:

@@ -61,6 +61,8 @@ def read_rain(
     used += [found[c.name].name for c in standard if c.name in found]
     rain = to_frame(table, rows, standard, used + position_columns(table, found))
 
+    if isinstance(source, pd.DataFrame):
+        rain.attrs = dict(source.attrs)
     if reader.bare_dates:
         rain["time"] += pd.Timedelta(days=0 if label == "end" else 1)
         rain.attrs["period_s"] = 86_400.0

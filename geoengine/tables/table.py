@@ -1,7 +1,8 @@
 """A raw table: the rows of a file or frame, with their values not yet understood."""
 
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NoReturn
 
 import polars as pl
@@ -16,9 +17,12 @@ SURPLUS = "\0surplus"  # the first field of a row that lies beyond the header's 
 _VALUE = r"^[-+(\[]*[.,]?\d[-+\d\s.,:/()\[\]eETZ]*$|\d:\d\d"
 _TOTAL = r"(?i)^(grand |sub)?(totals?|sum|summe|gesamt|average|mean|count)\b|^(合计|总计|平均)"
 _NOTE = (
-    r"(?i)^(sources?|notes?|exported|generated|printed|created|copyright|end|page)\b"
-    r"|^[#*©`(=-]|^(注|备注|数据来源|制表|共)|\b(rows?|records?)\b|\w[:：]\s|(\S+\s+){3}\S"  # noqa: RUF001
+    r"(?i)^(sources?|notes?|exported|generated|printed|created|copyright|end of|page \d)\b"
+    r"|^[#*©`(=-]|^(注|备注|数据来源|制表|共\s*\d)|\d (rows?|records?)\b|\w[:\uff1a]\s"
 )
+# In a row of units: those that change what a value means, and any at all.
+_TELLING_UNIT = r"(?i)^[(\[]?(mph|m/s|knots|kn|ft|cm|in|inch(es)?|(mm|in)/hr?|min|utc|gmt)[)\]]?$"
+_UNIT = rf"{_TELLING_UNIT}|^[(\[].*[)\]]$|^(deg(rees)?|mm|m|km|s|h|km/h|kph|%|°|度|units?)$|yyyy"
 _MAX_FOOTER_ROWS = 30
 
 
@@ -35,7 +39,7 @@ class Table:
     options
         How the user asked for it to be read.
     typed_by_hand
-        Whether it may hold empty rows, a row of units and a footer.
+        Whether it may hold empty rows and a footer.
     """
 
     name: str
@@ -48,23 +52,38 @@ class Table:
         """The user's names for the columns."""
         return [name for name in self.rows.collect_schema() if name not in (ROW, SURPLUS)]
 
-    def read(self) -> pl.DataFrame:
-        """Return all the rows of data."""
-        return self._data_rows(self.collect(self.rows), first=True, last=True)
+    def read(self, *, bare_ids: bool = False) -> pl.DataFrame:
+        """Return all the rows of data. With `bare_ids`, a last row of only an id is one of them."""
+        return self._data_rows(self.collect(self.rows), last=True, bare_ids=bare_ids)
+
+    def without_units_row(self) -> "Table":
+        """Drop any row of units below the header, adding those that matter to the names."""
+        top = self.collect(self.rows.head(2))
+        if top.height < 2 or _values_in(top).to_list()[0] or not _values_in(top)[1]:
+            return self
+        cells = {name: (top[name][0] or "").strip() for name in self.columns}
+        if cells[self.columns[0]] and not any(re.search(_UNIT, cell) for cell in cells.values()):
+            return self
+        names = {
+            name: f"{name} ({cell.strip('()[]')})"
+            for name, cell in cells.items()
+            if re.search(_TELLING_UNIT, cell)
+        }
+        return replace(self, rows=self.rows.slice(1).rename(names))
 
     def chunks(self, size: int) -> Iterator[pl.DataFrame]:
         """Yield the rows of data, about `size` at a time. An empty table yields one empty chunk."""
-        held, first = pl.DataFrame(schema=self.rows.collect_schema()), True
+        held = pl.DataFrame(schema=self.rows.collect_schema())
         try:
             for chunk in self.rows.collect_batches(chunk_size=size, lazy=True):
                 if held.height > _MAX_FOOTER_ROWS and chunk.height > _MAX_FOOTER_ROWS:
-                    yield self._data_rows(held, first=first, last=False)
-                    held, first = chunk, False
+                    yield self._data_rows(held, last=False)
+                    held = chunk
                 else:
                     held = pl.concat([held, chunk])
         except (pl.exceptions.PolarsError, OSError) as error:
             raise unreadable(self.name, error) from error
-        yield self._data_rows(held, first=first, last=True)
+        yield self._data_rows(held, last=True)
 
     def collect(self, query: pl.LazyFrame) -> pl.DataFrame:
         """Run a query on `rows`, reporting a damaged file in one line."""
@@ -84,15 +103,15 @@ class Table:
         """Raise for a fault of the whole table."""
         raise InputError(f"{self.name}: {why}")
 
-    def _data_rows(self, rows: pl.DataFrame, *, first: bool, last: bool) -> pl.DataFrame:
+    def _data_rows(self, rows: pl.DataFrame, *, last: bool, bare_ids: bool = False) -> pl.DataFrame:
         if not self.typed_by_hand:
             return rows
         cells = pl.col(pl.String)
         rows = rows.filter(~pl.all_horizontal(cells.is_null() | (cells == "") | _is_spaces(cells)))
-        if first and rows.height > 1 and _is_units(rows[0]) and _values_in(rows[1]).item():
-            rows = rows[1:]
         if last:
-            rows = rows.head(rows.height - _footer_height(rows.tail(_MAX_FOOTER_ROWS + 1)))
+            rows = rows.head(
+                rows.height - _footer_height(rows.tail(_MAX_FOOTER_ROWS + 1), bare_ids)
+            )
         if SURPLUS in rows.columns:
             surplus = rows.filter(pl.col(SURPLUS).str.strip_chars() != "")
             if surplus.height:
@@ -110,6 +129,10 @@ def unreadable(name: str, error: Exception) -> InputError:
             f"{name}: is not text in the expected encoding; save it as UTF-8, "
             "or name its encoding (such as gbk, cp1252 or utf-16) with the encoding option"
         )
+    if "CSV malformed" in str(error):
+        return InputError(
+            f"{name}: cannot be read: it has a double quote that is never closed, or inside a value"
+        )
     cause = getattr(error, "strerror", None) or str(error).strip().partition("\n")[0]
     return InputError(f"{name}: cannot be read: {cause[:200]}")
 
@@ -123,14 +146,7 @@ def _values_in(rows: pl.DataFrame) -> pl.Series:
     return rows.select(pl.sum_horizontal(found)).to_series()
 
 
-def _is_units(row: pl.DataFrame) -> bool:
-    """Say whether a row has words, and only words, beyond its first cell."""
-    words = [cell for cell in row.drop(ROW).row(0)[1:] if cell and cell.strip()]
-    missing = all(word.strip().lower() in ("na", "n/a", "nan", "null") for word in words)
-    return not missing and not _values_in(row).item()
-
-
-def _footer_height(tail: pl.DataFrame) -> int:
+def _footer_height(tail: pl.DataFrame, bare_ids: bool) -> int:
     """Count the last rows that are notes or totals, and not data."""
     values = _values_in(tail)
     label = tail.select(pl.coalesce(pl.col(pl.String)).str.strip_chars()).to_series()
@@ -139,5 +155,6 @@ def _footer_height(tail: pl.DataFrame) -> int:
     is_total = label.str.contains(_TOTAL) & (values < usual)
     after_gap = (tail[ROW].diff() > 1).fill_null(False).cum_max()
     is_note = label.str.contains(_NOTE) & ~label.str.contains(r"^-?\d+[-/.,:]\d|^-?\d+$")
-    is_prose = (is_note & (values < usual) & (values <= 1)) | (after_gap & (values == 0))
+    is_words = (values == 0) & (after_gap if bare_ids else label.is_unique())
+    is_prose = is_words | (is_note & (values < usual) & (values <= 1))
     return int((is_total | is_prose).fill_null(False).reverse().cum_min().sum())

@@ -64,7 +64,7 @@ def from_utc_ns(array: ArrayLike, timezone: str) -> pd.DatetimeIndex:
 
 def _as_datetimes(values: Any, timezone: str, name: str) -> Any:
     column = values.to_pandas() if hasattr(values, "to_pandas") else pd.Series(values)
-    if column.dtype.kind == "M":
+    if hasattr(column.array, "asi8") and column.dtype.kind == "M":
         return column.array
 
     from geoengine.tables.dates import TimeReader

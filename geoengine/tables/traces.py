@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Unpack
 
+import numpy as np
 import pandas as pd
 
 from geoengine.tables.columns import is_known, known_names
@@ -85,8 +86,14 @@ def as_traces(frame: Any, crs: object = None) -> pd.DataFrame:
     return standardise(frame, crs)
 
 
+def _kind(dtype: Any) -> str:
+    """Return numpy's letter for a type, or "?" for times and numbers that numpy does not hold."""
+    is_native = isinstance(dtype, np.dtype | pd.DatetimeTZDtype)
+    return dtype.kind if is_native or dtype.kind not in "Mf" else "?"
+
+
 def _is_standard(frame: pd.DataFrame) -> bool:
-    kinds = dict(zip(frame.columns, (kind.kind for kind in frame.dtypes), strict=True))
+    kinds = dict(zip(frame.columns, map(_kind, frame.dtypes), strict=True))
     if not kinds.keys() >= _REQUIRED or len(kinds) < frame.shape[1]:
         return False
     if _may_play_a_role(tuple(kinds)):

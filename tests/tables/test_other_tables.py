@@ -36,6 +36,13 @@ def test_a_bare_date_means_that_day(save):
     assert (rain.time[0], rain.attrs["period_s"]) == (pd.Timestamp("2024-09-14"), 86_400)
 
 
+def test_dates_stored_as_midnights_mean_that_day_too():
+    rain = ge.read_rain(pd.DataFrame({"date": pd.to_datetime(["2024-09-13"]), "rain": 24}))
+    assert rain.time[0] == pd.Timestamp("2024-09-14")
+    again = ge.read_rain(rain.set_index("time"))
+    assert (again.time[0], again.attrs) == (rain.time[0], {"period_s": 86_400})
+
+
 def test_an_hour_column_beside_the_date(save):
     rain = ge.read_rain(save("Year,Month,Day,Hour,Rain\n2024,9,13,1,0\n2024,9,13,24,0\n"))
     assert rain.time.tolist() == [pd.Timestamp("2024-09-13 01:00"), pd.Timestamp("2024-09-14")]
@@ -62,8 +69,8 @@ def test_text_for_rain_names_its_row(save):
 
 
 def test_places_that_look_like_footers_are_kept(save):
-    places = ge.read_places(save("name,lon,lat\nA,24.9,60.1\nMain Station,,\nTotal,24.8,60.2\n"))
-    assert places.id.tolist() == ["A", "Main Station", "Total"]
+    places = ge.read_places(save("name,lon,lat\nA,24.9,60.1\nMain Station,,\nTotal,24.8,60.2\nB,,"))
+    assert places.id.tolist() == ["A", "Main Station", "Total", "B"]
 
 
 def test_places_as_wkt(save):

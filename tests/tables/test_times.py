@@ -84,6 +84,8 @@ def test_the_rest_of_the_file_settles_day_or_month_first():
         (["01/02/2024 08:00", "02/02/2024 08:00"], "01/02/2024.*day_first"),
         (["13/02/2024 08:00", "02/13/2024 08:00"], "mixes day-first and month-first"),
         (["24/09/02 08:00", "24/09/03 08:00"], "time_format"),
+        (["23-12-31 08:00", "24-01-01 08:00"], "time_format"),
+        ([f"2024-09-13 0{hour}:00-0{hour + 1}:00" for hour in range(6)], "holds periods"),
         ([45548.5], "excel"),
         (["2024-09-13 08:00", "2024-02-30 08:00"], "row 1.*2024-02-30"),
         (["2024-09-13 08:00 EST"], "is not a date and time"),

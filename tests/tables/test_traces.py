@@ -181,6 +181,25 @@ def test_the_movement_shows_the_unit_of_an_unlabelled_speed(speed):
     assert ge.read_traces(drive().assign(Speed=speed)).speed_kph[0] == pytest.approx(36, abs=0.1)
 
 
+def test_a_row_of_units_counts(save):
+    traces = ge.read_traces(
+        save("car,time,lon,lat,speed\n,UTC,deg,deg,mph\na,2024-09-13 8:00,1,2,10")
+    )
+    assert (str(traces.time.dt.tz), traces.speed_kph[0]) == ("UTC", pytest.approx(16.09344))
+
+
+def test_first_and_last_rows_without_values_are_still_rows(save):
+    rows = ROWS.replace("007", "van")
+    assert len(ge.read_traces(save(HEADER + "van,error,error,error\n" + rows + "van,,,\n"))) == 5
+
+
+def test_arrow_columns_are_converted():
+    assert_frame_equal(
+        as_traces(EXPECTED.convert_dtypes(dtype_backend="pyarrow")).iloc[:, 1:],
+        EXPECTED.iloc[:, 1:],
+    )
+
+
 def test_a_fleet_is_never_taken_for_one_vehicle():
     fleet = pd.concat([drive().assign(Fahrzeug=n, lon=24 + n / 10) for n in range(2)])
     with pytest.raises(ge.InputError, match=r"no vehicle_id column.*Fahrzeug"):
@@ -195,6 +214,8 @@ def test_a_fleet_is_never_taken_for_one_vehicle():
         (CLEAN.replace("vehicle_id", "车牌号"), {"encoding": "ascii"}, "encoding option"),
         (CLEAN, {"encoding": "klingon"}, "unknown encoding"),
         (CLEAN.replace("lon", "lng,Longitude"), {}, "both 'lng' and 'Longitude'.*columns option"),
+        (CLEAN.replace("lat", "lat,lon"), {}, "could be lon"),
+        (HEADER + "a,1.72621E+12,24.9,60.1\n", {}, "cut short"),
         (CLEAN.replace("24.939", "24,939"), {}, "row 3 has more fields"),
         (CLEAN.replace(",24.9", ",3859"), {}, "row 2, column 'lon'.*crs option"),
         (CLEAN.replace(",60.", ",104."), {}, "swapped"),
