@@ -82,8 +82,7 @@ def _sample(fixes: pl.LazyFrame, total: int, most: int) -> pl.DataFrame:
     stride = -(-total // most)
     stray = pl.col("path_id").is_null() & (pl.col("row").hash() % stride == 0)
     kept = fixes.with_row_index("row").filter(pl.col("path_id").is_in(paths.implode()) | stray)
-    sample = kept.collect(engine="streaming")
-    return sample.gather_every(max(1, -(-sample.height // most)))
+    return kept.collect(engine="streaming").head(most)
 
 
 def _view(table: pd.DataFrame, is_few: bool) -> Bounds | None:

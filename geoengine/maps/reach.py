@@ -12,7 +12,7 @@ from geoengine.maps import colours, roads
 from geoengine.maps.fields import column_field, number_measure, text_field
 from geoengine.maps.geometry import segments, shapes_of
 from geoengine.maps.packing import Numbers
-from geoengine.maps.routes import conditions, minutes, pins
+from geoengine.maps.routes import conditions, minutes, pins, weather
 from geoengine.maps.scene import Control, Field, Layer, Measure, Panel, Scene, Shapes
 
 if TYPE_CHECKING:
@@ -106,7 +106,7 @@ def matrix_scene(matrix: "Matrix", *, origin: object = None) -> Scene:
     when = conditions(departures[0] if departures else None, matrix.rain)
     panel = Panel(
         "Travel times",
-        when if steps == 1 else matrix.rain,
+        when if steps == 1 else weather(matrix.rain),
         _figures(seconds),
         notes=notes + more_notes,
     )
@@ -136,7 +136,7 @@ def pairs_scene(pairs: "Pairs") -> Scene:
     dots = Layer(
         "points", Shapes.of(*ends[rows].T), colours.INK, label="Destination", size=7 if few else 3
     )
-    panel = Panel("Travel times", pairs.rain, _figures(seconds), notes=notes)
+    panel = Panel("Travel times", weather(pairs.rain), _figures(seconds), notes=notes)
     return Scene(panel, [lines, dots], pairs.network)
 
 

@@ -71,7 +71,12 @@ def minutes(seconds: float) -> str:
 
 def conditions(time: datetime | None, rain: str) -> str:
     """Say when, and in what weather."""
-    return f"{_when(time)} · {rain}"
+    return f"{_when(time)} · {weather(rain)}"
+
+
+def weather(rain: str) -> str:
+    """Say that a bare intensity is rain."""
+    return f"rain of {rain}" if rain[:1].isdigit() else rain
 
 
 def pins(waypoints: Sequence["Waypoint"], letters: Sequence[str] | None = None) -> Layer:
@@ -164,7 +169,7 @@ def _comparison(route: Route, compare: Route | Sequence[Route] | Mapping[str, Ro
     routes = [route, *(given if np.iterable(given) else [given])]
     if not all(isinstance(each, Route) for each in routes) or len(routes) > len(colours.DISTINCT):
         raise InputError(f"compare: give up to {len(colours.DISTINCT) - 1} other routes")
-    facts = [[_when(each.depart) for each in routes], [each.rain for each in routes]]
+    facts = [[_when(each.depart) for each in routes], [weather(each.rain) for each in routes]]
     varying = [fact for fact in facts if len(set(fact)) > 1]
     names = [" · ".join(own) for own in zip(*varying, strict=True)]
     names = [name[0].upper() + name[1:] for name in names]
