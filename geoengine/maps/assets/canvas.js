@@ -2,7 +2,7 @@
 
 const NO_VALUE = "#9aa0a6";
 const ROAD_GREYS = ["#c3c1b9", "#c8c6bf", "#cfcdc6", "#d4d2cc", "#dad8d2", "#e2e0db"];
-const FONT = 'system-ui, "Segoe UI", Roboto, "Noto Sans", sans-serif';
+const FONT = '-apple-system, "Segoe UI", Roboto, "Noto Sans", sans-serif';
 const STROKES_AT_ONCE = 100; // browsers slow down on paths with very many lines
 
 /** The part of the world that the canvas covers. Canvas x is world x times `scale`, less `left`. */

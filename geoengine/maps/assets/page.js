@@ -28,6 +28,7 @@ class Page {
     [this.ground, this.top] = [canvasOn(map), canvasOn(map)];
     this.addPanel();
     this.open(0);
+    if (!map.getSize().x) map.once("resize", () => this.open(0)); // it opened in a hidden frame
     map.on("moveend resize", () => this.redraw({ moved: true }));
     map.on("mousemove", (event) => this.hover(event));
     map.on("mouseout movestart", () => this.tooltip.close());

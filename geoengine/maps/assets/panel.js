@@ -170,12 +170,12 @@ function detailsOf(layer, feature, withChart) {
   const details = element("div.details", isNamed && element("b", text(first)), element("table", ...rows));
 
   const axis = layer.controls.findIndex((control) => control.kind === "slider"), measure = layer.measures[layer.shown];
-  if (withChart && axis >= 0 && measure.breaks) {
+  if (withChart && axis >= 0 && measure.breaks && !layer.charts.length) {
     const labels = layer.controls[axis].options;
     const values = labels.map((_, step) => valueOf(layer, measure, feature, choices.with(axis, step)));
     const title = measure.unit ? `${measure.label} (${measure.unit})` : measure.label;
     details.append(chartOf({ title, labels, series: [{ values, colour: "#0072b2" }] }, choices[axis]));
   }
-  if (withChart) details.append(...layer.charts.map((chart) => chartOf(rowOf(chart, feature))));
+  if (withChart) details.append(...layer.charts.map((chart) => chartOf(rowOf(chart, feature), choices[axis])));
   return details;
 }
