@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import groupby, pairwise
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from benchmarks import peers
 from benchmarks.routing.inputs import random_pairs, rival
 from benchmarks.routing.timing import print_row
 from geoengine.network.ragged import owners
+from geoengine.planner.route import Route
 
 CITIES = ("porto", "milan", "heidelberg")
 
@@ -34,18 +35,27 @@ class Verdict(NamedTuple):
 def report(data: Path, cities: Sequence[str], worst: int) -> None:
     """Print the table, and then the worst disagreements."""
     print_row(
-        "City", "Both route", "Mean overlap", "Overlap of 90% or more", "Our time / OSRM's: p5, p50, p95",
-        "OSRM's path allowed", "Its cost / ours: min, p50, p99", header=True,
-    )  # fmt: skip
+        "City",
+        "Both route",
+        "Mean overlap",
+        "Overlap of 90% or more",
+        "Our time / OSRM's: p5, p50, p95",
+        "OSRM's path allowed",
+        "Its cost / ours: min, p50, p99",
+        header=True,
+    )
     verdicts = {city: compare(data / "osm" / f"{city}.osm.pbf") for city in cities}
     for city, found in verdicts.items():
         overlap, ratio, regret = np.array([each[:3] for each in found]).T
         print_row(
-            city.title(), len(found), f"{overlap.mean():.1%}", f"{(overlap >= 0.9).mean():.0%}",
+            city.title(),
+            len(found),
+            f"{overlap.mean():.1%}",
+            f"{(overlap >= 0.9).mean():.0%}",
             ", ".join(f"{each:.2f}" for each in np.percentile(ratio, [5, 50, 95])),
             f"{np.isfinite(regret).mean():.1%}",
             ", ".join(f"{each:.3f}" for each in np.nanpercentile(regret, [0, 50, 99])),
-        )  # fmt: skip
+        )
     for city, found in verdicts.items() if worst else ():
         print(f"\n{city.title()}:")
         for obstacle, count in Counter(
@@ -92,7 +102,7 @@ def compare(extract: Path) -> list[Verdict]:
     return verdicts
 
 
-def _cost_s(network: ge.Network, route: object, path: list) -> tuple[float, str]:
+def _cost_s(network: ge.Network, route: Route, path: list[Any]) -> tuple[float, str]:
     """Return our cost for OSRM's path, or NaN and what forbids it."""
     links, turns, label = network.graph.links, network.graph.turns, network.graph.nodes.label
     if missing := [each for each in path if isinstance(each, tuple)]:

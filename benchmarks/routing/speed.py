@@ -163,7 +163,7 @@ class Porto:
         yield Row(job, ours.cpu_s, "Valhalla", peer_s, "2, under 500 MB")
 
     def other(self) -> Iterator[Row]:
-        """What has no peer: the command, alternatives, and a second thread."""
+        """Jobs with no peer: the command, alternatives, and a second thread."""
         network, model = self._folder / "porto.net", self._folder / "porto.model"
         self._network.save(network)
         self._model.save(model)

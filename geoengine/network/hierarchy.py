@@ -53,7 +53,7 @@ def build_hierarchy(graph: "Graph") -> Hierarchy:
     ends = np.stack([np.repeat(rank, np.diff(turns.first_turn)), rank[turns.to_state]])
     turn = np.argsort(ends, axis=1, kind="stable")
     first_turn = [np.cumsum(np.bincount(end + 1, minlength=len(rank) + 1)) for end in ends]
-    return frozen(
+    hierarchy = frozen(
         Hierarchy(
             rank=rank,
             link=link,
@@ -64,9 +64,10 @@ def build_hierarchy(graph: "Graph") -> Hierarchy:
             first_turn=np.array(first_turn, np.int32),
             turn=turn.astype(np.int32),
             other=np.take_along_axis(ends[::-1], turn, axis=1),
-            reach=link_reach(turns, np.ones(len(links.tail), np.bool_)),
+            reach=np.zeros(0, np.uint8),
         )
     )
+    return frozen(hierarchy._replace(reach=link_reach(hierarchy, np.ones(len(links.tail), bool))))
 
 
 def check_hierarchy(hierarchy: Hierarchy, graph: "Graph") -> None:
@@ -162,19 +163,19 @@ def _add_shortcuts(lower: Ints, parent: Ints, joined: Ints, cursor: Ints, up: In
                 low = parent[low]
 
 
+@kernel
 def _postorder(parent: Ints) -> Ints:
     """Return new ranks in which each subtree is a run that ends at its root."""
-    parents = parent.tolist()
-    size = [1] * (len(parents) + 1)
-    for child, above in enumerate(parents):
-        size[above] += size[child]
-    rank = [0] * len(parents)
-    next_free = [0] * len(parents) + [len(parents) - 1]
-    for child in reversed(range(len(parents))):
-        rank[child] = next_free[parents[child]]
-        next_free[parents[child]] -= size[child]
+    size, next_free = np.empty(len(parent) + 1, np.int32), np.empty(len(parent) + 1, np.int32)
+    size.fill(1)
+    for child in range(len(parent)):
+        size[parent[child]] += size[child]
+    rank, next_free[-1] = np.empty_like(parent), len(parent) - 1
+    for child in range(len(parent) - 1, -1, -1):
+        rank[child] = next_free[parent[child]]
+        next_free[parent[child]] -= size[child]
         next_free[child] = rank[child] - 1
-    return np.array(rank)
+    return rank
 
 
 def _depths(parent: Ints) -> Ints:

@@ -1,9 +1,14 @@
 """Which links lead to the well-connected part of a network, and which are reached from it."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
-from geoengine.compiled import Bools, Ints
-from geoengine.network.arrays import Turns
+from geoengine.compiled import Bools, Ints, kernel
+from geoengine.network.ragged import ranges
+
+if TYPE_CHECKING:
+    from geoengine.network.hierarchy import Hierarchy
 
 # Bits of a link's reach. A closed link has none.
 OPEN = 1
@@ -12,35 +17,64 @@ CAN_ARRIVE = 4  # a car can drive here from a well-connected part
 
 WELL_CONNECTED_STATES = 1000
 
+_CLOSED, _UNSEEN = -2, -1
 
-def link_reach(turns: Turns, is_open: Bools) -> Ints:
+
+def link_reach(hierarchy: "Hierarchy", is_open: Bools) -> Ints:
     """Return each link's reach bits (uint8) when only the open links may be driven.
 
     A strongly connected component is well connected if it is the largest, or has at least
-    WELL_CONNECTED_STATES states.
+    WELL_CONNECTED_STATES states. Components are found by Kosaraju's two passes.
     """
-    from scipy import sparse
-    from scipy.sparse import csgraph
+    leaving, entering = zip(hierarchy.first_turn, hierarchy.other, strict=True)
+    blank = np.where(is_open.take(hierarchy.link), np.int32(_UNSEEN), np.int32(_CLOSED))
+    finished = _walk(*leaving, np.arange(len(blank), dtype=np.int32), blank.copy())
+    component = blank.copy()
+    _walk(*entering, finished[::-1].copy(), component)
+    size = np.bincount(component[finished], minlength=1)
+    is_large = size >= np.clip(size.max(), 1, WELL_CONNECTED_STATES)
+    is_core = (component >= 0) & is_large.take(component, mode="clip")
+    fringe = np.flatnonzero(~is_core & (blank == _UNSEEN)).astype(np.int32)
 
-    count = len(turns.state_link)
-    state_open = is_open[turns.state_link]
-    usable = state_open[turns.to_state] & np.repeat(state_open, np.diff(turns.first_turn))
-    first = np.append(0, np.cumsum(usable))[turns.first_turn].astype(np.int32)
-    forward = sparse.csr_array((np.ones(first[-1]), turns.to_state[usable], first), (count, count))
-    components, component = csgraph.connected_components(forward, connection="strong")
-    size = np.bincount(component, state_open, components)
-    member = np.empty(components, np.int64)
-    member[component] = np.arange(count)
-    seeds = member[size >= min(size.max(), WELL_CONNECTED_STATES)]
+    def joined(towards: tuple[Ints, Ints], away: tuple[Ints, Ints]) -> Bools:
+        """Return the core, and the rest that `towards` arcs lead from to the core."""
+        first, other = towards
+        counts = first[fringe + 1] - first[fringe]
+        seeds = fringe.repeat(counts)[is_core[other[ranges(first[fringe], counts)]]]
+        found = is_core.copy()
+        found[_walk(*away, seeds, np.where(is_core, np.int32(0), blank))] = True
+        return found
 
-    def flood(arcs: sparse.csr_array) -> Bools:
-        reached = np.zeros(count, np.bool_)
-        reached[seeds] = True
-        if size.max() > 1:  # with no cycle anywhere, every open state is a seed already
-            for seed in seeds:
-                reached[csgraph.breadth_first_order(arcs, seed, return_predecessors=False)] = True
-        return reached
+    can_leave = joined(leaving, entering).take(hierarchy.rank[: len(is_open)])
+    reach = np.where(can_leave, np.uint8(OPEN | CAN_LEAVE), np.uint8(OPEN))
+    reach[hierarchy.link[joined(entering, leaving)]] |= CAN_ARRIVE
+    return reach * is_open
 
-    reach = np.where(flood(forward.T.tocsr())[: len(is_open)], OPEN | CAN_LEAVE, OPEN)
-    reach[turns.state_link[flood(forward)]] |= CAN_ARRIVE
-    return (reach * is_open).astype(np.uint8)
+
+@kernel
+def _walk(first: Ints, other: Ints, seeds: Ints, found_from: Ints) -> Ints:
+    """Go depth first from each seed through what is _UNSEEN, and mark it with that seed.
+
+    Return the ranks met, in the order in which they were finished.
+    """
+    path, cursor, finished = (
+        np.empty_like(found_from),
+        np.empty_like(first),
+        np.empty_like(found_from),
+    )
+    count = 0
+    for seed in seeds:
+        if found_from[seed] != _UNSEEN:
+            continue
+        depth, path[0], cursor[0], found_from[seed] = 0, seed, first[seed], seed
+        while depth >= 0:
+            top = np.uint32(depth)
+            if cursor[top] == first[np.uint32(path[top] + 1)]:
+                finished[count], count, depth = path[top], count + 1, depth - 1
+                continue
+            rank = np.uint32(other[np.uint32(cursor[top])])
+            cursor[top] += 1
+            if found_from[rank] == _UNSEEN:
+                depth += 1
+                path[depth], cursor[depth], found_from[rank] = rank, first[rank], seed
+    return finished[:count]

@@ -370,7 +370,7 @@ class Planner(Explorable):
         )  # fmt: skip
         snapper = old.snapper
         if len(scenario.closed):
-            reach = link_reach(network.graph.turns, np.isfinite(costs.link_s))
+            reach = link_reach(network.hierarchy, np.isfinite(costs.link_s))
             snapper = Snapper(
                 network, frozen(snapper.roads._replace(reach=reach)), snapper.defaults
             )

@@ -22,7 +22,7 @@ def select_links(network: Network, given: Any, name: str) -> Bools:
     keys = set(given) if isinstance(given, dict) else set(getattr(given, "columns", ()))
     if "link_id" not in keys and "osm_way_id" in keys:
         return _with_ids(links.osm_way_id, given["osm_way_id"], f"{name}: osm_way_id")
-    if getattr(given, "name", None) == "osm_way_id":
+    if not keys and getattr(given, "name", None) == "osm_way_id":
         return _with_ids(links.osm_way_id, given, f"{name}: osm_way_id")
     if "link_id" in keys:
         given = given["link_id"]

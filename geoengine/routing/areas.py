@@ -16,7 +16,7 @@ from geoengine.network.geometry import point_at
 from geoengine.network.nearest import metres_per_degree
 from geoengine.routing.reached import Pieces
 
-_CELLS_ACROSS = 400
+_CELLS_ACROSS = 320
 _SMALLEST_CELL_M = 10.0
 _MARGIN_M = 150.0  # how far from a road an area extends, unless that is under two cells
 _SMALLEST_HOLE_CELLS = 12
@@ -102,25 +102,30 @@ def _extent(shapes: Shapes, pieces: Pieces) -> tuple[float, float, float, float]
 def _draw(shapes: Shapes, pieces: Pieces, grid: Grid) -> None:
     """Give each cell the least time of the pieces that pass through it."""
     rows, columns = grid.seconds.shape
+    per_lon, per_lat = 1 / grid.d_lon, 1 / grid.d_lat
     for piece, link in enumerate(pieces.link):
-        point, last = shapes.first_point[link] + 0, shapes.first_point[link + 1] - 1
+        point, last = (
+            np.uint32(shapes.first_point[link]),
+            np.uint32(shapes.first_point[link + 1] - 1),
+        )
+        after = np.uint32(point + 1)
         start_m, start_s = shapes.offset_m[last] * pieces.near_share[piece], pieces.near_s[piece]
         end_m, end_s = shapes.offset_m[last] * pieces.far_share[piece], pieces.far_s[piece]
         if start_m > end_m:
             start_m, start_s, end_m, end_s = end_m, end_s, start_m, start_s
-        steps = int(2 * (end_m - start_m) / grid.cell_m) + 1
+        steps = int(1.5 * (end_m - start_m) / grid.cell_m) + 1
         for index in range(steps + 1):
             along = index / steps
             at_m = start_m + along * (end_m - start_m)
-            while point + 1 < last and shapes.offset_m[point + 1] < at_m:
-                point += 1
+            while after < last and shapes.offset_m[after] < at_m:
+                point, after = after, np.uint32(after + 1)
             before_m = shapes.offset_m[point]
-            part = (at_m - before_m) / (shapes.offset_m[point + 1] - before_m)
-            lon = shapes.lon[point] + part * (shapes.lon[point + 1] - shapes.lon[point])
-            lat = shapes.lat[point] + part * (shapes.lat[point + 1] - shapes.lat[point])
+            part = (at_m - before_m) / (shapes.offset_m[after] - before_m)
+            lon = shapes.lon[point] + part * (shapes.lon[after] - shapes.lon[point])
+            lat = shapes.lat[point] + part * (shapes.lat[after] - shapes.lat[point])
             row, column = (
-                (lat - grid.south) / grid.d_lat + 0.5,
-                (lon - grid.west) / grid.d_lon + 0.5,
+                (lat - grid.south) * per_lat + 0.5,
+                (lon - grid.west) * per_lon + 0.5,
             )
             if 0 <= row < rows and 0 <= column < columns:
                 cell = np.uint32(row), np.uint32(column)

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Ints, frozen, step
+from geoengine.compiled import Ints, frozen, inlined, step
+from geoengine.network.arrays import NONE
 from geoengine.network.hierarchy import ENTERING, LEAVING, Hierarchy
 from geoengine.routing.keys import MINOR_BITS, NEVER, Arcs
 
@@ -49,12 +50,13 @@ def customise(hierarchy: Hierarchy, arcs: Arcs) -> Metric:
     )
     table = np.full((2, height, height), NEVER)
     _weigh_shortcuts(hierarchy, arcs, draft, table[0], table[1])
-    _drop_detours(hierarchy, draft, table, np.empty(height, np.int32))
-
-    start, stop = draft.first[:, 0].min(), draft.first[:, -1].max()
+    counts = np.zeros_like(draft.first)
+    _drop_detours(hierarchy, draft, table, np.empty(height, np.int32), counts)
+    _pack(draft)
+    first = np.cumsum(counts, axis=1, dtype=np.int32)
     columns = ("depth", "key", "ancestor", "shortcut")
-    kept = {name: getattr(draft, name)[:, start:stop] for name in columns}
-    return frozen(draft._replace(first=draft.first - start, **kept))
+    kept = {name: getattr(draft, name)[:, : first[:, -1].max()] for name in columns}
+    return frozen(draft._replace(first=first, **kept))
 
 
 @step
@@ -66,78 +68,93 @@ def _weigh_shortcuts(
     ``best[a, b]`` is the best path so far from the ancestor at depth a to that at depth b.
     """
     first, depth, key = draft.first, draft.depth, draft.key
-    for rank in range(len(hierarchy.link)):
-        here = np.int64(hierarchy.depth[rank])
-        for side in range(2):
-            for row in range(arcs.first[side, rank], arcs.first[side, rank + 1]):
-                other = arcs.other[side, row]
+    for rank in range(np.uint32(len(hierarchy.link))):
+        here, after = hierarchy.depth[rank], np.uint32(rank + 1)
+        for side in range(np.uint32(2)):
+            for row in _span(arcs.first[side, rank], arcs.first[side, after]):
+                other = np.uint32(arcs.other[side, row])
                 if other > rank:
-                    there = np.int64(hierarchy.depth[other])
+                    there = hierarchy.depth[other]
                     cell = (here, there) if side == LEAVING else (there, here)
                     if arcs.key[side, row] < best[cell]:
                         best[cell] = arcs.key[side, row]
                         halves[cell] = ~arcs.link[other if side == LEAVING else rank]
 
-            arc = first[side, rank]
-            for row in range(hierarchy.first_up[rank], hierarchy.first_up[rank + 1]):
-                there = np.int64(hierarchy.up_depth[row])
+            arc = np.uint64(first[side, rank])
+            for row in _span(hierarchy.first_up[rank], hierarchy.first_up[after]):
+                there = hierarchy.up_depth[row]
                 cell = (here, there) if side == LEAVING else (there, here)
-                depth[side, arc], key[side, arc] = there, best[cell]
-                draft.halves[side, arc] = halves[cell]
-                arc += best[cell] < NEVER
-                best[cell] = NEVER
-            first[side, rank + 1] = arc
+                found, best[cell] = best[cell], NEVER
+                depth[side, arc], key[side, arc], draft.halves[side, arc] = (
+                    there,
+                    found,
+                    halves[cell],
+                )
+                arc += np.uint64(found < NEVER)
+            first[side, after] = arc
 
-        for down in range(first[ENTERING, rank], first[ENTERING, rank + 1]):
+        for down in _span(first[ENTERING, rank], first[ENTERING, after]):
             start, down_key = depth[ENTERING, down], key[ENTERING, down]
-            for up in range(np.uint32(first[LEAVING, rank]), np.uint32(first[LEAVING, rank + 1])):
+            for up in _span(first[LEAVING, rank], first[LEAVING, after]):
                 end, through = depth[LEAVING, up], down_key + key[LEAVING, up]
                 if through < best[start, end]:
                     best[start, end] = through
-                    halves[start, end] = (down << MINOR_BITS) + np.int64(up)
+                    halves[start, end] = (np.int64(down) << MINOR_BITS) + np.int64(up)
 
 
 @step
-def _drop_detours(hierarchy: Hierarchy, draft: Metric, exact: Ints, ancestor: Ints) -> None:
+def _drop_detours(
+    hierarchy: Hierarchy, draft: Metric, exact: Ints, ancestor: Ints, counts: Ints
+) -> None:
     """From the roots down, find true distances, and drop the arcs that a path higher up beats.
 
     ``exact[LEAVING, a, b]`` is the distance from depth a to depth b, and ``exact[ENTERING]`` its
-    transpose. The arcs kept are packed towards the end of their rows.
+    transpose. A dropped arc's ancestor is NONE, and ``counts[side, rank + 1]`` are kept.
     """
     first, depth, key, up_depth = draft.first, draft.depth, draft.key, hierarchy.up_depth
     ranks = len(hierarchy.link)
-    end = max(first[LEAVING, ranks], first[ENTERING, ranks])
-    for rank in range(ranks - 1, -1, -1):
-        here = hierarchy.depth[rank]
+    for back in range(ranks):
+        rank, after = np.uint32(ranks - 1 - back), np.uint32(ranks - back)
+        here, ups = (
+            hierarchy.depth[rank],
+            _span(hierarchy.first_up[rank], hierarchy.first_up[after]),
+        )
         ancestor[here] = rank
-        ups = range(np.uint64(hierarchy.first_up[rank]), np.uint64(hierarchy.first_up[rank + 1]))
-        for side in range(2):
-            start, stop = first[side, rank], first[side, rank + 1]
+        is_leaf = rank == 0 or hierarchy.parent[rank - 1] != rank
+        for side in range(np.uint32(2)):
+            own = _span(first[side, rank], first[side, after])
             exact[side, here, here] = 0
             for up in ups:
                 exact[side, here, up_depth[up]] = NEVER
-            for arc in range(start, stop):
+            for arc in own:
                 via, via_key = depth[side, arc], key[side, arc]
                 if via_key <= exact[side, here, via]:
                     for up in ups:
-                        onward = via_key + exact[side, via, up_depth[up]]
-                        exact[side, here, up_depth[up]] = min(
-                            onward, exact[side, here, up_depth[up]]
-                        )
-            for up in ups:
-                exact[1 - side, up_depth[up], here] = exact[side, here, up_depth[up]]
-            for arc in range(start, stop):
-                if key[side, arc] > exact[side, here, depth[side, arc]]:
-                    key[side, arc] = NEVER
-                draft.ancestor[side, arc] = ancestor[depth[side, arc]]
+                        there = up_depth[up]
+                        onward = via_key + exact[side, via, there]
+                        exact[side, here, there] = min(onward, exact[side, here, there])
+            if not is_leaf:
+                for up in ups:
+                    exact[np.uint32(1 - side), up_depth[up], here] = exact[side, here, up_depth[up]]
+            for arc in own:
+                is_beaten = key[side, arc] > exact[side, here, depth[side, arc]]
+                draft.ancestor[side, arc] = NONE if is_beaten else ancestor[depth[side, arc]]
+                counts[side, after] += not is_beaten
 
-    for side in range(2):
-        kept, stop = end, first[side, ranks]
-        first[side, ranks] = end
-        for rank in range(ranks - 1, -1, -1):
-            for arc in range(stop - 1, first[side, rank] - 1, -1):
-                depth[side, kept - 1], key[side, kept - 1] = depth[side, arc], key[side, arc]
-                draft.ancestor[side, kept - 1] = draft.ancestor[side, arc]
-                draft.shortcut[side, kept - 1] = arc
-                kept -= key[side, arc] < NEVER
-            stop, first[side, rank] = first[side, rank], kept
+
+@step
+def _pack(draft: Metric) -> None:
+    """Move the arcs that are not dropped to the front of their rows."""
+    first, depth, key, ancestor = draft.first, draft.depth, draft.key, draft.ancestor
+    for side in range(np.uint32(2)):
+        kept = np.uint64(0)
+        for arc in _span(0, first[side, -1]):
+            depth[side, kept], key[side, kept] = depth[side, arc], key[side, arc]
+            ancestor[side, kept], draft.shortcut[side, kept] = ancestor[side, arc], arc
+            kept += np.uint64(ancestor[side, arc] != NONE)
+
+
+@inlined
+def _span(start: int, stop: int) -> range:
+    """Return a range whose numbers the compiler knows not to be negative."""
+    return range(np.uint64(start), np.uint64(stop))

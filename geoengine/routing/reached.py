@@ -49,7 +49,8 @@ def reached_pieces(
     link = np.flatnonzero(near < limit)
     entry = float(side == ENTERING)  # the share at which the search comes onto a link
     near_share, far_share = np.full(len(link), entry), np.full(len(link), 1 - entry)
-    far_share[np.isin(link, own)] = place.share[first][np.isin(own, link)]
+    is_met_again = near[own] < limit  # coming round to its own link, the search stops at the place
+    far_share[np.searchsorted(link, own[is_met_again])] = place.share[first][is_met_again]
 
     near, link = np.append(near[link], np.zeros_like(own)), np.append(link, own)
     near_share = np.append(near_share, place.share[first])

@@ -1,7 +1,7 @@
 """Many origins to many destinations on a metric.
 
 Each origin climbs the elimination tree. One sweep down the part of the tree that leads to the
-destinations then serves LANES origins at once, with vector instructions.
+destinations then serves up to LANES origins at once, with vector instructions.
 """
 
 from typing import NamedTuple
@@ -15,7 +15,8 @@ from geoengine.routing.metric import Metric
 from geoengine.routing.query import anchor_key, climb, pair_keys, plant
 from geoengine.routing.snapping import Anchors
 
-LANES = 32
+LANES = 128
+_ARRIVED_CELLS = 1 << 20  # with very many destinations, fewer lanes keep the memory small
 
 
 class Descent(NamedTuple):
@@ -91,13 +92,14 @@ def _sweep(
     metric: Metric, arcs: Arcs, origins: Anchors, rows: Ints, descent: Descent, keys: Ints
 ) -> int:
     """Fill `keys`, and return the lowest of them."""
+    width = min(LANES, len(rows), _ARRIVED_CELLS // keys.shape[1] + 1)
     labels = np.empty((2, metric.height), np.int64)
-    climbed = np.empty((metric.height, LANES), np.int64)
-    ancestor = np.empty((metric.height, LANES), np.int32)
-    swept, arrived = np.empty_like(climbed), np.empty((keys.shape[1], LANES), np.int64)
+    climbed = np.empty((metric.height, width), np.int64)
+    ancestor = np.empty((metric.height, width), np.int32)
+    swept, arrived = np.empty_like(climbed), np.empty((keys.shape[1], width), np.int64)
     top, lowest, side = len(metric.parent), 0, np.int64(LEAVING)
-    for start in range(0, len(rows), LANES):
-        lanes = min(LANES, len(rows) - start)
+    for start in range(0, len(rows), width):
+        lanes = min(width, len(rows) - start)
         ancestor.fill(top)
         for lane in range(lanes):
             rank = plant(metric, arcs, origins, rows[start + lane], side, labels)
@@ -108,10 +110,11 @@ def _sweep(
                 rank = metric.parent[rank]
         arrived.fill(NEVER)
         descend(descent, metric.rank_depth, climbed, ancestor, swept, arrived)
-        for lane in range(lanes):
-            for place in range(len(arrived)):
-                keys[start + lane, place] = arrived[place, lane]
-                lowest = min(lowest, arrived[place, lane])
+        for block in range(0, len(arrived), 8):  # a cache line of `keys` at a time
+            for lane in range(lanes):
+                for place in range(block, min(block + 8, len(arrived))):
+                    keys[start + lane, place] = arrived[place, lane]
+                    lowest = min(lowest, arrived[place, lane])
     return lowest
 
 
@@ -127,10 +130,16 @@ def descend(
         for lane in lanes:
             label = climbed[here, lane]
             swept[here, lane] = label if ancestor[here, lane] == rank else NEVER
-        for arc in range(descent.first_arc[row], descent.first_arc[row + 1]):
-            above, key = descent.arc_depth[arc], descent.arc_key[arc]
+        last = descent.first_arc[row + 1] - 1
+        for arc in range(descent.first_arc[row], last + 1, 2):  # two a pass halves the stores
+            one, one_key = descent.arc_depth[arc], descent.arc_key[arc]
+            two, two_key = (
+                descent.arc_depth[min(arc + 1, last)],
+                descent.arc_key[min(arc + 1, last)],
+            )
             for lane in lanes:
-                swept[here, lane] = min(swept[here, lane], swept[above, lane] + key)
+                through = min(swept[one, lane] + one_key, swept[two, lane] + two_key)
+                swept[here, lane] = min(swept[here, lane], through)
         for end in range(descent.first_end[row], descent.first_end[row + 1]):
             place, key = np.uint64(descent.end_place[end]), descent.end_key[end]
             for lane in lanes:
