@@ -37,19 +37,20 @@ def detectors_scene(detectors: "Detectors") -> Scene:
     sites, clock = detectors.sites, detectors.clock
     rows, notes = _placed(sites)
     steps = int(np.clip(86_400 // clock.period_s, 24, _MOST_STEPS))
-    last = np.flatnonzero(detectors.panel.in_service).max(initial=0) + 1
-    window = slice(max(last - steps, 0), last)
+    served = np.flatnonzero(detectors.panel.in_service)
+    window = served[served > served[-1] - steps]
     times = clock.times[window]
 
     measures, charts = [], []
     for name in detectors.quantities:
         label, unit, scale = _QUANTITIES[name]
-        shown = scale * detectors.shown(name)[window, rows]
-        observed = scale * detectors.panel.values[name][window, rows]
+        shown = scale * detectors.shown(name)[window][:, rows]
+        observed = scale * detectors.panel.values[name][window][:, rows]
         measures.append(number_measure(label, shown, unit, missing="No reading"))
         charts.append(_chart(name, _clock_labels(times), observed.T, shown.T))
     fields = [Field("Valid readings", Numbers(100 * sites["valid_share"].iloc[rows]), "%")]
-    slider = Control("Time", "slider", times.strftime("%a %H:%M").tolist(), len(times) // 2)
+    fullest = int(np.isfinite(shown).sum(axis=1).argmax())
+    slider = Control("Time", "slider", times.strftime("%a %H:%M").tolist(), fullest)
     layer = _dots(sites.iloc[rows], detectors.network, fields, measures, charts, [slider])
     subtitle = f"{times[0]:%Y-%m-%d %H:%M} to {times[-1]:%Y-%m-%d %H:%M}"
     figures = [

@@ -66,7 +66,7 @@ def explore(
         scene.panel,
         title=scene.panel.title if title is None else str(title),
         subtitle=scene.panel.subtitle if subtitle is None else str(subtitle),
-        notes=[*filter(None, [*scene.panel.notes, note])],
+        notes=[*map(_sentence, filter(None, scene.panel.notes)), *filter(None, [note])],
     )
     m = add_scene(replace(scene, panel=panel), m)
     if tiles is not None:
@@ -77,6 +77,10 @@ def explore(
 def options_of(result: Any) -> list[str]:
     """Return the options that are particular to one result's map."""
     return list(inspect.signature(_scene_function(result)).parameters)[1:]
+
+
+def _sentence(text: str) -> str:
+    return text[0].upper() + text[1:].removesuffix(".") + "."
 
 
 def _scene_function(result: Any) -> Callable[..., Scene]:

@@ -23,7 +23,7 @@ from geoengine.maps.packing import Numbers
 from geoengine.maps.scene import Control, Field, Layer, Measure, Panel, Scene
 from geoengine.network.network import Network
 
-_MOST_VALUES = 3_000_000  # features times steps of the slider times measures
+_MOST_VALUES = 4_000_000  # features times steps of the slider times measures
 _MOST_STEPS = 2016
 _MOST_VERTICES = 1_500_000
 _MOST_FIELDS = 8
@@ -66,7 +66,9 @@ def frame_scene(
     columns = [column] if isinstance(column, str) else list(() if column is None else column)
     if not columns and any(option is not None for option in (slider, breaks, unit)):
         raise InputError("slider, breaks and unit: need a column to colour by")
-    geometries = _geometries(frame, network)
+    if network is not None and "link_id" in frame and "lon" not in frame:
+        frame = _with_roads(frame, network)
+    geometries = _geometries(frame)
     placed = np.isfinite(shapely.bounds(geometries)).all(axis=1)
     notes = [] if placed.all() else [f"{(~placed).sum():,} rows have no position and are left out."]
     frame = pd.DataFrame(frame.select_dtypes(exclude="geometry"))[placed].reset_index(drop=True)
@@ -102,21 +104,26 @@ def _title(measures: Sequence[Measure]) -> str:
     return ", ".join(measure.label for measure in measures) or "Features"
 
 
-def _geometries(frame: Any, network: Network | None) -> np.ndarray:
+def _with_roads(frame: Any, network: Network) -> pd.DataFrame:
+    """Give a table of link ids the lines, names and classes that it lacks."""
+    if getattr(frame, "active_geometry_name", None):
+        return frame
+    links = network.links[["name", "road_class", "geometry"]]
+    ids = pd.to_numeric(frame["link_id"], errors="coerce").astype("float64")
+    unknown = frame["link_id"].notna() & ~ids.isin(links.index)
+    if unknown.any():
+        raise InputError(f"link_id: the network has no link {frame['link_id'][unknown].iloc[0]}")
+    known = links.reindex(ids.fillna(-1).astype(int)).reset_index(drop=True)
+    own = frame.drop(columns="geometry", errors="ignore").reset_index(drop=True)
+    return known.drop(columns=own.columns, errors="ignore").join(own)
+
+
+def _geometries(frame: Any) -> np.ndarray:
     """Return each row's geometry in WGS84."""
     if getattr(frame, "active_geometry_name", None):
         if frame.crs is None:
             raise InputError("explore: the table has no CRS; set one with set_crs")
         geometries = frame.geometry.to_crs(4326).to_numpy()
-    elif "link_id" in frame and network is not None:
-        links = network.links.geometry
-        ids = pd.to_numeric(frame["link_id"], errors="coerce").astype("float64")
-        unknown = frame["link_id"].notna() & ~ids.isin(links.index)
-        if unknown.any():
-            raise InputError(
-                f"link_id: the network has no link {frame['link_id'][unknown].iloc[0]}"
-            )
-        geometries = links.reindex(ids.fillna(-1).astype(int)).to_numpy()
     elif "lon" in frame and "lat" in frame:
         geometries = shapely.points(frame[["lon", "lat"]].to_numpy(np.float64, na_value=np.nan))
     else:
@@ -201,7 +208,7 @@ def _sizes(frame: pd.DataFrame, rows: Ints, size: str | None) -> Numbers | None:
 def _layers(
     geometries: np.ndarray, ranks: Ints, network: Network | None, style: dict[str, Any]
 ) -> list[Layer]:
-    """Return a layer for each kind of geometry. They share their features, and one legend."""
+    """Return a layer for each kind of geometry."""
     layers: list[Layer] = []
     for dimension in np.unique(shapely.get_dimensions(geometries))[::-1].tolist():
         layer = Layer(KINDS[dimension], shapes_of(geometries, network, dimension), **style)

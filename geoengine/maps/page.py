@@ -67,7 +67,7 @@ class OfflineMap(folium.Map):
 
     def __init__(self) -> None:
         super().__init__(
-            tiles=None, zoom_control="topright", font_size="13px", zoom_snap=0.25, max_zoom=20
+            tiles=None, zoom_control="topright", font_size="13px", zoom_snap=0.1, max_zoom=20
         )
         self.options["max_zoom"] = 20
 

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from geoengine.compiled import Ints
 from geoengine.errors import InputError
 from geoengine.maps import colours
 from geoengine.maps.packing import Numbers
 from geoengine.maps.roads import MOST_LINES, link_layer, link_ranks, thinned
-from geoengine.maps.scene import Control, Field, Measure, Panel, Scene
+from geoengine.maps.scene import Bounds, Control, Field, Measure, Panel, Scene
 from geoengine.network.network import Network
 from geoengine.routing.costs import DAY_SLOTS, SLOT_S, Costs
 
@@ -141,4 +142,15 @@ def _scene(
         inputs=inputs,
         faint=Numbers((passes == 0) & is_open),
     )
-    return Scene(Panel("Speeds and congestion", subtitle, notes=notes + left_out), [layer], network)
+    panel = Panel("Speeds and congestion", subtitle, notes=notes + left_out)
+    return Scene(panel, [layer], network, _driven_area(network, links[passes > 0]))
+
+
+def _driven_area(network: Network, driven: Ints) -> Bounds | None:
+    """Return the box around most of the driven links, where that is a small part of the map."""
+    nodes, tails = network.graph.nodes, network.graph.links.tail
+    if not 0 < len(driven) < len(tails) / 2:
+        return None
+    places = np.column_stack([nodes.lon, nodes.lat])[tails[driven]]
+    (west, south), (east, north) = np.quantile(places, [0.02, 0.98], axis=0)
+    return west, south, east, north

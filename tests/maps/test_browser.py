@@ -114,7 +114,10 @@ def test_a_table_of_links_by_hour(show, town):
     table = pd.DataFrame({"link_id": [link, link, other], "hour": [7, 8, 8]})
     table = table.assign(delay_s=[-1.5, 40, 3], passes=[5, 6, 7], trip_id=2**60 + 1)
     tab = show(explore(table, column="delay_s", slider="hour", size="passes", network=town))
-    assert f"Delay 40.00 s Link id {link} Passes 6 Trip id {2**60 + 1}" in tab.tooltip(0, 300)
+    assert (
+        tab.tooltip(0, 300)
+        == f"Delay 40.00 s Road class residential Link id {link} Passes 6 Trip id {2**60 + 1}"
+    )
     tab.page.locator("input[type=range]").fill("0")
     assert "Delay -1.50 s" in tab.tooltip(0, 290)
     assert "Delay No value" in tab.tooltip(100, 400)

@@ -7,7 +7,9 @@ const STROKES_AT_ONCE = 100; // browsers slow down on paths with very many lines
 
 /** The part of the world that the canvas covers. Canvas x is world x times `scale`, less `left`. */
 function viewOf(map, margin) {
-  const bounds = map.getPixelBounds(), size = bounds.getSize(), scale = 2 ** map.getZoom();
+  const bounds = map.getPixelBounds(),
+    size = bounds.getSize(),
+    scale = 2 ** map.getZoom();
   const metresPerPixel = (156543 * Math.cos((map.getCenter().lat * Math.PI) / 180)) / scale;
   return {
     scale,
@@ -22,24 +24,33 @@ function viewOf(map, margin) {
 
 /** Return the parts that reach into a box of canvas pixels. */
 function partsWithin(shapes, view, left, top, right, bottom) {
-  const { box } = shapes, { scale } = view, parts = [];
-  const west = (view.left + left) / scale, east = (view.left + right) / scale;
-  const north = (view.top + top) / scale, south = (view.top + bottom) / scale;
+  const { box } = shapes,
+    { scale } = view,
+    parts = [];
+  const west = (view.left + left) / scale,
+    east = (view.left + right) / scale;
+  const north = (view.top + top) / scale,
+    south = (view.top + bottom) / scale;
   for (let at = 0; at < box.length; at += 4) {
-    if (box[at] <= east && box[at + 2] >= west && box[at + 1] <= south && box[at + 3] >= north) parts.push(at / 4);
+    if (box[at] <= east && box[at + 2] >= west && box[at + 1] <= south && box[at + 3] >= north)
+      parts.push(at / 4);
   }
   return parts;
 }
 
-const partsInView = (shapes, view) => partsWithin(shapes, view, -20, -20, view.width + 20, view.height + 20);
+const partsInView = (shapes, view) =>
+  partsWithin(shapes, view, -20, -20, view.width + 20, view.height + 20);
 
 /** Return a part as canvas x, y, x, y..., moved `shift` pixels to the right of its direction. */
 function pixelsOf(shapes, part, view, shift = 0) {
-  const points = [], last = shapes.first[part + 1] - 1;
+  const points = [],
+    last = shapes.first[part + 1] - 1;
   for (let i = shapes.first[part]; i <= last; i++) {
-    const x = shapes.x[i] * view.scale - view.left, y = shapes.y[i] * view.scale - view.top;
+    const x = shapes.x[i] * view.scale - view.left,
+      y = shapes.y[i] * view.scale - view.top;
     const n = points.length;
-    const isClose = n > 0 && Math.abs(x - points[n - 2]) + Math.abs(y - points[n - 1]) < 1.5 + Math.abs(shift);
+    const isClose =
+      n > 0 && Math.abs(x - points[n - 2]) + Math.abs(y - points[n - 1]) < 1.5 + Math.abs(shift);
     if (isClose && i === last && n > 2) points.length -= 2;
     if (!isClose || i === last) points.push(x, y);
   }
@@ -51,12 +62,15 @@ function shifted(points, shift) {
   let beforeX, beforeY;
   for (let i = 0; i < points.length; i += 2) {
     const at = Math.min(i, points.length - 4);
-    const dx = points[at + 2] - points[at], dy = points[at + 3] - points[at + 1];
-    const length = Math.sqrt(dx * dx + dy * dy) || 1, afterX = -dy / length, afterY = dx / length;
-    if (i === 0) beforeX = afterX, beforeY = afterY;
+    const dx = points[at + 2] - points[at],
+      dy = points[at + 3] - points[at + 1];
+    const length = Math.sqrt(dx * dx + dy * dy) || 1,
+      afterX = -dy / length,
+      afterY = dx / length;
+    if (i === 0) ((beforeX = afterX), (beforeY = afterY));
     const mitre = shift / Math.max(0.7, 1 + beforeX * afterX + beforeY * afterY);
     moved.push(points[i] + (beforeX + afterX) * mitre, points[i + 1] + (beforeY + afterY) * mitre);
-    beforeX = afterX, beforeY = afterY;
+    ((beforeX = afterX), (beforeY = afterY));
   }
   return moved;
 }
@@ -67,23 +81,34 @@ function trace(context, points) {
 }
 
 function sizeOf(layer, feature, view) {
-  const size = layer.size * (layer.sizes ? layer.sizes[feature] : 1) * (layer.shrinks ? view.growth : 1);
+  const size =
+    layer.size * (layer.sizes ? layer.sizes[feature] : 1) * (layer.shrinks ? view.growth : 1);
   return Math.max(size, { lines: 0.3, points: 2, crosses: 4 }[layer.kind] ?? 0);
 }
 
 function outlineOf(layer, part, view) {
   const feature = featureOf(layer.shapes, part);
-  return pixelsOf(layer.shapes, part, view, layer.sides ? layer.sides[feature] * sizeOf(layer, feature, view) : 0);
+  return pixelsOf(
+    layer.shapes,
+    part,
+    view,
+    layer.sides ? layer.sides[feature] * sizeOf(layer, feature, view) : 0,
+  );
 }
 
 /** Return the visible parts in groups of one colour and size, in drawing order. */
 function batchesOf(layer, view) {
-  const measure = layer.measures[layer.shown], batches = new Map();
+  const measure = layer.measures[layer.shown],
+    batches = new Map();
   for (const part of partsInView(layer.shapes, view)) {
-    const feature = featureOf(layer.shapes, part), index = layer.classes[feature];
+    const feature = featureOf(layer.shapes, part),
+      index = layer.classes[feature];
     const level = index < 0 ? 0 : measure?.top === "low" ? 999 - index : index + 1;
     const opacity = layer.faint?.[feature] ? 0.35 : layer.opacity;
-    const key = (opacity === 1 ? 1e6 : 0) + level * 1000 + Math.round(10 * (layer.sizes ? layer.sizes[feature] : 1));
+    const key =
+      (opacity === 1 ? 1e6 : 0) +
+      level * 1000 +
+      Math.round(10 * (layer.sizes ? layer.sizes[feature] : 1));
     if (!batches.has(key)) {
       const colour = index < 0 ? NO_VALUE : measure ? measure.colours[index] : layer.colour;
       batches.set(key, { key, colour, opacity, size: sizeOf(layer, feature, view), parts: [] });
@@ -107,22 +132,31 @@ function stroke(context, items, colour, width, draw) {
 function dot(context, [x, y], size, colour, casing) {
   context.beginPath();
   context.arc(x, y, size / 2, 0, 2 * Math.PI);
-  if (casing) Object.assign(context, { strokeStyle: casing, lineWidth: 3 }).stroke();
+  if (casing && size > 5) Object.assign(context, { strokeStyle: casing, lineWidth: 3 }).stroke();
   Object.assign(context, { fillStyle: colour }).fill();
 }
 
 function pin(context, point, letter, colour) {
   dot(context, point, 24, colour, "#fff");
-  Object.assign(context, { font: `700 13px ${FONT}`, fillStyle: "#fff" }).fillText(letter, point[0], point[1] + 1);
+  Object.assign(context, { font: `700 13px ${FONT}`, fillStyle: "#fff" }).fillText(
+    letter,
+    point[0],
+    point[1] + 1,
+  );
 }
 
 function chevrons(context, points, size) {
-  const spacing = 70, reach = size * 0.26;
+  const spacing = 70,
+    reach = size * 0.26;
   for (let i = 0, next = spacing / 2; i + 2 < points.length; i += 2) {
-    const dx = points[i + 2] - points[i], dy = points[i + 3] - points[i + 1], length = Math.hypot(dx, dy);
+    const dx = points[i + 2] - points[i],
+      dy = points[i + 3] - points[i + 1],
+      length = Math.hypot(dx, dy);
     for (; next < length && length < 1e5; next += spacing) {
-      const x = points[i] + (dx * next) / length, y = points[i + 1] + (dy * next) / length;
-      const u = (dx / length) * reach, v = (dy / length) * reach;
+      const x = points[i] + (dx * next) / length,
+        y = points[i + 1] + (dy * next) / length;
+      const u = (dx / length) * reach,
+        v = (dy / length) * reach;
       trace(context, [x - u - v, y - v + u, x + u / 2, y + v / 2, x - u + v, y - v - u]);
     }
     next = Math.max(0, next - length);
@@ -132,19 +166,26 @@ function chevrons(context, points, size) {
 const PAINTERS = {
   lines(context, layer, batches, view) {
     const line = (part) => trace(context, outlineOf(layer, part, view));
-    if (layer.casing) for (const { parts, size } of batches) stroke(context, parts, layer.casing, size + 3, line);
+    if (layer.casing)
+      for (const { parts, size } of batches) stroke(context, parts, layer.casing, size + 3, line);
     for (const { parts, colour, size, opacity } of batches) {
       context.globalAlpha = opacity;
       stroke(context, parts, colour, size, line);
     }
     if (!layer.arrows) return;
     for (const { parts, size } of batches) {
-      stroke(context, parts, "#fff", 1.4, (part) => chevrons(context, outlineOf(layer, part, view), size));
+      stroke(context, parts, "#fff", 1.4, (part) =>
+        chevrons(context, outlineOf(layer, part, view), size),
+      );
     }
   },
   areas(context, layer, batches, view) {
     for (const { parts, colour } of batches) {
-      Object.assign(context, { fillStyle: colour, strokeStyle: layer.casing ?? colour, lineWidth: 1 });
+      Object.assign(context, {
+        fillStyle: colour,
+        strokeStyle: layer.casing ?? colour,
+        lineWidth: 1,
+      });
       context.beginPath();
       parts.forEach((part, i) => {
         trace(context, outlineOf(layer, part, view));
@@ -160,19 +201,23 @@ const PAINTERS = {
     if (hub && layer.count <= 300) {
       context.globalAlpha = 0.45;
       for (const { parts, colour } of batches) {
-        stroke(context, parts, colour, 1.5, (part) => trace(context, [...hub, ...outlineOf(layer, part, view)]));
+        stroke(context, parts, colour, 1.5, (part) =>
+          trace(context, [...hub, ...outlineOf(layer, part, view)]),
+        );
       }
       context.globalAlpha = 1;
     }
     for (const { parts, colour, size } of batches) {
-      for (const part of parts) dot(context, outlineOf(layer, part, view), size, colour, layer.casing);
+      for (const part of parts)
+        dot(context, outlineOf(layer, part, view), size, colour, layer.casing);
     }
     if (hub) pin(context, hub, "A", "#1d2733");
   },
   crosses(context, layer, batches, view) {
     for (const { parts, colour, size } of batches) {
       stroke(context, parts, colour, size / 4, (part) => {
-        const [x, y] = outlineOf(layer, part, view), r = size / 2;
+        const [x, y] = outlineOf(layer, part, view),
+          r = size / 2;
         trace(context, [x - r, y - r, x + r, y + r]);
         trace(context, [x - r, y + r, x + r, y - r]);
       });
@@ -180,7 +225,8 @@ const PAINTERS = {
   },
   pins(context, layer, batches, view) {
     for (const { parts, colour } of batches) {
-      for (const part of parts) pin(context, outlineOf(layer, part, view), layer.letters[part], colour);
+      for (const part of parts)
+        pin(context, outlineOf(layer, part, view), layer.letters[part], colour);
     }
   },
 };
@@ -194,31 +240,63 @@ function paintLayer(context, layer, view) {
 /** Return a background's roads as a layer. */
 function roadLayer({ shapes, ranks, sizes }) {
   const measures = [{ colours: ROAD_GREYS, top: "low" }];
-  return { kind: "lines", shapes: project(shapes), classes: ranks, sizes, measures, shown: 0, size: 3.4, shrinks: true, opacity: 1 };
+  return {
+    kind: "lines",
+    shapes: project(shapes),
+    classes: ranks,
+    sizes,
+    measures,
+    shown: 0,
+    size: 3.4,
+    shrinks: true,
+    opacity: 1,
+  };
 }
 
 /** Write each road's name once, along its longest piece, where it hides no other name. */
 function paintNames(context, { shapes, ranks, names }, view) {
-  const smallest = view.metresPerPixel < 3.5 ? 4 : view.metresPerPixel < 9 ? 3 : 1, candidates = [];
+  const smallest = view.metresPerPixel < 3.5 ? 4 : view.metresPerPixel < 9 ? 3 : 1,
+    candidates = [];
   if (view.metresPerPixel > 25) return;
   for (const part of partsInView(shapes, view)) {
     if (ranks[part] > smallest || !names.texts[names.values[part]]) continue;
     const points = pixelsOf(shapes, part, view);
-    const [x, y] = points, [endX, endY] = points.slice(-2), chord = Math.hypot(endX - x, endY - y);
+    const [x, y] = points,
+      [endX, endY] = points.slice(-2),
+      chord = Math.hypot(endX - x, endY - y);
     const middle = [(x + endX) / 2, (y + endY) / 2];
     if (chord < 28 || distanceToLine(points, ...middle) > 4) continue;
-    candidates.push({ part, middle, angle: Math.atan((endY - y) / (endX - x)), merit: chord / (2 + ranks[part]) });
+    candidates.push({
+      part,
+      middle,
+      angle: Math.atan((endY - y) / (endX - x)),
+      merit: chord / (2 + ranks[part]),
+    });
   }
   candidates.sort((a, b) => b.merit - a.merit);
 
-  const done = new Set(), taken = [];
-  Object.assign(context, { font: `11px ${FONT}`, fillStyle: "#4b535c", strokeStyle: "#f7f6f2e0", lineWidth: 3, lineJoin: "round" });
-  for (const { part, middle: [x, y], angle } of candidates) {
+  const done = new Set(),
+    taken = [];
+  Object.assign(context, {
+    font: `11px ${FONT}`,
+    fillStyle: "#4b535c",
+    strokeStyle: "#f7f6f2e0",
+    lineWidth: 3,
+    lineJoin: "round",
+  });
+  for (const {
+    part,
+    middle: [x, y],
+    angle,
+  } of candidates) {
     const name = names.texts[names.values[part]];
     if (done.has(name) || done.size >= 45 || name.length > 40) continue;
-    const half = context.measureText(name).width / 2, spots = [];
-    for (let d = -half; d < half + 12; d += 12) spots.push([x + d * Math.cos(angle), y + d * Math.sin(angle)]);
-    if (spots.some(([u, v]) => taken.some(([s, t]) => Math.abs(u - s) + Math.abs(v - t) < 42))) continue;
+    const half = context.measureText(name).width / 2,
+      spots = [];
+    for (let d = -half; d < half + 12; d += 12)
+      spots.push([x + d * Math.cos(angle), y + d * Math.sin(angle)]);
+    if (spots.some(([u, v]) => taken.some(([s, t]) => Math.abs(u - s) + Math.abs(v - t) < 42)))
+      continue;
     done.add(name);
     taken.push(...spots);
     context.save();
@@ -234,8 +312,10 @@ function paintNames(context, { shapes, ranks, names }, view) {
 function distanceToLine(points, x, y) {
   let least = Math.hypot(points[0] - x, points[1] - y);
   for (let i = 0; i + 2 < points.length; i += 2) {
-    const dx = points[i + 2] - points[i], dy = points[i + 3] - points[i + 1];
-    const u = x - points[i], v = y - points[i + 1];
+    const dx = points[i + 2] - points[i],
+      dy = points[i + 3] - points[i + 1];
+    const u = x - points[i],
+      v = y - points[i + 1];
     const along = Math.max(0, Math.min(1, (u * dx + v * dy) / (dx * dx + dy * dy || 1)));
     least = Math.min(least, Math.hypot(u - along * dx, v - along * dy));
   }
@@ -255,15 +335,18 @@ function encloses(ring, x, y) {
 function featureAt(layer, view, x, y) {
   const parts = partsWithin(layer.shapes, view, x - 25, y - 25, x + 25, y + 25);
   const inside = new Set();
-  let found, least = Infinity;
+  let found,
+    least = Infinity;
   for (const part of parts) {
-    const feature = featureOf(layer.shapes, part), outline = outlineOf(layer, part, view);
+    const feature = featureOf(layer.shapes, part),
+      outline = outlineOf(layer, part, view);
     if (layer.kind === "areas") {
       if (encloses(outline, x, y) && !inside.delete(feature)) inside.add(feature); // twice is a hole
       continue;
     }
     const distance = distanceToLine(outline, x, y);
-    if (distance < least && distance <= sizeOf(layer, feature, view) / 2 + 4) found = feature, least = distance;
+    if (distance < least && distance <= sizeOf(layer, feature, view) / 2 + 4)
+      ((found = feature), (least = distance));
   }
   return layer.kind === "areas" ? [...inside].pop() : found;
 }

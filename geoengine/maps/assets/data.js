@@ -9,9 +9,13 @@ function unpack(value) {
 }
 
 function unpackNumbers({ packed, count, decimals, stepwise }) {
-  const bytes = atob(packed), numbers = new Float64Array(count), unit = 10 ** decimals;
+  const bytes = atob(packed),
+    numbers = new Float64Array(count),
+    unit = 10 ** decimals;
   for (let i = 0, at = 0, total = 0; i < count; i++) {
-    let code = 0, place = 1, byte;
+    let code = 0,
+      place = 1,
+      byte;
     do {
       byte = bytes.charCodeAt(at++);
       code += (byte & 127) * place;
@@ -28,20 +32,27 @@ function unpackNumbers({ packed, count, decimals, stepwise }) {
 /** Add Web Mercator pixels at zoom 0, where each part starts, and each part's box. */
 function project(shapes) {
   const { counts, lon, lat } = shapes;
-  const x = (shapes.x = new Float64Array(lon.length)), y = (shapes.y = new Float64Array(lon.length));
+  const x = (shapes.x = new Float64Array(lon.length)),
+    y = (shapes.y = new Float64Array(lon.length));
   const first = (shapes.first = new Int32Array(counts.length + 1));
   const box = (shapes.box = new Float64Array(4 * counts.length));
   for (let part = 0; part < counts.length; part++) {
     first[part + 1] = first[part] + counts[part];
-    let left = Infinity, top = Infinity, right = -Infinity, bottom = -Infinity;
+    let left = Infinity,
+      top = Infinity,
+      right = -Infinity,
+      bottom = -Infinity;
     for (let i = first[part]; i < first[part + 1]; i++) {
       const sine = Math.sin((Math.max(-85.05, Math.min(85.05, lat[i])) * Math.PI) / 180);
       x[i] = 128 + (lon[i] * 128) / 180;
       y[i] = 128 - (Math.log((1 + sine) / (1 - sine)) * 64) / Math.PI;
-      left = Math.min(left, x[i]), right = Math.max(right, x[i]);
-      top = Math.min(top, y[i]), bottom = Math.max(bottom, y[i]);
+      ((left = Math.min(left, x[i])), (right = Math.max(right, x[i])));
+      ((top = Math.min(top, y[i])), (bottom = Math.max(bottom, y[i])));
     }
-    box[4 * part] = left, box[4 * part + 1] = top, box[4 * part + 2] = right, box[4 * part + 3] = bottom;
+    ((box[4 * part] = left),
+      (box[4 * part + 1] = top),
+      (box[4 * part + 2] = right),
+      (box[4 * part + 3] = bottom));
   }
   return shapes;
 }
@@ -82,7 +93,8 @@ function valueOf(layer, column, feature, choices) {
   if (column.formula) return FORMULAS[column.formula].value(layer, feature, choices);
   if (column.values.length === layer.count) return column.values[feature];
   let step = 0;
-  for (let i = 0; i < choices.length; i++) step = step * layer.controls[i].options.length + choices[i];
+  for (let i = 0; i < choices.length; i++)
+    step = step * layer.controls[i].options.length + choices[i];
   return column.values[step * layer.count + feature];
 }
 
@@ -96,7 +108,8 @@ function written(column, value) {
 
 /** Set `layer.classes`: each feature's index into the measure's colours, or -1 if it has none. */
 function classify(layer) {
-  const measure = layer.measures[layer.shown], choices = choicesOf(layer);
+  const measure = layer.measures[layer.shown],
+    choices = choicesOf(layer);
   layer.classes = new Int16Array(layer.count);
   for (let feature = 0; measure && feature < layer.count; feature++) {
     const value = valueOf(layer, measure, feature, choices);

@@ -1,7 +1,8 @@
 // Puts the canvas and the panel on a Leaflet map, and keeps them in step with it.
 
 const MARGIN = 120; // pixels drawn beyond the window, so that a short drag shows no edge
-const CREDIT = '&copy; <a href="https://www.openstreetmap.org/copyright">OpenStreetMap</a> contributors';
+const CREDIT =
+  '&copy; <a href="https://www.openstreetmap.org/copyright">OpenStreetMap</a> contributors';
 
 /** Return a canvas that follows the map, and a function that clears it and fits it to a view. */
 function canvasOn(map) {
@@ -11,8 +12,14 @@ function canvasOn(map) {
   return (view) => {
     const corner = (x, y) => map.unproject([view.left + x, view.top + y]);
     overlay.setBounds(L.latLngBounds(corner(0, 0), corner(view.width, view.height)));
-    Object.assign(canvas, { width: view.width * devicePixelRatio, height: view.height * devicePixelRatio });
-    const context = Object.assign(canvas.getContext("2d"), { textAlign: "center", textBaseline: "middle" });
+    Object.assign(canvas, {
+      width: view.width * devicePixelRatio,
+      height: view.height * devicePixelRatio,
+    });
+    const context = Object.assign(canvas.getContext("2d"), {
+      textAlign: "center",
+      textBaseline: "middle",
+    });
     context.scale(devicePixelRatio, devicePixelRatio);
     return context;
   };
@@ -20,7 +27,12 @@ function canvasOn(map) {
 
 class Page {
   constructor(map, content) {
-    Object.assign(this, { map, content, roads: content.backgrounds.map(roadLayer), tooltip: L.tooltip({ opacity: 1, offset: [10, 0] }) });
+    Object.assign(this, {
+      map,
+      content,
+      roads: content.backgrounds.map(roadLayer),
+      tooltip: L.tooltip({ opacity: 1, offset: [10, 0] }),
+    });
     map.getContainer().classList.add("ge-map");
     map.createPane("geoengine").style.zIndex = 350; // over tiles, and under the user's own layers
     map.attributionControl?.addAttribution(CREDIT);
@@ -46,24 +58,49 @@ class Page {
       "div.panel",
       fold,
       title && element("h1", title),
-      tabs.length > 1 && element("nav", switchOf("View", tabs.map((tab) => tab.name), 0, (index) => this.open(index))),
+      tabs.length > 1 &&
+        element(
+          "nav",
+          switchOf(
+            "View",
+            tabs.map((tab) => tab.name),
+            0,
+            (index) => this.open(index),
+          ),
+        ),
       this.sections,
       ...notes.map((text) => element("p.note", text)),
     );
     L.DomEvent.disableClickPropagation(this.panel).disableScrollPropagation(this.panel);
-    L.DomEvent.on(this.panel, "mousemove", (event) => (this.tooltip.close(), event.stopPropagation()));
+    L.DomEvent.on(
+      this.panel,
+      "mousemove",
+      (event) => (this.tooltip.close(), event.stopPropagation()),
+    );
     Object.assign(L.control({ position: "topleft" }), { onAdd: () => this.panel }).addTo(this.map);
   }
 
   open(index) {
-    const { scenes, bounds } = this.content.tabs[index], { map, panel } = this;
+    const { scenes, bounds } = this.content.tabs[index],
+      { map, panel } = this;
     this.scenes = scenes;
     for (const layer of this.layers) if (!layer.classes) prepare(layer);
-    this.sections.replaceChildren(...scenes.map((scene) => sectionOf(scene, scenes.length > 1, () => this.redraw())));
+    this.sections.replaceChildren(
+      ...scenes.map((scene) => sectionOf(scene, scenes.length > 1, () => this.redraw())),
+    );
     if (bounds) {
-      const [west, south, east, north] = bounds, isWide = map.getSize().x > 2 * panel.offsetWidth;
-      const paddingTopLeft = isWide ? [panel.offsetWidth + 45, 35] : [20, Math.min(panel.offsetHeight + 25, map.getSize().y / 2)];
-      map.fitBounds([[south, west], [north, east]], { paddingTopLeft, paddingBottomRight: [35, 35], maxZoom: 17.5, animate: false });
+      const [west, south, east, north] = bounds,
+        isWide = map.getSize().x > 2 * panel.offsetWidth;
+      const paddingTopLeft = isWide
+        ? [panel.offsetWidth + 45, 35]
+        : [20, Math.min(panel.offsetHeight + 25, map.getSize().y / 2)];
+      map.fitBounds(
+        [
+          [south, west],
+          [north, east],
+        ],
+        { paddingTopLeft, paddingBottomRight: [35, 35], maxZoom: 17.5, animate: false },
+      );
     }
     this.redraw({ moved: true });
   }
@@ -89,7 +126,8 @@ class Page {
       const ground = this.ground(this.view);
       if (needsRoads) for (const layer of this.roads) paintLayer(ground, layer, this.view);
     }
-    const { view, layers } = this, context = this.top(view);
+    const { view, layers } = this,
+      context = this.top(view);
     for (const layer of layers) if (layer.kind !== "pins") paintLayer(context, layer, view);
     for (const background of this.content.backgrounds) paintNames(context, background, view);
     for (const layer of layers) if (layer.kind === "pins") paintLayer(context, layer, view);
@@ -100,14 +138,16 @@ class Page {
     if (!this.view) return null;
     const { x, y } = this.map.project(latlng).subtract([this.view.left, this.view.top]);
     for (const layer of this.layers.reverse()) {
-      const feature = layer.fields.length + layer.measures.length ? featureAt(layer, this.view, x, y) : undefined;
+      const feature =
+        layer.fields.length + layer.measures.length ? featureAt(layer, this.view, x, y) : undefined;
       if (feature !== undefined) return detailsOf(layer, feature, withChart);
     }
     return null;
   }
 
   hover(event) {
-    const details = !event.originalEvent.target.closest(".leaflet-popup") && this.detailsAt(event, false);
+    const details =
+      !event.originalEvent.target.closest(".leaflet-popup") && this.detailsAt(event, false);
     this.map.getContainer().style.cursor = details ? "pointer" : "";
     if (details) this.tooltip.setLatLng(event.latlng).setContent(details).openOn(this.map);
     else this.tooltip.close();
@@ -116,7 +156,10 @@ class Page {
   click(event) {
     const details = this.detailsAt(event, true);
     this.tooltip.close();
-    if (details) L.popup({ maxWidth: 320, maxHeight: this.map.getSize().y - 80 }).setLatLng(event.latlng).setContent(details).openOn(this.map);
+    const size = this.map.getSize(),
+      clear = size.x > 2 * this.panel.offsetWidth + 60 ? this.panel.offsetWidth + 20 : 5;
+    const options = { maxWidth: 320, maxHeight: size.y - 80, autoPanPaddingTopLeft: [clear, 5] };
+    if (details) L.popup(options).setLatLng(event.latlng).setContent(details).openOn(this.map);
   }
 }
 

@@ -2,7 +2,8 @@
 
 /** Make an element from "tag.class", holding texts and other elements. */
 function element(name, ...children) {
-  const [tag, kind] = name.split("."), made = document.createElement(tag);
+  const [tag, kind] = name.split("."),
+    made = document.createElement(tag);
   if (kind) made.className = `ge-${kind}`;
   made.append(...children.filter(Boolean));
   return made;
@@ -23,7 +24,8 @@ function drawing(tag, attributes, ...children) {
 /** A row of buttons of which one is down. */
 function switchOf(label, options, chosen, choose) {
   const buttons = options.map((option) => element("button", option));
-  const press = (index) => buttons.forEach((button, i) => button.setAttribute("aria-pressed", i === index));
+  const press = (index) =>
+    buttons.forEach((button, i) => button.setAttribute("aria-pressed", i === index));
   buttons.forEach((button, index) => (button.onclick = () => (press(index), choose(index))));
   press(chosen);
   return Object.assign(element("div.switch", ...buttons), { role: "group", ariaLabel: label });
@@ -40,35 +42,60 @@ function controlOf(control, changed) {
     return element("label.control", element("span", label), list);
   }
   const shown = element("b", options[chosen]);
-  const slider = Object.assign(element("input"), { type: "range", max: options.length - 1, value: chosen });
-  slider.oninput = () => ((shown.textContent = options[slider.value]), choose(Number(slider.value)));
+  const slider = Object.assign(element("input"), {
+    type: "range",
+    max: options.length - 1,
+    value: chosen,
+  });
+  slider.oninput = () => (
+    (shown.textContent = options[slider.value]),
+    choose(Number(slider.value))
+  );
   return element("label.control", element("span", label), slider, shown);
 }
 
 function keyOf(kind, colour, text) {
   const mark = element(`i.${kind}`, kind === "crosses" && "\u2715");
   const isWhite = colour === "#ffffff";
-  return element("span.key", styled(mark, { color: colour, boxShadow: isWhite && "0 0 0 1.5px #1d2733" }), text);
+  return element(
+    "span.key",
+    styled(mark, { color: colour, boxShadow: isWhite && "0 0 0 1.5px #1d2733" }),
+    text,
+  );
 }
 
 function legendOf(layer) {
   const measure = layer.measures[layer.shown];
-  if (!measure) return layer.label && element("div.keys", keyOf(layer.kind, layer.colour, layer.label));
+  if (!measure)
+    return layer.label && element("div.keys", keyOf(layer.kind, layer.colour, layer.label));
   if (!measure.legend) return null;
-  const heading = element("div.heading", element("b", measure.label), measure.unit && ` (${measure.unit})`);
-  const keys = element("div.keys"), present = new Set(layer.classes);
+  const heading = element(
+    "div.heading",
+    element("b", measure.label),
+    measure.unit && ` (${measure.unit})`,
+  );
+  const keys = element("div.keys"),
+    present = new Set(layer.classes);
   let scale = null;
   if (measure.breaks?.length) {
     const steps = measure.colours.map((colour, i) => {
-      const limit = i > 0 && element("span", measure.breaks[i - 1].toLocaleString("en", { maximumSignificantDigits: 8 }));
+      const limit =
+        i > 0 &&
+        element(
+          "span",
+          measure.breaks[i - 1].toLocaleString("en", { maximumSignificantDigits: 8 }),
+        );
       return styled(element("div", limit), { background: colour });
     });
     scale = element("div.scale", ...steps);
   } else if (measure.breaks) {
     const only = measure.values.find((value) => !Number.isNaN(value));
-    if (only !== undefined) keys.append(keyOf(layer.kind, measure.colours[0], written(measure, only)));
+    if (only !== undefined)
+      keys.append(keyOf(layer.kind, measure.colours[0], written(measure, only)));
   } else {
-    const shown = measure.texts.map((text, i) => [text, i]).filter(([, i]) => present.has(i) || layer.controls.length);
+    const shown = measure.texts
+      .map((text, i) => [text, i])
+      .filter(([, i]) => present.has(i) || layer.controls.length);
     for (const [text, i] of shown) keys.append(keyOf(layer.kind, measure.colours[i], text));
   }
   if (present.has(-1)) keys.append(keyOf(layer.kind, NO_VALUE, measure.missing));
@@ -86,15 +113,26 @@ function toolsOf(layer, redraw) {
   const names = layer.measures.map((measure) => measure.label);
   const show = (index) => ((layer.shown = index), changed());
   const controls = layer.controls.map((control) => controlOf(control, changed));
-  return element("div", names.length > 1 && switchOf("Colour by", names, 0, show), ...controls, legend);
+  return element(
+    "div",
+    names.length > 1 && switchOf("Colour by", names, 0, show),
+    ...controls,
+    legend,
+  );
 }
 
 function barsOf(bars) {
   const most = Math.max(...bars.map((bar) => bar.high ?? bar.value)) || 1;
   const share = (value) => `${(100 * value) / most}%`;
   return bars.map(({ label, colour, text, value, low, high }) => {
-    const range = high !== undefined && styled(element("div.range"), { left: share(low), width: share(high - low) });
-    const track = element("div.track", styled(element("div"), { width: share(value), background: colour }), range);
+    const range =
+      high !== undefined &&
+      styled(element("div.range"), { left: share(low), width: share(high - low) });
+    const track = element(
+      "div.track",
+      styled(element("div"), { width: share(value), background: colour }),
+      range,
+    );
     return element("div.bar", element("div", element("b", label), element("span", text)), track);
   });
 }
@@ -102,42 +140,68 @@ function barsOf(bars) {
 /** Lines from zero up, with their bands, and a mark at one step of the first. */
 function chartOf({ title, labels, series }, marked) {
   const [width, height, left, bottom] = [270, 105, 30, 18];
-  const all = series.flatMap(({ values, low = [], high = [] }) => [...values, ...low, ...high]).filter(Number.isFinite);
-  const most = Math.max(...all, 0) * 1.05 || 1, least = Math.min(...all, 0);
+  const all = series
+    .flatMap(({ values, low = [], high = [] }) => [...values, ...low, ...high])
+    .filter(Number.isFinite);
+  const most = Math.max(...all, 0) * 1.05 || 1,
+    least = Math.min(...all, 0);
   const x = (i) => left + ((width - left - 16) * i) / Math.max(labels.length - 1, 1);
   const y = (value) => 6 + ((height - bottom - 6) * (most - value)) / (most - least);
-  const points = (series) => Array.from(series, (value, i) => Number.isFinite(value) && `${x(i)},${y(value)}`);
+  const points = (series) =>
+    Array.from(series, (value, i) => Number.isFinite(value) && `${x(i)},${y(value)}`);
   const svg = drawing("svg", { viewBox: `0 0 ${width} ${height}`, class: "ge-chart" });
 
   const power = 10 ** Math.floor(Math.log10((most - least) / 2));
   const step = power * [1, 2, 5, 10].find((multiple) => (most - least) / (power * multiple) <= 4);
   for (let tick = Math.ceil(least / step) * step; tick <= most; tick += step) {
     svg.append(drawing("line", { x1: left, x2: x(labels.length - 1), y1: y(tick), y2: y(tick) }));
-    svg.append(drawing("text", { x: left - 4, y: y(tick) + 3, "text-anchor": "end" }, String(+tick.toPrecision(6))));
+    svg.append(
+      drawing(
+        "text",
+        { x: left - 4, y: y(tick) + 3, "text-anchor": "end" },
+        String(+tick.toPrecision(6)),
+      ),
+    );
   }
   const every = Math.ceil(labels.length / (labels[0].length > 10 ? 2 : 4));
   for (let i = 0; i < labels.length; i += every) {
-    svg.append(drawing("text", { x: x(i), y: height - 4, "text-anchor": i ? "middle" : "start" }, labels[i]));
+    svg.append(
+      drawing("text", { x: x(i), y: height - 4, "text-anchor": i ? "middle" : "start" }, labels[i]),
+    );
   }
   for (const { values, colour, low, high } of series) {
-    const known = points(values), steps = known.map((point, i) => point && `${known[i - 1] ? "L" : "M"}${point}`);
+    const known = points(values),
+      steps = known.map((point, i) => point && `${known[i - 1] ? "L" : "M"}${point}`);
     const lone = known.map((point, i) => point && !known[i - 1] && !known[i + 1] && `M${point}h0`);
-    const path = (parts, style) => svg.append(drawing("path", { d: parts.filter(Boolean).join(""), stroke: colour, ...style }));
+    const path = (parts, style) =>
+      svg.append(drawing("path", { d: parts.filter(Boolean).join(""), stroke: colour, ...style }));
     const band = high ? [...points(low), ...points(high).reverse()].filter(Boolean) : [];
-    if (band.length) path([`M${band.join("L")}z`], { fill: colour, opacity: 0.22, "stroke-width": band.length > 2 ? 0 : 7 });
+    if (band.length)
+      path([`M${band.join("L")}z`], {
+        fill: colour,
+        opacity: 0.22,
+        "stroke-width": band.length > 2 ? 0 : 7,
+      });
     path(steps, { fill: "none", "stroke-width": 2 });
     path(lone, { "stroke-width": 6 });
   }
   const { values } = series[0];
-  if (Number.isFinite(values[marked])) svg.append(drawing("circle", { cx: x(marked), cy: y(values[marked]), r: 3.5 }));
+  if (Number.isFinite(values[marked]))
+    svg.append(drawing("circle", { cx: x(marked), cy: y(values[marked]), r: 3.5 }));
   const keys = series.map(({ label, colour }) => label && keyOf("lines", colour, label));
   return element("div", element("div.heading", title), svg, element("div.keys", ...keys));
 }
 
 /** One feature's part of a layer's chart. */
 function rowOf(chart, feature) {
-  const row = (values) => values?.slice(feature * chart.labels.length, (feature + 1) * chart.labels.length);
-  const series = chart.series.map((each) => ({ ...each, values: row(each.values), low: row(each.low), high: row(each.high) }));
+  const row = (values) =>
+    values?.slice(feature * chart.labels.length, (feature + 1) * chart.labels.length);
+  const series = chart.series.map((each) => ({
+    ...each,
+    values: row(each.values),
+    low: row(each.low),
+    high: row(each.high),
+  }));
   return { ...chart, series };
 }
 
@@ -147,7 +211,11 @@ function sectionOf(scene, isStacked, redraw) {
   const body = element(
     "div",
     subtitle && element("div.subtitle", subtitle),
-    figures.length && element("div.figures", ...figures.map(([value, what]) => element("div", element("b", value), what))),
+    figures.length &&
+      element(
+        "div.figures",
+        ...figures.map(([value, what]) => element("div", element("b", value), what)),
+      ),
     ...barsOf(bars),
     chart && chartOf(chart),
     ...scene.layers.map((layer) => toolsOf(layer, redraw)),
@@ -161,21 +229,33 @@ function sectionOf(scene, isStacked, redraw) {
 
 /** What a tooltip says of a feature. A popup adds charts, such as its values along the slider. */
 function detailsOf(layer, feature, withChart) {
-  const choices = choicesOf(layer), text = (column) => written(column, valueOf(layer, column, feature, choices));
-  const [first, ...others] = layer.fields, isNamed = Boolean(first?.texts);
+  const choices = choicesOf(layer),
+    text = (column) => written(column, valueOf(layer, column, feature, choices));
+  const [first, ...others] = layer.fields,
+    isNamed = Boolean(first?.texts);
   const rows = [...layer.measures, ...(isNamed ? others : layer.fields)]
     .map((column) => [column.label, text(column) || column.missing])
     .filter(([, value]) => value)
     .map(([label, value]) => element("tr", element("th", label), element("td", value)));
-  const details = element("div.details", isNamed && element("b", text(first)), element("table", ...rows));
+  const details = element(
+    "div.details",
+    isNamed && element("b", text(first)),
+    element("table", ...rows),
+  );
 
-  const axis = layer.controls.findIndex((control) => control.kind === "slider"), measure = layer.measures[layer.shown];
+  const axis = layer.controls.findIndex((control) => control.kind === "slider"),
+    measure = layer.measures[layer.shown];
   if (withChart && axis >= 0 && measure.breaks && !layer.charts.length) {
     const labels = layer.controls[axis].options;
-    const values = labels.map((_, step) => valueOf(layer, measure, feature, choices.with(axis, step)));
+    const values = labels.map((_, step) =>
+      valueOf(layer, measure, feature, choices.with(axis, step)),
+    );
     const title = measure.unit ? `${measure.label} (${measure.unit})` : measure.label;
-    details.append(chartOf({ title, labels, series: [{ values, colour: "#0072b2" }] }, choices[axis]));
+    details.append(
+      chartOf({ title, labels, series: [{ values, colour: "#0072b2" }] }, choices[axis]),
+    );
   }
-  if (withChart) details.append(...layer.charts.map((chart) => chartOf(rowOf(chart, feature), choices[axis])));
+  if (withChart)
+    details.append(...layer.charts.map((chart) => chartOf(rowOf(chart, feature), choices[axis])));
   return details;
 }
