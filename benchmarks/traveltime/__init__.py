@@ -1,0 +1,34 @@
+"""Travel times against baselines and the paper's rivals, with speed and scale."""
+
+import argparse
+from pathlib import Path
+
+_PARTS = ("chengdu", "porto", "sample", "chicago", "speed", "scale")
+_NEED_DATA = ("chengdu", "porto", "chicago", "speed")
+
+
+def main(argv: list[str]) -> None:
+    """Print the chosen parts' figures as Markdown."""
+    parser = argparse.ArgumentParser("python -m benchmarks traveltime", description=__doc__)
+    parser.add_argument("--data", type=Path, help="the folder of real data sets")
+    parser.add_argument("--parts", nargs="+", choices=_PARTS, default=_PARTS)
+    parser.add_argument(
+        "--validation", action="store_true", help="score on validation days, to tune by"
+    )
+    options = parser.parse_args(argv)
+    if options.data is None and set(options.parts) & set(_NEED_DATA):
+        parser.error(f"--data is needed for {', '.join(_NEED_DATA)}")
+
+    from benchmarks.traveltime import from_gps, from_trips, speed
+
+    runs = {
+        "chengdu": lambda: from_trips.run(options.data, "chengdu", options.validation),
+        "porto": lambda: from_trips.run(options.data, "porto", options.validation),
+        "sample": lambda: from_gps.sample(options.validation),
+        "chicago": lambda: from_gps.chicago(options.data, options.validation),
+        "speed": lambda: speed.queries(options.data),
+        "scale": speed.scale,
+    }
+    for part in options.parts:
+        print(f"\n## {part.capitalize()}\n", flush=True)
+        runs[part]()

@@ -6,13 +6,16 @@ import pandas as pd
 from scipy import sparse
 from sklearn.linear_model import Ridge
 
+import geoengine as ge
 from geoengine.learning.splits import split_by_time
 
 _ALPHAS = (3, 10, 30, 100)
 _FOLDS = 5
 
 
-def ridge_and_lightgbm(network, train, test, mm_h):
+def ridge_and_lightgbm(
+    network: ge.Network, train: pd.DataFrame, test: pd.DataFrame, mm_h: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Return both baselines' estimates of `test`. `mm_h` is the rain on both tables, end to end.
 
     The ridge penalty and the number of trees are chosen on the last fifth of `train`. LightGBM
@@ -30,7 +33,7 @@ def ridge_and_lightgbm(network, train, test, mm_h):
     # Each link's own seconds are a shrunken offset from its class's pace.
     terms = sparse.hstack([passes, class_m / 20, sizes[:, None]], format="csr")
 
-    def ridge(rows, alpha):
+    def ridge(rows: np.ndarray, alpha: float) -> np.ndarray:
         pace = np.ones(24)
         for _ in range(2):
             model = Ridge(alpha).fit(terms[rows], truth_s[rows] / pace[hour[rows]])
@@ -63,7 +66,7 @@ def ridge_and_lightgbm(network, train, test, mm_h):
     settings = {"objective": "huber", "alpha": 0.1, "learning_rate": 0.05, "num_leaves": 31}
     settings |= {"min_data_in_leaf": 40, "feature_fraction": 0.7, "num_threads": 1, "verbose": -1}
 
-    def data(rows):
+    def data(rows: np.ndarray) -> lightgbm.Dataset:
         return lightgbm.Dataset(features[rows], target[rows], weight=ridge_s[rows] / ridge_s.mean())
 
     stop = lightgbm.early_stopping(50, verbose=False)

@@ -32,6 +32,7 @@ Holidays = Annotated[
     list[str] | None,
     typer.Option("--holidays", "--holiday", metavar="DATES", help="Dates that count as Sundays."),
 ]
+PublicHolidays = Annotated[bool, typer.Option(help="Count the country's holidays as Sundays too.")]
 LeaveOut = Annotated[list[str] | None, typer.Option(metavar="DATES", help="Dates not to use.")]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same model.")]
 
@@ -49,6 +50,7 @@ def train(
     since: Since = None,
     until: Until = None,
     holidays: Holidays = None,
+    public_holidays: PublicHolidays = True,
     leave_out: LeaveOut = None,
     seed: Seed = 0,
     read: dict[str, Any],
@@ -65,6 +67,7 @@ def train(
         since=since,
         until=until,
         holidays=_dates(holidays),
+        public_holidays=public_holidays,
         leave_out=_dates(leave_out),
         seed=seed,
         progress=True,
@@ -96,6 +99,7 @@ def evaluate(
     since: Since = None,
     until: Until = None,
     holidays: Holidays = None,
+    public_holidays: PublicHolidays = True,
     leave_out: LeaveOut = None,
     seed: Seed = 0,
     read: dict[str, Any],
@@ -124,6 +128,7 @@ def evaluate(
         since=since,
         until=until,
         holidays=_dates(holidays),
+        public_holidays=public_holidays,
         leave_out=_dates(leave_out),
         seed=seed,
         progress=True,

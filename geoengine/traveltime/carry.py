@@ -106,7 +106,9 @@ def carry_over(
         observed_share=float(np.average(passes > 0, weights=new.links.length_m)),
         notes=[*report.notes, f"Carried from another extract, with {carried.new:,} new links"],
     )
-    moved = estimator._replace(roads=new, history=History(costs, trips, history.past, passes))
+    moved = estimator._replace(
+        roads=new, history=History(costs, trips, history.past, passes, history.ends[near[:, 0]])
+    )
     return moved, report, carried
 
 

@@ -11,7 +11,6 @@ from geoengine.learning.training import Schedule, pick_device, train
 from geoengine.network.ragged import owners, ranges
 from geoengine.traveltime import lstm
 from geoengine.traveltime.linkmodel import span_variance
-from geoengine.traveltime.priors import H
 from geoengine.traveltime.paths import first_rows
 
 _FEWEST_TRIPS = 400  # with fewer, the network stays as it starts, and only the ranges are fitted
@@ -27,7 +26,6 @@ class Examples(NamedTuple):
     size: Ints  # by trip: how many sub-paths it has
     depart_s: Floats
     live: Bools  # whether its window holds recent trips
-    wetness: Floats  # as `lstm.judge` takes it
     truth: Floats  # the log of its time over the link model's
     window: Floats  # by sub-path, from here on
     facts: Floats
@@ -48,20 +46,18 @@ def learn_correction(
     if len(np.unique(examples.depart_s[~examples.live])) >= _FEWEST_TRIPS:
         earlier, later = split_by_time(examples.depart_s, (0.85, 0.15))
         later = later[:: len(later) // _MOST_CHECKED + 1]
-        batch_size = max(int(_BATCH_PARTS * H["bp"] / examples.size.mean()), 16)
-        steps = min(int(_STEPS * H["steps"]), 12 * len(earlier) // batch_size + 50)
-        r = train(
+        batch_size = max(int(_BATCH_PARTS / examples.size.mean()), 16)
+        steps = min(_STEPS, 10 * len(earlier) // batch_size + 20)
+        train(
             learner,
             lambda rows: learner.loss(earlier[rows]),
             lambda: learner.loss(later),
             rows=len(earlier),
-            schedule=Schedule(steps, batch_size, 1e-2 * H["lr"], 0.1 * H["wdec"], checks=6),
+            schedule=Schedule(steps, batch_size, 4e-3, 0.5, checks=6),
             seed=seed,
             label="Training the LSTM",
             progress=progress,
         )
-        if H["v"] > 1:
-            print(r, len(examples.size), len(examples.dry_s))
     weights = lstm.Weights(*(each.detach().cpu().numpy() for each in learner.weights))
     return lstm.Correction(weights, scaling, learner.calibration())
 
@@ -88,8 +84,7 @@ class _Learner(torch.nn.Module):
 
         window, facts = put(examples.window[parts]), put(examples.facts[parts])
         outputs = lstm.forward(torch, self.weights, window, facts)
-        dry_s, wetness = put(examples.dry_s[parts]), put(examples.wetness[trips])
-        return lstm.judge(torch, outputs, dry_s, wetness, sum_by_trip), parts
+        return lstm.judge(torch, outputs, put(examples.dry_s[parts]), sum_by_trip), parts
 
     def loss(self, trips: Ints) -> torch.Tensor:
         """Return the pinball loss of the three quantiles, plus the deviance of timed sub-paths."""
@@ -105,7 +100,7 @@ class _Learner(torch.nn.Module):
 
         weight = np.where(np.isnan(ratio), 0, 1 / span_variance(dry_s))
         deviance = put(np.nan_to_num(ratio)) * (-verdict.part).exp() + verdict.part
-        return (loss + H["aux"] * (deviance * put(weight)).sum()) / len(trips)
+        return (loss + (deviance * put(weight)).sum()) / len(trips)
 
     def calibration(self) -> Floats:
         """Return what puts 10%, 50% and 90% of the planned trips below the three quantiles."""

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints
+from geoengine.compiled import Bools, Floats, Ints
 from geoengine.errors import InputError
 from geoengine.routing.costs import Costs, Live, Rainfall, make_pace, slot_starts
 from geoengine.traveltime import lstm
@@ -139,41 +139,39 @@ class Estimator(NamedTuple):
             roads, self.history, paths, usual_s, pace, rule=self.rule, log=log, now_s=now_s
         )
 
-        def driven_s(rain: float | Rainfall) -> Floats:
-            pace = make_pace(costs, roads.timezone, starts_s, rain=rain, live=factors)
-            return drive(roads, paths, bends, costs, pace)
+        rainfall, row_s = rain.rainfall(starts_s), usual_s
+        if rain.steady_mm_h != 0 or costs is not own or factors is not None:
+            filled = self.filled(rainfall)
+            pace = make_pace(costs, roads.timezone, starts_s, rain=filled, live=factors)
+            row_s = drive(roads, paths, bends, costs, pace)
+        duration_s = np.add.reduceat(row_s, first)
 
-        dry_s = wet_s = usual_s if costs is own and factors is None else driven_s(0.0)
-        mm_h = np.full(len(first), rain.steady_mm_h or 0.0)
-        if rain.steady_mm_h != 0:
-            rainfall = rain.rainfall(starts_s)
-            wet_s = driven_s(self.filled(rainfall))
-            if rain.steady_mm_h is None:
-                weight = usual_s + 1e-9
-                time_s = paths.depart_s[paths.owner] + running(paths.first, weight) - weight / 2
-                by_row = rain_at(rainfall, starts_s, paths.links, time_s)
-                mm_h = np.add.reduceat(by_row * weight, first) / np.add.reduceat(weight, first)
-        duration_s, all_dry_s = np.add.reduceat(wet_s, first), np.add.reduceat(dry_s, first)
-        with np.errstate(invalid="ignore"):  # a closed link takes for ever
-            wetness = np.nan_to_num(np.log((duration_s + 1e-9) / (all_dry_s + 1e-9)))
+        def mean(by_row: Floats | Bools, weight: Floats) -> Floats:
+            weight = weight + 1e-9
+            return np.add.reduceat(by_row * weight, first) / np.add.reduceat(weight, first)
+
         if isinstance(known, Log):
-            duration_s *= np.add.reduceat(dry_s * factor, first) / (all_dry_s + 1e-12)
-            wet_s = wet_s * factor
+            duration_s, row_s = duration_s * mean(factor, usual_s), row_s * factor
+        if rain.steady_mm_h is None:
+            time_s = paths.depart_s[paths.owner] + running(paths.first, usual_s) - usual_s / 2
+            mm_h = mean(rain_at(rainfall, starts_s, paths.links, time_s), usual_s)
+        else:
+            mm_h = np.full(len(first), rain.steady_mm_h)
 
-        verdict = self._verdict(inputs, wetness, parts.first[:-1])
+        # The correction does not depend on this trip's rain, so more rain is never faster.
+        verdict = self._verdict(inputs, parts.first[:-1])
         shift, below, above = self.correction.calibration
         p50_s = duration_s * np.exp(verdict.median + shift)
-        part_s = np.add.reduceat(wet_s, parts.first_row[:-1]) * np.exp(verdict.part)
-        with np.errstate(invalid="ignore"):
+        part_s = np.add.reduceat(row_s, parts.first_row[:-1]) * np.exp(verdict.part)
+        with np.errstate(invalid="ignore"):  # an empty drive takes 0 s, and a closed link for ever
             scale = np.nan_to_num(p50_s / np.add.reduceat(part_s, parts.first[:-1]), nan=1.0)
-        row_m = roads.links.length_m[paths.links] * paths.share + 1e-9
-        seen_m = row_m * (self.history.passes[paths.links] > 0)
+        row_m = roads.links.length_m[paths.links] * paths.share
         return Estimates(
             p10_s=p50_s * np.exp(-below * verdict.below),
             p50_s=p50_s,
             p90_s=p50_s * np.exp(above * verdict.above),
             duration_s=duration_s,
-            observed_share=np.add.reduceat(seen_m, first) / np.add.reduceat(row_m, first),
+            observed_share=mean(self.history.passes[paths.links] > 0, row_m),
             rain_mm_h=mm_h,
             part_count=np.diff(parts.first),
             part_size=np.diff(parts.first_row),
@@ -185,7 +183,7 @@ class Estimator(NamedTuple):
         """Return rain whose gaps hold the average weather of the training days."""
         return rainfall._replace(mm_h=np.nan_to_num(rainfall.mm_h, nan=self.unknown_mm_h))
 
-    def _verdict(self, inputs: Inputs, wetness: Floats, first_part: Ints) -> lstm.Verdict:
+    def _verdict(self, inputs: Inputs, first_part: Ints) -> lstm.Verdict:
         weights, scaling, _ = self.correction
         outputs = []
         for start in range(0, len(inputs.dry_s), _CHUNK_PARTS):
@@ -194,7 +192,7 @@ class Estimator(NamedTuple):
             outputs.append(lstm.forward(np, weights, window, facts))
         every = np.concatenate(outputs, dtype=np.float64)
         return lstm.judge(
-            np, every, inputs.dry_s, wetness, lambda values: np.add.reduceat(values, first_part)
+            np, every, inputs.dry_s, lambda values: np.add.reduceat(values, first_part)
         )
 
 

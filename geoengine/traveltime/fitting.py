@@ -19,11 +19,10 @@ from geoengine.progress import progress_bar
 from geoengine.routing.costs import Costs, make_pace, slot_starts
 from geoengine.traveltime.correction import Examples, learn_correction
 from geoengine.traveltime.evidence import Evidence, join_evidence, local_days
-from geoengine.traveltime.inputs import History, describe, week_hours
+from geoengine.traveltime.inputs import History, describe, mean_near, past_table
 from geoengine.traveltime.linkmodel import Effects, LinkModel
 from geoengine.traveltime.lstm import Correction
-from geoengine.traveltime.paths import drive, find_bends, running
-from geoengine.traveltime.priors import H
+from geoengine.traveltime.paths import drive, find_bends
 from geoengine.traveltime.rain import Rain, rain_grades
 from geoengine.traveltime.recent import make_log
 from geoengine.traveltime.roads import Roads
@@ -32,7 +31,7 @@ from geoengine.traveltime.subpaths import index_paths, part_of_index
 if TYPE_CHECKING:
     from geoengine.network.network import Network
 
-_FOLD_STEPS, _FINAL_STEPS = 70, 60
+_FOLD_STEPS, _FINAL_STEPS = 80, 80
 _INDEXED_ROWS = 1_000_000
 _LOGGED_ROWS = 2_500_000  # of a fold: the latest this many feed the LSTM's series
 _EXAMPLE_ROWS = 1_200_000
@@ -68,7 +67,6 @@ def fit_everything(
     with repeatable(options.seed, threads=1), ThreadPoolExecutor(2) as pool:
         with progress_bar("Fitting links and turns", total=folds + 1, show=options.progress) as go:
             job = _Job(network, roads, evidence, rain, options, folds)
-            job.links.fit(steps=1)  # imports and compiles here, and not in two threads at once
             go(1)
             effects, examples = [], []
             for each in pool.map(job.hold_out, np.unique(job.fold)):
@@ -101,6 +99,8 @@ class _Job:
         self.roads, self.evidence, self.options = roads, evidence, options
         depart_s = evidence.paths.depart_s
         self.fold = folds_by_time(depart_s, local_days(depart_s, roads.timezone), folds)
+        if np.ptp(self.fold) == 0:  # every trip left at one moment
+            self.fold = np.arange(len(evidence)) % folds
         self.links = LinkModel(
             network,
             roads,
@@ -110,6 +110,7 @@ class _Job:
             grades_mm_h=options.grades_mm_h,
             holidays=options.holidays,
         )
+        self.noise = self.links.measure_noise()
         self.starts_s = slot_starts(depart_s[0], depart_s[-1])
         self.rainfall = rain.rainfall(self.starts_s)
         self.indexed = _evenly(evidence, _INDEXED_ROWS)
@@ -120,7 +121,7 @@ class _Job:
         """Fit without one fold, and describe that fold's trips as a trained model would."""
         torch.set_num_threads(1)
         held = self.fold == fold
-        effects = self.links.fit(without_fold=fold, steps=_FOLD_STEPS)
+        effects = self.links.fit(without_fold=fold, noise=self.noise, steps=_FOLD_STEPS)
         history = self._history(effects, ~held)
         latest = np.flatnonzero(held)[::-1]
         latest = latest[np.cumsum(self.evidence.paths.sizes[latest]) <= _LOGGED_ROWS][::-1]
@@ -130,7 +131,7 @@ class _Job:
         """Fit to everything, starting from the mean of the folds' fits."""
         torch.set_num_threads(1)
         start = {name: torch.stack([each[name] for each in effects]).mean(0) for name in effects[0]}
-        final = self.links.fit(start=start, steps=_FINAL_STEPS)
+        final = self.links.fit(start=start, noise=self.noise, steps=_FINAL_STEPS)
         return self._history(final, np.ones(len(self.fold), bool))
 
     def _expected_s(self, evidence: Evidence, costs: Costs, *, wet: bool = True) -> Floats:
@@ -149,18 +150,15 @@ class _Job:
         scale = float((sample.duration_s[counted].sum() + 1) / (trip_s[counted].sum() + 1))
         costs = frozen(costs._replace(link_s=costs.link_s * scale, turn_s=costs.turn_s * scale))
 
-        took_s = sample.spread(expected_s)
-        position = np.arange(len(took_s)) + paths.owner
-        past = np.zeros((len(self.index.text), 3), np.float32)
-        past[position + 1, 0] = running(paths.first, took_s)
-        past[position + 1, 1] = running(paths.first, expected_s * scale)
         pace = make_pace(costs, self.roads.timezone, self.starts_s)
-        past[position, 2] = week_hours(pace, paths.depart_s[paths.owner] + past[position, 0])
-        past.flags.writeable = False
+        past = past_table(sample, expected_s * scale, pace)
         index = part_of_index(self.index, np.repeat(used, paths.sizes + 1))
         every = self.evidence.paths
         passes = np.bincount(every.links[np.repeat(known, every.sizes)], minlength=len(self.roads))
-        return History(costs, index, past, passes.astype(np.int32))
+        surplus = np.log(sample.duration_s / (trip_s * scale))[used].clip(-0.5, 0.5)
+        ends = [paths.links[paths.first[:-1][used]], paths.links[paths.first[1:][used] - 1]]
+        by_place = np.column_stack([mean_near(self.roads, each, surplus) for each in ends])
+        return History(costs, index, past, passes.astype(np.int32), by_place.astype(np.float32))
 
     def _examples(self, history: History, held: Ints, fold: int, share: float) -> Examples:
         """Describe held-out trips: each once as planned ahead, and once knowing earlier trips."""
@@ -173,7 +171,7 @@ class _Job:
 
         both = []
         for live in (False, True):
-            chosen = _evenly(fresh, int(_EXAMPLE_ROWS * share / 2 * H["ex"]), skip=live)
+            chosen = _evenly(fresh, int(_EXAMPLE_ROWS * share / 2), skip=live)
             trips = _with_pieces(fresh.take(chosen), generator)
             paths, count = trips.paths, len(trips)
             dry_s = self._expected_s(trips, history.costs, wet=False)
@@ -198,7 +196,6 @@ class _Job:
                     np.diff(parts.first),
                     paths.depart_s,
                     np.full(count, live),
-                    np.log(paths.sums(wet_s) / paths.sums(dry_s)).astype(np.float32),
                     np.log(trips.duration_s / paths.sums(wet_s * factor)).astype(np.float32),
                     *inputs,
                     ratio.astype(np.float32),

@@ -4,21 +4,33 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints
+from geoengine.compiled import Floats, Ints, read_only
 from geoengine.network.ragged import owners
 from geoengine.routing.costs import SLOT_S, Costs, Pace
 from geoengine.traveltime import recent
+from geoengine.traveltime.evidence import Evidence
 from geoengine.traveltime.paths import Paths, running
 from geoengine.traveltime.recent import AREA, BINS, CITY, LINK, Log
 from geoengine.traveltime.roads import Roads
-from geoengine.traveltime.subpaths import Index, SubPaths, split, usual_sums
+from geoengine.traveltime.subpaths import (
+    EXPECTED,
+    HOUR,
+    LEFT,
+    TOOK,
+    Index,
+    SubPaths,
+    split,
+    usual_sums,
+)
 
 CHANNELS = 7
-FACTS = 27
+FACTS = 29
 
 _LIVE_FACTS = 9
 _HALF_TRUST_S = np.array([3000, 1000, 200], np.float32)[:, None]  # by level
 _SERIES_FADE_S = 3600.0
+_PLACE_M = 250.0
+_PLACE_TRIPS = 12  # a place's mean counts for half with this many trips
 
 
 class History(NamedTuple):
@@ -26,8 +38,9 @@ class History(NamedTuple):
 
     costs: Costs
     trips: Index
-    past: Floats  # float32 (positions, 3), as `usual_sums` reads it
+    past: Floats  # float32 (positions, 4), as `usual_sums` reads it
     passes: Ints  # int32 by link
+    ends: Floats  # float32 (links, 2): how much longer trips took that start, or end, near each
 
 
 class Inputs(NamedTuple):
@@ -43,6 +56,28 @@ def week_hours(pace: Pace, time_s: Floats) -> Floats:
     slot, part = np.divmod((time_s - pace.start_s) / SLOT_S, 1)
     slot = np.minimum(slot.astype(np.int64), len(pace.week_slot) - 1)
     return (pace.week_slot[slot] + part) * (SLOT_S / 3600)
+
+
+def past_table(trips: Evidence, expected_s: Floats, pace: Pace) -> Floats:
+    """Return `History.past` for the positions that `index_paths` gives these trips."""
+    paths = trips.paths
+    position = np.arange(len(expected_s)) + paths.owner
+    past = np.zeros((len(expected_s) + len(trips), 4), np.float32)
+    past[position + 1, TOOK] = running(paths.first, trips.spread(expected_s))
+    past[position + 1, EXPECTED] = running(paths.first, expected_s)
+    past[position, HOUR] = week_hours(pace, paths.depart_s[paths.owner] + past[position, TOOK])
+    past[position, LEFT] = paths.sums(expected_s)[paths.owner] - past[position, EXPECTED]
+    return read_only(past)
+
+
+def mean_near(roads: Roads, links: Ints, values: Floats) -> Floats:
+    """Return for every link how far the values on and around it lie above the mean of all."""
+    places = [np.arange(len(roads)), *(roads.cells(_PLACE_M, shift) for shift in (0, 1 / 3, 2 / 3))]
+    values, near = values - values.mean(), np.zeros(len(roads))
+    for place in places:
+        sums, counts = (np.bincount(place[links], each, len(roads)) for each in (values, None))
+        near += (sums / (counts + _PLACE_TRIPS))[place] / len(places)
+    return near
 
 
 def describe(
@@ -65,12 +100,9 @@ def describe(
     path, starts = owners(parts.first), parts.first_row[:-1]
     row_s = np.maximum(row_s, 1e-6)
     enter_s = paths.depart_s[paths.owner] + running(paths.first, row_s) - row_s
-    hour = week_hours(pace, enter_s[starts])
-
-    usual = np.zeros((len(path), 4))
-    usual_sums(history.trips, history.past, parts, hour, usual)
-    always = _surplus(usual[:, 0], usual[:, 1], 500)
-    at_this_hour = _surplus(usual[:, 2], usual[:, 3], 300)
+    always, at_this_hour, alike = _usual_surplus(
+        history, paths, parts, row_s, week_hours(pace, enter_s[starts])
+    )
 
     row_m = roads.links.length_m[paths.links] * paths.share + 1e-6
     seen_m = row_m * (history.passes[paths.links] > 0)
@@ -80,9 +112,6 @@ def describe(
     part_s, part_m, part_seen_m = by_part[:, :3].T
     trip_s, trip_m, trip_seen_m = np.add.reduceat(by_part[:, :3], parts.first[:-1])[path].T
     first, last = paths.first[:-1], paths.first[1:] - 1
-    ends_m = roads.node_m[roads.links.head[paths.links[last]]]
-    ends_m = ends_m - roads.node_m[roads.links.tail[paths.links[first]]]
-    whole_m = np.add.reduceat(roads.links.length_m[paths.links], first)
 
     window = np.zeros((len(path), BINS, CHANNELS), np.float32)
     pace_of_bins = _usual_pace(pace, by_part[:, 3:] / part_s[:, None], enter_s[starts])
@@ -91,6 +120,9 @@ def describe(
     facts.T[_LIVE_FACTS:] = [
         always,
         at_this_hour,
+        alike,
+        history.ends[paths.links[first], 0][path] * 300 / (trip_s + 300),
+        history.ends[paths.links[last], 1][path] * 300 / (trip_s + 300),
         np.log1p(parts.high - parts.low),
         pace_of_bins[:, -1],
         np.log(part_s + 5),
@@ -98,13 +130,11 @@ def describe(
         part_seen_m / part_m,
         starts == first[path],
         parts.first_row[1:] > last[path],
-        np.sin(hour * (np.pi / 12)),
-        np.cos(hour * (np.pi / 12)),
         np.log(trip_s + 20),
         100 / (trip_s + 100),
         np.log(trip_s / trip_m),
         trip_seen_m / trip_m,
-        (np.hypot(*ends_m.T) / whole_m)[path],
+        *_directness(roads, paths)[:, path],
         row_s[first][path] / (trip_s + 60),
         row_s[last][path] / (trip_s + 60),
     ]
@@ -119,6 +149,18 @@ def describe(
         _add_live(series, fade, np.log(live_s / part_s), window, facts)
         part_s = live_s
     return parts, Inputs(window, facts, part_s.astype(np.float32)), factor
+
+
+def _usual_surplus(
+    history: History, paths: Paths, parts: SubPaths, row_s: Floats, hour: Floats
+) -> Floats:
+    """Return how much longer than expected past trips took, for each kind of `usual_sums`."""
+    so_far_s = running(paths.first, row_s)
+    before_s = (so_far_s - row_s)[parts.first_row[:-1]]
+    left_s = np.repeat(so_far_s[paths.first[1:] - 1], np.diff(parts.first)) - before_s
+    own, sums = np.column_stack([before_s, before_s, hour, left_s]), np.zeros((len(hour), 3, 2))
+    usual_sums(history.trips, history.past, parts, own, sums)
+    return _surplus(sums[..., 0], sums[..., 1], 400).T
 
 
 def _add_live(
@@ -146,6 +188,17 @@ def _add_live(
         ]
     )
     facts[:, 0] = shift
+
+
+def _directness(roads: Roads, paths: Paths) -> Floats:
+    """Return the metres gained on the destination, net, and those lost, per metre driven."""
+    place = roads.node_m.view(np.complex128)[:, 0]
+    tail, head = place[roads.links.tail[paths.links]], place[roads.links.head[paths.links]]
+    goal = np.repeat(head[paths.first[1:] - 1], paths.sizes)
+    gained_m = np.abs(tail - goal) - np.abs(head - goal)
+    by_row = [gained_m, np.maximum(-gained_m, 0), roads.links.length_m[paths.links]]
+    sums = np.add.reduceat(by_row, paths.first[:-1], axis=1)
+    return sums[:2] / sums[2]
 
 
 def _usual_pace(pace: Pace, weights: Floats, enter_s: Floats) -> Floats:

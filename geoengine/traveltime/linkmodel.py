@@ -1,7 +1,7 @@
 """The link-and-turn model: the costs that best explain past trips, given the terms of `priors`."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -10,15 +10,15 @@ from scipy import sparse
 from geoengine.compiled import Bools, Floats, Ints, frozen
 from geoengine.learning.training import minimise
 from geoengine.network.arrays import NONE
-from geoengine.network.ragged import owners, ranges
+from geoengine.network.ragged import ranges
 from geoengine.routing.costs import PUBLISHED_RAIN, SLOT_S, Costs, slot_starts, week_slots
 from geoengine.traveltime import priors
-from geoengine.traveltime.priors import H
 from geoengine.traveltime.evidence import Evidence
 from geoengine.traveltime.misfit import CURVES, Spans, Values, misfit
 from geoengine.traveltime.paths import ILLEGAL_TURN_S, find_bends, first_rows
 from geoengine.traveltime.rain import Rain, rain_at
 from geoengine.traveltime.roads import Roads
+from geoengine.traveltime.week import KNOT_SLOTS, Week, by_slot
 
 if TYPE_CHECKING:
     from geoengine.network.network import Network
@@ -27,10 +27,10 @@ Effects = dict[str, torch.Tensor]  # each unit normal beforehand
 
 _SHARED_VARIANCE = 0.02  # relative, of any span: the driver, the day
 _VARIANCE_S = 14.0  # and each second adds this many square seconds: lights, queues
-_OUTLIER = 2.0
+_TAXI_DEVIANCE = 1.0  # the upper quartile of held-out taxi trips, under those two
 _POOLED_SLOTS = 6  # like passes of one link within half an hour become one row
-_CLOCK_SLOTS = 3  # rows are placed in time to a quarter of an hour
-_DAY_SPREAD, _HOUR_SPREAD = 0.02, 0.02  # what is peculiar to one day or hour is not kept
+_DAY_SPREAD, _HOUR_SPREAD = 0.02, 0.012  # what is peculiar to one day or hour is not kept
+_MIX_SPREAD = 0.7
 _RAIN_SPREAD, _GRADE_SPREAD = 1.0, 0.8
 _FASTEST_M_S = 45.0
 
@@ -75,10 +75,9 @@ class LinkModel:
             name: matrix[self._pairs if name == "turn" else self._links]
             for name, matrix in self._designs.items()
         }
-        self._week = torch.from_numpy(priors.week_design())
-        self._usual_weeks = torch.from_numpy(priors.usual_weeks())
+        self._week = Week()
         self._knots_mm_h = np.array([0, *grades_mm_h], np.float32)
-        published = np.interp(self._knots_mm_h, *zip(*PUBLISHED_RAIN.items(), strict=True))
+        published = np.interp(self._knots_mm_h, [*PUBLISHED_RAIN], [*PUBLISHED_RAIN.values()])
         self._rain_steps = torch.tensor(np.diff(published).clip(0.002), dtype=torch.float32)
 
         # The two turns after the real ones stand for no turn, and for an illegal one.
@@ -99,52 +98,74 @@ class LinkModel:
         first, took_s = evidence.spans()
         ones = np.ones(len(link))
         spans = Spans(first, took_s, took_s, link, turn, slot, rain_id, ones)
-        spans, self._fold = _pool(spans, fold[paths.owner[first[:-1]]])
+        spans, self._fold = _pool(spans, fold[paths.owner[first[:-1]]], len(self._pairs))
         slot = self._lay_out_clock(spans.slot, starts_s)
         self._spans = spans._replace(slot=slot, took_s=spans.took_s.clip(0.05))
+        busy = np.bincount(self._week_of_slot.numpy()[slot], spans.passes, len(self._week.design))
+        self._busy_knots = torch.tensor(busy / busy.sum(), dtype=torch.float32)
 
     def _lay_out_rain(self) -> Ints:
-        """Number the distinct intensities, and note how far each is up each step of the curve."""
+        """Give each intensity an id, and note how far it is up each step of the rain curve."""
         rounded = np.round(np.sqrt(np.nan_to_num(self.mm_h)) * 10).astype(np.int64)
         codes = np.where(np.isnan(self.mm_h), 0, rounded + 1)
         counts = np.bincount(codes)
         mean_mm_h = np.bincount(codes, np.nan_to_num(self.mm_h)) / counts.clip(1)
         climbed = (mean_mm_h[:, None] - self._knots_mm_h[:-1]) / np.diff(self._knots_mm_h)
         self._climbed = torch.tensor(climbed.clip(0, 1), dtype=torch.float32)
-        self._rain_counts = counts
         return codes
 
     def _lay_out_clock(self, slot: Ints, starts_s: Ints) -> Ints:
-        """Number the distinct quarter hours, and note the week slot, hour and day of each."""
-        slot = slot // _CLOCK_SLOTS * _CLOCK_SLOTS + _CLOCK_SLOTS // 2
+        """Give each quarter hour an id, and note its knot of the week, its hour and its day."""
+        slot = slot // KNOT_SLOTS * KNOT_SLOTS + KNOT_SLOTS // 2
         counts = np.bincount(slot)
         used = np.flatnonzero(counts)
         week_slot = week_slots(starts_s, self._roads.timezone, self._holidays)[used]
-        distinct, self._week_of_slot = (
-            torch.from_numpy(each.astype(np.int64))
-            for each in np.unique(week_slot, return_inverse=True)
-        )
-        self._week_seen, self._usual_seen = self._week[distinct], self._usual_weeks[distinct]
+        self._week_of_slot = torch.from_numpy(week_slot.astype(np.int64) // KNOT_SLOTS)
         hour, day = used // 12, (used - week_slot % 288) // 288
         self._hour_of_slot = torch.from_numpy(np.unique(hour, return_inverse=True)[1])
         self._day_of_slot = torch.from_numpy(np.unique(day, return_inverse=True)[1])
         return _ranks(counts)[slot]
 
+    def measure_noise(self) -> float:
+        """Return how noisy the times are, from 1 for city taxis down, by trial fits.
+
+        Cleaner data, such as that of shuttles or quiet roads, is then trusted sooner.
+        """
+        noise, effects = 1.0, None
+        held = self._weighed(self._fold == self._fold[-1])[0]
+        for _ in range(3):
+            effects = self.fit(without_fold=self._fold[-1], start=effects, noise=noise, steps=25)
+            at = Values(*(each.numpy() for each in self._values(effects)))
+            deviances = np.zeros(len(held.took_s))
+            misfit(held, at, Values(*map(np.zeros_like, at)), deviances)
+            trust = len(deviances) / (len(deviances) + 20)
+            high = np.quantile(deviances, 0.75, weights=held.weight, method="inverted_cdf")
+            measured = max(float(high) / _TAXI_DEVIANCE, 0.1) ** trust
+            if measured > 0.8 * noise:
+                break
+            noise = measured
+        return noise
+
+    def _weighed(self, keep: Bools) -> tuple[Spans, Floats]:
+        """Return some spans with their weights, and each row's share of its span's weight."""
+        spans = _take(self._spans, keep)
+        row_s = spans.passes * (self._start_link_s[spans.link] + self._start_turn_s[spans.turn])
+        span_s = np.add.reduceat(row_s, spans.first[:-1])
+        weight = 1 / span_variance(span_s * self._pace)
+        told = row_s * np.repeat(weight / span_s, np.diff(spans.first))
+        return _typed(spans._replace(weight=weight)), told
+
     def fit(
         self,
         *,
+        noise: float,
+        steps: int,
         without_fold: int | None = None,
         start: Effects | None = None,
-        noise: float = 1.0,
-        steps: int,
     ) -> Effects:
         """Return the most probable effects. `noise` scales the variance assumed of the times."""
-        spans = _take(self._spans, self._fold != without_fold)
-        row_s = spans.count * (self._start_link_s[spans.link] + self._start_turn_s[spans.turn])
-        span_s = np.add.reduceat(row_s, spans.first[:-1])
-        weight = 1 / (noise * H["noise"] * span_variance(span_s * self._pace))
-        spans = _typed(spans._replace(weight=weight))
-        scales = self._scales(spans, row_s * np.repeat(weight / span_s, np.diff(spans.first)))
+        spans, told = self._weighed(self._fold != without_fold)
+        scales = self._scales(spans, told / noise)
         free = {
             name: (torch.zeros_like(scale) if start is None else start[name] / scale)
             for name, scale in scales.items()
@@ -153,49 +174,46 @@ class LinkModel:
         def loss() -> torch.Tensor:
             effects = {name: free[name] * scale for name, scale in scales.items()}
             surprise = sum(each.square().sum().double() for each in effects.values()) / 2
-            return _Misfit.apply(spans, *self._values(effects)) + surprise
+            return _Misfit.apply(spans, *self._values(effects)) / noise + surprise
 
         minimise([each.requires_grad_() for each in free.values()], loss, steps=steps)
-        self.last_loss = float(loss().detach())
         return {name: free[name].detach() * scale for name, scale in scales.items()}
 
     def _scales(self, spans: Spans, told: Floats) -> Effects:
         """Return a step size for each effect: small where much evidence bears on it."""
         by_link = np.bincount(spans.link, told, len(self._links))
         wet = np.bincount(spans.link, told * (spans.rain > 1), len(self._links)) * 0.01
-        by_turn = np.bincount(spans.turn, told, len(self._pairs) + 2)[:-2] * 0.1 * H["st"]
-        by_slot = np.bincount(spans.slot, told, len(self._week_of_slot))
-        by_week = np.bincount(self._week_of_slot, by_slot)
-        week = self._week_seen.square().numpy().T @ by_week
+        by_turn = np.bincount(spans.turn, told, len(self._pairs) + 2)[:-2] * 0.1
+        by_time = np.bincount(spans.slot, told, len(self._week_of_slot))
+        by_week = np.bincount(self._week_of_slot, by_time, len(self._week.design))
+        week = self._week.design.square().numpy().T @ by_week
         firmness = {
             "link": self._seen["link"].power(2).T @ by_link,
             "turn": self._seen["turn"].power(2).T @ by_turn,
-            "mix": np.outer(
-                self._seen["mix"].power(2).T @ by_link * 0.005 * H["sm"], np.ones(CURVES)
-            ),
+            "mix": np.outer(self._seen["mix"].power(2).T @ by_link * 0.005, np.ones(CURVES)),
             "rain": self._seen["rain"].power(2).T @ wet,
             "week": np.outer(week, [1] + [0.2] * CURVES),
-            "peaks": np.full(1, told.sum() * 0.01),
-            "hour": np.bincount(self._hour_of_slot, by_slot) * _HOUR_SPREAD**2,
-            "day": np.bincount(self._day_of_slot, by_slot) * _DAY_SPREAD**2,
+            "peaks": told.sum() * np.array([0.005, 0.0005, 0.0005]),
+            "hour": np.bincount(self._hour_of_slot, by_time) * _HOUR_SPREAD**2,
+            "day": np.bincount(self._day_of_slot, by_time) * _DAY_SPREAD**2,
             "grades": np.full(len(self._rain_steps) + 1, wet.sum()),
             "unknown": np.full(1, told[spans.rain == 0].sum() * 0.01),
         }
         return {
-            name: torch.tensor((1 + each) ** (-0.3 * H["pw"]), dtype=torch.float32)
+            name: torch.tensor((1 + each) ** -0.24, dtype=torch.float32)
             for name, each in firmness.items()
         }
 
     def _values(self, effects: Effects) -> tuple[torch.Tensor, ...]:
         """Return the fields of `Values` for the links, turns and slots that were seen."""
+        curves = self._week.curves(effects["week"], effects["peaks"])
         link_s, turn_s, weights, rain_weight = self._road_values(
-            effects, self._seen, self._links, self._pairs
+            effects, curves, self._seen, self._links, self._pairs
         )
         peculiar = (
-            _HOUR_SPREAD * H["hs"] * effects["hour"][self._hour_of_slot]
-            + _DAY_SPREAD * H["ds"] * effects["day"][self._day_of_slot]
+            _HOUR_SPREAD * effects["hour"][self._hour_of_slot]
+            + _DAY_SPREAD * effects["day"][self._day_of_slot]
         )
-        curves = _curves(effects, self._week_seen, self._usual_seen)
         curves = curves.index_select(0, self._week_of_slot) * peculiar.exp()[:, None]
         level = self._climbed[1:] @ self._rain_rises(effects)
         unknown = 0.01 * (1.5 * effects["unknown"]).exp()
@@ -203,17 +221,26 @@ class LinkModel:
         return link_s, turn_s, weights, curves, rain_weight, torch.cat([unknown, level])
 
     def _road_values(
-        self, effects: Effects, designs: dict[str, Any], links: Ints | slice, pairs: Ints | slice
+        self,
+        effects: Effects,
+        curves: torch.Tensor,
+        designs: dict[str, Any],
+        links: Ints | slice,
+        pairs: Ints | slice,
     ) -> tuple[torch.Tensor, ...]:
+        """Return the link costs, turn costs, curve weights and rain weights of some roads."""
         link, turn, mix, rain = (
-            _Product.apply(designs[name], effects[name]).clamp(-8, 8).exp()
-            for name in ("link", "turn", "mix", "rain")
+            _Product.apply(designs[name], effects[name]) for name in ("link", "turn", "mix", "rain")
         )
+        # Curves that lie far apart would make a link's weights count for more at no cost to the
+        # prior, and the fit would drive them apart for that alone. So the weights shrink in step.
+        apart = (curves / curves.mean(1, keepdim=True)).var(1) @ self._busy_knots
+        mix = _positive(mix * (_MIX_SPREAD / (apart + 0.01).sqrt()))
         return (
-            link * torch.from_numpy(self._roads.links.cost_s[links] * self._pace),
-            turn * torch.from_numpy(self._turn_start_s[pairs] * self._pace),
+            _positive(link) * torch.from_numpy(self._roads.links.cost_s[links] * self._pace),
+            _positive(turn) * torch.from_numpy(self._turn_start_s[pairs] * self._pace),
             mix / (mix @ torch.ones(CURVES, 1)),
-            rain,
+            _positive(rain),
         )
 
     def _rain_rises(self, effects: Effects) -> torch.Tensor:
@@ -222,13 +249,13 @@ class LinkModel:
 
     def costs(self, effects: Effects) -> Costs:
         """Return the costs of the whole network. Base costs are the mean over the hours driven."""
-        every = slice(None)
+        every, week = slice(None), self._week.curves(effects["week"], effects["peaks"])
         link_s, turn_s, weights, rain_weight = (
-            each.numpy() for each in self._road_values(effects, self._designs, every, every)
+            each.numpy() for each in self._road_values(effects, week, self._designs, every, every)
         )
-        curves = _curves(effects, self._week, self._usual_weeks).numpy()
-        seen = _curves(effects, self._week_seen, self._usual_seen)[self._week_of_slot].numpy()
-        mean = np.average(seen, 0, np.bincount(self._spans.slot, self._spans.count))
+        curves = week.numpy()
+        seen = curves[self._week_of_slot.numpy()]
+        mean = np.average(seen, 0, np.bincount(self._spans.slot, self._spans.passes))
         typical = weights @ mean
         links, pairs = self._roads.links, self._roads.pairs
         link_s = np.maximum(
@@ -238,28 +265,26 @@ class LinkModel:
             link_s=link_s,
             turn_s=(turn_s * typical[pairs.key // len(typical)])[pairs.of_turn],
             weights=weights * mean / typical[:, None],
-            curves=curves / mean,
+            curves=by_slot(curves) / mean,
             rain_weight=rain_weight,
             rain_knot_mm_h=self._knots_mm_h,
             rain_level=np.append(0, self._rain_rises(effects).cumsum(0)),
             holidays=self._holidays,
         )
-        return frozen(Costs(*(each.astype(np.float32) for each in learned[:-1]), self._holidays))
+        return frozen(
+            Costs._make([*(each.astype(np.float32) for each in learned[:-1]), self._holidays])
+        )
 
 
 def span_variance(expected_s: Floats) -> Floats:
     """Return the variance that is assumed of a span's time, relative to its square."""
-    return _SHARED_VARIANCE + _VARIANCE_S * H["vs"] / expected_s
+    return _SHARED_VARIANCE + _VARIANCE_S / expected_s
 
 
-def _curves(effects: Effects, design: torch.Tensor, usual: torch.Tensor) -> torch.Tensor:
-    change = design @ effects["week"]
-    own = change[:, 1:] * (1.5 * H["own"])
-    return (
-        (usual * (1 + 0.5 * effects["peaks"]) + change[:, :1] * (0.5 * H["com"]) + own)
-        .clamp(-4, 4)
-        .exp()
-    )
+def _positive(change: torch.Tensor) -> torch.Tensor:
+    """Return exp(change) near 0, but growing only linearly, so that effects never compound."""
+    change = change.clamp(-100, 100)
+    return change + (1 + change * change).sqrt()
 
 
 class _Product(torch.autograd.Function):
@@ -282,9 +307,8 @@ class _Misfit(torch.autograd.Function):
     def forward(context: Any, spans: Spans, *values: torch.Tensor) -> torch.Tensor:
         at = Values(*(each.detach().contiguous().numpy() for each in values))
         context.gradient = Values(*map(np.zeros_like, at))
-        return torch.tensor(
-            misfit(spans, at, context.gradient, _OUTLIER * H["out"]), dtype=torch.float64
-        )
+        loss = misfit(spans, at, context.gradient, np.empty(len(spans.took_s)))
+        return torch.tensor(loss, dtype=torch.float64)
 
     @staticmethod
     def backward(context: Any, *gradients: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
@@ -292,7 +316,7 @@ class _Misfit(torch.autograd.Function):
 
 
 def _ranks(counts: Ints) -> Ints:
-    """Number the ids that occur from 0 up. One more entry at the end lets NONE be looked up."""
+    """Return new, dense ids for those that occur. An extra entry lets NONE be looked up."""
     return np.append(np.cumsum(counts > 0) - 1, 0).astype(np.int32)
 
 
@@ -300,7 +324,7 @@ def _take(spans: Spans, keep: Bools) -> Spans:
     sizes = np.diff(spans.first)[keep]
     rows = ranges(spans.first[:-1][keep], sizes)
     by_row = (each[rows] for each in spans[3:])
-    return Spans(first_rows(sizes), spans.took_s[keep], spans.weight[keep], *by_row)
+    return Spans._make([first_rows(sizes), spans.took_s[keep], spans.weight[keep], *by_row])
 
 
 def _typed(spans: Spans) -> Spans:
@@ -308,14 +332,12 @@ def _typed(spans: Spans) -> Spans:
     return Spans(*(each.astype(kind) for each, kind in zip(spans, kinds, strict=True)))
 
 
-def _pool(spans: Spans, fold: Ints) -> tuple[Spans, Ints]:
+def _pool(spans: Spans, fold: Ints, turns: int) -> tuple[Spans, Ints]:
     """Merge the one-link spans that differ in nothing but a few minutes. Return their folds too."""
     single = np.diff(spans.first) == 1
     ones, others = _take(spans, single), _take(spans, ~single)
-    # A turn tells its link, except for the two stand-ins.
-    move = np.where(
-        ones.turn < spans.turn.max() - 1, ones.turn * 3, ones.link * 3 + 1 + ones.turn % 2
-    )
+    # A real turn tells its link; the two stand-ins after them do not.
+    move = np.where(ones.turn < turns, ones.turn * 3, ones.link * 3 + 1 + ones.turn % 2)
     key = ones.slot // _POOLED_SLOTS
     for part in (move, ones.rain, fold[single]):
         key = key * (int(part.max(initial=0)) + 1) + part
@@ -324,10 +346,7 @@ def _pool(spans: Spans, fold: Ints) -> tuple[Spans, Ints]:
     slot = np.round(np.bincount(group, ones.slot, len(count)) / count).astype(np.int64)
     by_row = (ones.link[one], ones.turn[one], slot, ones.rain[one], count)
     took_s = np.concatenate([took_s, others.took_s])
-    pooled = Spans(
-        np.concatenate([np.arange(len(count)), others.first + len(count)]),
-        took_s,
-        took_s,
-        *(np.concatenate(each) for each in zip(by_row, others[3:], strict=True)),
-    )
+    first = np.concatenate([np.arange(len(count)), others.first + len(count)])
+    joined = (np.concatenate(each) for each in zip(by_row, others[3:], strict=True))
+    pooled = Spans._make([first, took_s, took_s, *joined])
     return pooled, np.concatenate([fold[single][one], fold[~single]])

@@ -16,9 +16,9 @@ Array = Any  # a numpy array or a torch tensor
 
 Z90 = 1.2816
 _DENSE = 32
-# Outputs: the sub-path's mean, then its say in the trip's median, lower and upper spread, and the
-# power of the rain's effect. Each is a logarithm, bounded by this much either way.
-_BOUNDS = (0.6, 0.3, 1.5, 1.5, 0.5)
+# Outputs: the sub-path's mean, then its say in the trip's median and its lower and upper spread.
+# Each is a logarithm, bounded by this much either way.
+_BOUNDS = (0.6, 0.3, 1.5, 1.5)
 
 
 class Weights(NamedTuple):
@@ -119,17 +119,13 @@ def forward(xp: Any, weights: Weights, window: Array, facts: Array) -> Array:
 
 
 def judge(
-    xp: Any, outputs: Array, dry_s: Array, wetness: Array, sum_by_trip: Callable[[Array], Array]
+    xp: Any, outputs: Array, link_model_s: Array, sum_by_trip: Callable[[Array], Array]
 ) -> Verdict:
-    """Add up sub-paths. `wetness` is the log of each trip's time in its rain over its dry time.
-
-    The outputs do not depend on that rain, and it is raised to a positive power. So more rain
-    never gives a shorter time, at any quantile.
-    """
+    """Add up sub-paths: the trip's time is the sum of their corrected times."""
     part, *others = outputs.T
-    sums = sum_by_trip(xp.stack([dry_s, dry_s * xp.exp(part), *(dry_s * o for o in others)], 1))
+    by_part = [link_model_s * each for each in (xp.ones_like(part), xp.exp(part), *others)]
+    sums = sum_by_trip(xp.stack(by_part, 1))
     trip_s = sums[:, 0]
-    mean, skew, below, above, power = (sums[:, 1:] / trip_s[:, None]).T
+    mean, skew, below, above = (sums[:, 1:] / trip_s[:, None]).T
     spread = Z90 * xp.sqrt(0.012 + 12 / (trip_s + 25))
-    median = xp.log(mean) + skew + (xp.exp(power) - 1) * wetness
-    return Verdict(part, median, spread * xp.exp(below), spread * xp.exp(above))
+    return Verdict(part, xp.log(mean) + skew, spread * xp.exp(below), spread * xp.exp(above))

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints, step
+from geoengine.compiled import Floats, Ints, inlined, step
 
 CURVES = 4
+
+_OUTLIER = 2.0
 
 
 class Spans(NamedTuple):
@@ -20,7 +22,7 @@ class Spans(NamedTuple):
     turn: Ints  # int32 by row
     slot: Ints  # int32 by row
     rain: Ints  # int32 by row
-    count: Floats  # float32 by row: how many like passes it stands for
+    passes: Floats  # float32 by row: how many like passes it stands for
 
 
 class Values(NamedTuple):
@@ -35,10 +37,10 @@ class Values(NamedTuple):
 
 
 @step
-def misfit(spans: Spans, at: Values, gradient: Values, outlier: float) -> float:
-    """Return the loss, and add its gradient to `gradient`.
+def misfit(spans: Spans, at: Values, gradient: Values, deviances: Floats) -> float:
+    """Return the loss, and add its gradient to `gradient`. Note each span's deviance too.
 
-    The loss is the gamma deviance, whose best fit is the mean time. Past `outlier` standard
+    The loss is the gamma deviance, whose best fit is the mean time. Past two standard
     deviations it grows only as its root, so that one wild trip moves little.
     """
     loss = 0.0
@@ -46,17 +48,18 @@ def misfit(spans: Spans, at: Values, gradient: Values, outlier: float) -> float:
         expected_s = 0.0
         for row in range(spans.first[span], spans.first[span + 1]):
             base_s, clock, wet = _factors(spans, at, row)
-            expected_s += spans.count[row] * base_s * clock * wet
+            expected_s += spans.passes[row] * base_s * clock * wet
         ratio = spans.took_s[span] / expected_s
         deviance = 2 * spans.weight[span] * (ratio - 1 - math.log(ratio))
-        root = math.sqrt(1 + deviance / outlier**2)
-        loss += outlier**2 * (root - 1)
+        deviances[span] = deviance
+        root = math.sqrt(1 + deviance / _OUTLIER**2)
+        loss += _OUTLIER**2 * (root - 1)
 
         slope = np.float32(spans.weight[span] * (1 - ratio) / (expected_s * root))
         for row in range(spans.first[span], spans.first[span + 1]):
             base_s, clock, wet = _factors(spans, at, row)
             link, slot, rain = spans.link[row], spans.slot[row], spans.rain[row]
-            pull = slope * spans.count[row]
+            pull = slope * spans.passes[row]
             gradient.link_s[link] += pull * clock * wet
             gradient.turn_s[spans.turn[row]] += pull * clock * wet
             for curve in range(CURVES):
@@ -68,7 +71,7 @@ def misfit(spans: Spans, at: Values, gradient: Values, outlier: float) -> float:
     return loss
 
 
-@step
+@inlined
 def _factors(spans: Spans, at: Values, row: int) -> tuple[np.float32, np.float32, np.float32]:
     link = spans.link[row]
     clock = np.float32(0)

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from geoengine.compiled import Ints
 from geoengine.errors import InputError
+from geoengine.explorable import Explorable
 from geoengine.routing.costs import Costs, Live, make_pace, slot_starts
 from geoengine.storage import PathLike
 from geoengine.tables.moment import to_moment
@@ -28,13 +29,13 @@ if TYPE_CHECKING:
     from geoengine.network.network import Network
     from geoengine.traveltime.carry import Carried
 
-    Weather = Rain | float | pd.DataFrame | None
+    Weather: TypeAlias = Rain | float | pd.DataFrame | None
 
 When = str | date | datetime
 _CHUNK_ROWS = 200_000
 
 
-class TravelTimeModel:
+class TravelTimeModel(Explorable):
     """Travel times learned from past trips, by time of week and rain, with ranges.
 
     Make one with `fit` or `load`. It is immutable, so threads can share it.
@@ -66,6 +67,7 @@ class TravelTimeModel:
         since: When | None = None,
         until: When | None = None,
         holidays: Iterable[When] = (),
+        public_holidays: bool = True,
         leave_out: Iterable[When] = (),
         rain_grades_mm_h: Sequence[float] = GRADES_MM_H,
         subpath_rule: str = "at_least",
@@ -87,6 +89,8 @@ class TravelTimeModel:
             Use the trips that leave from `since` and before `until`.
         holidays
             Dates that count as Sundays, in training and in predictions: name future ones too.
+        public_holidays
+            Whether the nationwide holidays of the network's country count as Sundays as well.
         leave_out
             Dates not to learn from.
         rain_grades_mm_h
@@ -106,6 +110,7 @@ class TravelTimeModel:
                 since=since,
                 until=until,
                 holidays=holidays,
+                public_holidays=public_holidays,
                 leave_out=leave_out,
                 grades_mm_h=rain_grades_mm_h,
                 rule=subpath_rule,
@@ -247,7 +252,9 @@ class TravelTimeModel:
             factors = live.factors
         given = (weather, live, self.costs if costs is None else costs, factors)
         kinds = (np.int64, np.int32, np.float64, np.float64)
-        paths = Paths(*(np.require(each, k, "CW") for each, k in zip(paths, kinds, strict=True)))
+        paths = Paths(
+            *(np.require(each, k, ["C", "W"]) for each, k in zip(paths, kinds, strict=True))
+        )
         if 0 < len(paths.links) <= _CHUNK_ROWS and paths.sizes.all():
             return Etas(paths, self._estimator.estimate(paths, *given), self.rain_note)
 
@@ -262,7 +269,7 @@ class TravelTimeModel:
                 values, filled = np.full(len(paths.depart_s), empty), values
                 values[driven] = filled
             fields.append(values)
-        return Etas(paths, Estimates(*fields), self.rain_note)
+        return Etas(paths, Estimates._make(fields), self.rain_note)
 
     def log(self, trips: Any, *, rain: Weather = None) -> Log:
         """Compare driven trips with what the link model expects in the `rain` that fell on them."""

@@ -41,7 +41,7 @@ class Paths(NamedTuple):
         first = first_rows(self.sizes[chosen])
         return Paths(first, self.links[rows], self.share[rows], self.depart_s[chosen])
 
-    def sums(self, by_row: Floats) -> Floats:
+    def sums(self, by_row: Floats | Ints) -> Floats:
         """Add up a value over each path's rows."""
         return np.bincount(self.owner, by_row, len(self.depart_s)).astype(np.float64)
 

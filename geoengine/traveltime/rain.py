@@ -107,11 +107,9 @@ class Rain:
         gauge = np.where(time_ns == np.iinfo(np.int64).min, -1, 0 if gauge is None else gauge)
         records, first_rows, impossible = [], [], np.zeros(len(table), bool)
         for each in np.unique(gauge[gauge >= 0]):
-            rows = np.flatnonzero(gauge == each)
-            rows = _once_each(rows, time_ns, values, table.index, name)
+            rows = _once_each(np.flatnonzero(gauge == each), time_ns, values, table.index, name)
             end_s = time_ns[rows] / 1e9
-            period_s = table["period_s"].iloc[rows[0]] if "period_s" in table else None
-            length_s = _period_lengths_s(end_s, period_s, name)
+            length_s = _period_lengths_s(end_s, table.attrs.get("period_s"), name)
             mm_h = values[rows] * (1 if column == "rain_mm_h" else 3600 / length_s)
             impossible[rows] = _impossible(values[rows], mm_h, length_s)
             usable = ~impossible[rows] & ~np.isnan(mm_h)

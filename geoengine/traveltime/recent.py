@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints, frozen, step
+from geoengine.compiled import Floats, Ints, frozen, inlined, step
 from geoengine.network.ragged import owners
 from geoengine.routing.costs import Live
 from geoengine.traveltime.evidence import Evidence
@@ -63,8 +63,7 @@ def make_log(roads: Roads, evidence: Evidence, expected_s: Floats, grade: Floats
     known_s = paths.depart_s[paths.owner] + evidence.left_s[end] + evidence.delay_s[end]
     values = [evidence.spread(expected_s), expected_s, np.ones(len(end)), grade * expected_s]
 
-    cell = (roads.link_m // _AREA_M).astype(np.int64)
-    area = len(roads) + np.unique(cell[:, 0] << 32 | cell[:, 1], return_inverse=True)[1]
+    area = len(roads) + roads.cells(_AREA_M)
     by_time = np.argsort(known_s, kind="stable")
     links = paths.links[by_time].astype(np.int64)
     lists = np.concatenate([links, area[links], np.full(len(links), area.max() + 1)])
@@ -100,7 +99,7 @@ def _read_series(log: Log, links: Ints, first_row: Ints, now_s: Floats, series: 
         took, expected, _, _ = _add(log, len(log.first) - 2, now, series.sums[part, CITY])
         city_factor = _believe(took, expected, 1.0, _HALF_TRUST_S[CITY])
         for row in range(first_row[part], first_row[part + 1]):
-            link = np.int64(links[row])
+            link = links[row]
             if log.area[link] != area:
                 area = log.area[link]
                 took, expected, _, _ = _add(log, area, now, series.sums[part, AREA])
@@ -110,9 +109,9 @@ def _read_series(log: Log, links: Ints, first_row: Ints, now_s: Floats, series: 
             series.age_s[part] = min(series.age_s[part], age_s)
 
 
-@step
+@inlined
 def _add(log: Log, key: int, now_s: float, bins: Floats) -> tuple[float, float, float, float]:
-    """Add one list's passes to `bins`. Return TOOK, EXPECTED and PASSES, weighed by age; and age."""
+    """Add one list's passes to `bins`. Return three sums weighed by age, and the least age."""
     low = log.first[key]
     newer = _count_known(log, low, log.first[key + 1], now_s)
     age_s = now_s - log.known_s[newer - 1] if newer > low else MEMORY_S
@@ -132,7 +131,7 @@ def _add(log: Log, key: int, now_s: float, bins: Floats) -> tuple[float, float, 
     return took, expected, passes, age_s
 
 
-@step
+@inlined
 def _count_known(log: Log, low: int, high: int, time_s: float) -> int:
     if low == high or log.known_s[high - 1] <= time_s:
         return high
@@ -145,12 +144,12 @@ def _count_known(log: Log, low: int, high: int, time_s: float) -> int:
     return low
 
 
-@step
+@inlined
 def _believe(took_s: float, expected_s: float, prior: float, half_trust_s: float) -> float:
     return (took_s + prior * half_trust_s) / (expected_s + half_trust_s)
 
 
-@step
+@inlined
 def _link_factor(took_s: float, expected_s: float, passes: float, prior: float) -> float:
     """Lean on the area's factor, unless several vehicles differ from it by more than chance."""
     factor = _believe(took_s, expected_s, prior, _HALF_TRUST_S[LINK])

@@ -23,7 +23,9 @@ class Report:
     Attributes
     ----------
     days
-        How many days of each weekday had trips. Holidays count as Sundays.
+        How many days of each weekday had trips.
+    holidays
+        Those of the days that counted as Sundays.
     observed_share
         The share of the network's length that was driven.
     rain_hours
@@ -40,6 +42,7 @@ class Report:
     last_day: str
     last_s: float  # when the last trip ended
     days: dict[str, int]
+    holidays: list[str]
     observed_share: float
     rain_hours: list[int]
     unknown_rain_hours: int
@@ -53,7 +56,11 @@ class Report:
         wet, as_heavy = sum(self.rain_hours[1:]), sum(self.rain_hours[int(grade) :])
         if grade == 0 or (wet >= _ENOUGH_WET_HOURS and as_heavy >= _ENOUGH_HOURS_OF_A_GRADE):
             return ""
-        seen = f"only {as_heavy} h of rain this heavy" if as_heavy else "no rain this heavy"
+        seen = (
+            f"only {as_heavy} h of rain{' this heavy' * (grade > 1)}"
+            if as_heavy
+            else "no rain this heavy"
+        )
         return (
             f"training saw {seen if wet else 'no rain'}, so its effect leans on published figures"
         )
@@ -65,6 +72,8 @@ class Report:
             "Days seen: " + ", ".join(f"{day} {count}" for day, count in self.days.items()),
             f"Roads driven: {self.observed_share:.0%} of the network's length",
         ]
+        if self.holidays:
+            lines.insert(2, f"Holidays, taken as Sundays: {', '.join(self.holidays)}")
         if wet := sum(self.rain_hours[1:]):
             hours = ", ".join(map(str, self.rain_hours[1:]))
             lines.append(f"Rain: {wet} wet hours (by grade from 1: {hours})")
@@ -89,7 +98,7 @@ def make_report(
     """Describe training evidence, given the rain on each of its rows."""
     paths = evidence.paths
     days = np.unique(local_days(paths.depart_s, roads.timezone))
-    per_weekday = np.bincount(np.where(np.isin(days, holidays), 6, weekdays(days)), minlength=7)
+    per_weekday = np.bincount(weekdays(days), minlength=7)
     hour = np.unique(paths.depart_s // 3600, return_inverse=True)[1]
     by_trip = np.fmax.reduceat(mm_h, paths.first[:-1])
     heaviest = np.full(hour.max() + 1, np.nan)
@@ -103,6 +112,7 @@ def make_report(
         last_day=str(days[-1].astype("M8[D]")),
         last_s=float((paths.depart_s + evidence.duration_s).max()),
         days=dict(zip(WEEKDAYS, per_weekday.tolist(), strict=True)),
+        holidays=np.intersect1d(days, holidays).astype("M8[D]").astype(str).tolist(),
         observed_share=float(np.average(driven, weights=roads.links.length_m)),
         rain_hours=np.bincount(grade, minlength=len(grades_mm_h) + 1).tolist(),
         unknown_rain_hours=int(np.isnan(heaviest).sum()),

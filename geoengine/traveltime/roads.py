@@ -65,6 +65,11 @@ class Roads:
         east = (lon - self.nodes.lon.min()) * np.cos(np.radians(self.nodes.lat.mean()))
         return np.column_stack([east, lat - self.nodes.lat.min()]) * _DEGREE_M
 
+    def cells(self, size_m: float, shift: float = 0.0) -> Ints:
+        """Return each link's square of a grid, with the squares that hold links numbered from 0."""
+        east, north = (self.link_m / size_m + shift).astype(np.int64).T
+        return np.unique(east << 32 | north, return_inverse=True)[1]
+
     @cached_property
     def node_m(self) -> Floats:
         """Each node's position, by `to_metres`."""

@@ -30,7 +30,8 @@ def save_model(path: PathLike, estimator: Estimator, report: Report) -> None:
         weights=correction.weights,
         scaling=correction.scaling,
     )
-    arrays.update(past=history.past, passes=history.passes, calibration=correction.calibration)
+    arrays.update(past=history.past, passes=history.passes, ends=history.ends)
+    arrays.update(calibration=correction.calibration)
     meta = {
         "timezone": roads.timezone,
         "fingerprint": roads.fingerprint,
@@ -49,7 +50,7 @@ def load_model(path: PathLike) -> tuple[Estimator, Report]:
         tables = bundle("nodes", Nodes), bundle("links", Links), bundle("pairs", Pairs)
         roads = Roads(*tables, meta["timezone"], meta["fingerprint"])
         costs, trips = bundle("costs", Costs), bundle("trips", Index)
-        history = History(costs, trips, arrays["past"], arrays["passes"])
+        history = History(costs, trips, arrays["past"], arrays["passes"], arrays["ends"])
         _check(roads, history)
         weights, scaling = bundle("weights", Weights), bundle("scaling", Scaling)
         correction = Correction(weights, scaling, arrays["calibration"])
@@ -59,7 +60,7 @@ def load_model(path: PathLike) -> tuple[Estimator, Report]:
 
 def _check(roads: Roads, history: History) -> None:
     """Raise ValueError unless every index that a kernel follows stays in its array."""
-    costs, (text, order, first), past, passes = history
+    costs, (text, order, first), past, passes, ends = history
     count, curves = len(roads), costs.curves.shape[1]
 
     def within(values: Ints | Floats, low: float, high: float) -> bool:
@@ -71,7 +72,8 @@ def _check(roads: Roads, history: History) -> None:
         and costs.weights.shape == (count, curves)
         and len(costs.curves) == WEEK_SLOTS
         and all(within(each, 0, np.inf) for each in costs[:-1]),
-        "past trips": past.shape == (len(text), 3)
+        "past trips": past.shape == (len(text), 4)
+        and ends.shape == (count, 2)
         and within(text, NONE, count)
         and (text[-1:] == NONE).all()
         and within(order, 0, len(text) - 1)

@@ -49,11 +49,16 @@ def gather(
     left_out: Counter[str] = Counter()
     if isinstance(sources, Evidence):
         return sources, left_out
+    tables = [each for each in _tables(sources, roads, network, name) if len(each[1])]
+    # A log in which nobody is ever on board has no meter, whatever its column says.
+    metered = any((_numbers(table, "occupied", 1, label) > 0).any() for label, table in tables)
     parts = [_nothing()]
-    for label, table in _tables(sources, roads, network, name):
-        if len(table) and "links" in table:
-            parts.append(_from_trips(table, roads, left_out, label))
-        elif len(table) and len(passes := _from_links(table, roads, left_out, label)):
+    while tables:
+        label, table = tables.pop(0)
+        vacant = (_numbers(table, "occupied", 1, label) == 0) & metered
+        if "links" in table:
+            parts.append(_from_trips(table, vacant, roads, left_out, label))
+        elif len(passes := _from_links(table, vacant, roads, left_out, label)):
             parts.append(_without_parking(passes, roads, left_out, jams=jams))
     evidence = join_evidence(parts)
     if len(parts) > 2:
@@ -138,7 +143,9 @@ def _open(path: Path, network: "Network | None") -> Any:
     return Matched.load(path, network)
 
 
-def _from_trips(trips: "pd.DataFrame", roads: Roads, left_out: Counter[str], name: str) -> Evidence:
+def _from_trips(
+    trips: "pd.DataFrame", vacant: Bools, roads: Roads, left_out: Counter[str], name: str
+) -> Evidence:
     _require(trips, ("depart", "links", "duration_s"), name)
     paths, reason = trip_paths(trips, roads, name)
     if (reason != "").mean() > 0.5:
@@ -153,7 +160,7 @@ def _from_trips(trips: "pd.DataFrame", roads: Roads, left_out: Counter[str], nam
         duration_s < _PARKED_S + length_m / _CRAWL_M_S * 2
     )
     reason[(reason == "") & ~possible] = "a missing or impossible duration_s"
-    reason[(reason == "") & _vacant(trips, name)] = "no passenger"
+    reason[(reason == "") & vacant] = "no passenger"
     left_out.update(f"trips with {each}" for each in reason[reason != ""])
 
     kept = np.flatnonzero(reason == "")
@@ -163,7 +170,9 @@ def _from_trips(trips: "pd.DataFrame", roads: Roads, left_out: Counter[str], nam
     return Evidence(paths, left_s, np.zeros(len(left_s), np.float32))
 
 
-def _from_links(table: "pd.DataFrame", roads: Roads, left_out: Counter[str], name: str) -> Evidence:
+def _from_links(
+    table: "pd.DataFrame", vacant: Bools, roads: Roads, left_out: Counter[str], name: str
+) -> Evidence:
     _require(table, _LINK_COLUMNS, name)
     links = _numbers(table, "link_id", -1, name).astype(np.int32)
     unknown = (links < 0) | (links >= len(roads))
@@ -177,7 +186,7 @@ def _from_links(table: "pd.DataFrame", roads: Roads, left_out: Counter[str], nam
 
     usable = np.ones(len(links), bool)
     for cause, bad in {
-        "with no passenger": _vacant(table, name),
+        "with no passenger": vacant,
         "partly driven": _numbers(table, "share", 1, name) < _WHOLE,
         "driven the wrong way": _numbers(table, "wrong_way", 0, name) > 0,
         "with no time": ~(exit_s >= enter_s),
@@ -248,12 +257,6 @@ def _medians(groups: Ints, values: Floats, count: int, *, at_least: int) -> Floa
     sizes = np.bincount(groups, minlength=count)
     middle = np.minimum(np.cumsum(sizes) - (sizes + 1) // 2, len(values) - 1)
     return np.where(sizes >= at_least, ordered[middle] - np.arange(count) * ceiling, 0)
-
-
-def _vacant(table: "pd.DataFrame", name: str) -> Bools:
-    """Flag the rows with no passenger, unless no row has one."""
-    occupied = _numbers(table, "occupied", np.nan, name)
-    return (occupied == 0) & (occupied > 0).any()
 
 
 def _nothing() -> Evidence:

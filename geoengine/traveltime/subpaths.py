@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints, frozen, step
+from geoengine.compiled import Floats, Ints, frozen, inlined, step
 from geoengine.network.arrays import NONE
 from geoengine.traveltime.paths import Paths
 
@@ -55,7 +55,7 @@ def index_text(text: Ints, link_count: int) -> Index:
         known = length
     # Ties go by position, so the result does not depend on the sorting algorithm.
     order = np.sort(rank * len(text) + np.arange(len(text))) % len(text)
-    return part_of_index(Index(text, order, np.zeros(link_count + 1)), text != NONE)
+    return part_of_index(Index(text, order, np.zeros(link_count + 1, np.int32)), text != NONE)
 
 
 def part_of_index(index: Index, keep: np.ndarray) -> Index:
@@ -98,12 +98,12 @@ def _split(index: Index, first: Ints, links: Ints, exactly: bool, found: SubPath
         found.first[path + 1] = count
 
 
-@step
+@inlined
 def _best_run(
     index: Index, links: Ints, row: int, longest: int, exactly: bool
 ) -> tuple[int, int, int]:
     """Return the length of the sub-path that starts at `row`, and its range of the index."""
-    low, high = np.int64(index.first[links[row]]), np.int64(index.first[links[row] + 1])
+    low, high = index.first[links[row]], index.first[links[row] + 1]
     best, best_score, length = (1, low, high), 0, 1
     if low == high:
         while length < longest:
@@ -114,7 +114,7 @@ def _best_run(
     while low < high and (high - low) * longest >= best_score:
         next_low = next_high = low
         if length < longest:
-            link = np.int64(links[row + length])
+            link = links[row + length]
             next_low = _bisect(index, low, high, length, link)
             next_high = _bisect(index, next_low, high, length, link + 1)
         score = length * (high - low - exactly * (next_high - next_low))
@@ -124,7 +124,7 @@ def _best_run(
     return best
 
 
-@step
+@inlined
 def _bisect(index: Index, low: int, high: int, depth: int, link: int) -> int:
     """Return the first entry of a range whose link at `depth` is not below `link`."""
     if low == high or index.text[index.order[low] + depth] >= link:
@@ -142,34 +142,40 @@ def _bisect(index: Index, low: int, high: int, depth: int, link: int) -> int:
 
 _SAMPLED = 192  # past trips read for one sub-path
 _NEAR_H = 1.0
+_ALIKE = 0.3  # of a trip's time: how far two trips' ends may differ for them to be alike
+
+# Columns of `past`, by position: seconds taken and expected so far, the hour of the week, and
+# seconds still expected. `usual_sums` takes the last three of each sub-path too.
+TOOK, EXPECTED, HOUR, LEFT = range(4)
 
 
 @step
-def usual_sums(index: Index, past: Floats, parts: SubPaths, hour: Floats, sums: Floats) -> None:
+def usual_sums(index: Index, past: Floats, parts: SubPaths, own: Floats, sums: Floats) -> None:
     """Add up how long past trips took on each sub-path, and how long the link model expected.
 
-    `past` holds by position the seconds taken and expected so far, and the hour of the week.
-    Each row of `sums` gets both sums at any hour, then both near its own `hour` of the week.
+    `sums` is (sub-paths, 3, 2): over all trips, over those at about the same time of day, and
+    over those that had come as far and had as far to go, which are mostly the same journey.
     """
-    for part in range(len(hour)):
+    for part in range(len(own)):
         length = parts.first_row[part + 1] - parts.first_row[part]
         count = parts.high[part] - parts.low[part]
-        sampled, weekend = min(count, _SAMPLED), _weekend(hour[part])
+        sampled, weekend = min(count, _SAMPLED), _weekend(own[part, HOUR])
+        per_s = 1 / (_ALIKE * (own[part, EXPECTED] + own[part, LEFT]))
         for each in range(sampled):
             start = index.order[parts.low[part] + each * count // sampled]
-            expected_s = past[start + length, 1] - past[start, 1]
-            took_s = min(past[start + length, 0] - past[start, 0], 4 * expected_s + 60)
-            sums[part, 0] += took_s
-            sums[part, 1] += expected_s
-            days = (past[start, 2] - hour[part]) * (1 / 24)
-            near = 1 - abs(days - np.rint(days)) * (24 / _NEAR_H)
-            if near > 0:
-                near *= 1 - 0.8 * abs(weekend - _weekend(np.float64(past[start, 2])))
-                sums[part, 2] += near * took_s
-                sums[part, 3] += near * expected_s
+            expected_s = past[start + length, EXPECTED] - past[start, EXPECTED]
+            took_s = min(past[start + length, TOOK] - past[start, TOOK], 4 * expected_s + 60)
+            days = (past[start, HOUR] - own[part, HOUR]) * (1 / 24)
+            near = max(1 - abs(days - np.rint(days)) * (24 / _NEAR_H), 0.0)
+            near *= 1 - 0.8 * abs(weekend - _weekend(np.float64(past[start, HOUR])))
+            apart_s = abs(past[start, EXPECTED] - own[part, EXPECTED])
+            apart_s += abs(past[start, LEFT] - own[part, LEFT])
+            for kind, weight in enumerate((1.0, near, max(1 - apart_s * per_s, 0.0))):
+                sums[part, kind, TOOK] += weight * took_s
+                sums[part, kind, EXPECTED] += weight * expected_s
 
 
-@step
+@inlined
 def _weekend(hour: float) -> float:
     """Return 1 from Saturday morning to Sunday evening, 0 on workdays, and a slope between."""
     return min(max((24 - abs(hour - 144)) / 4, 0.0), 1.0)

@@ -2,15 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from datetime import date
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints
+from geoengine.compiled import Floats
 from geoengine.errors import InputError
 from geoengine.routing.costs import Costs
 from geoengine.tables.moment import to_moment
+from geoengine.traveltime import dates
 from geoengine.traveltime.eta import Estimator
 from geoengine.traveltime.evidence import Evidence, local_days
 from geoengine.traveltime.rain import Rain
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from geoengine.network.network import Network
 
 _FEWEST_TRIPS = 5
+_CENTRING_TRIPS = 8000
 
 
 def train_model(
@@ -33,6 +34,7 @@ def train_model(
     since: Any,
     until: Any,
     holidays: Iterable[Any],
+    public_holidays: bool,
     leave_out: Iterable[Any],
     grades_mm_h: Sequence[float],
     rule: str,
@@ -53,11 +55,15 @@ def train_model(
     if not 0 <= seed < 2**63:
         raise InputError(f"seed: must be a whole number from 0 up, not {seed}")
     roads, weather = Roads.of(network), Rain.of(rain, network)
-    sundays = to_days(holidays, network.timezone, "holidays")
+    sundays = dates.to_days(holidays, network.timezone, "holidays")
     evidence, left_out = select_trips(network, roads, trips, since, until, leave_out)
     depart_s = evidence.paths.depart_s
     if not weather.covers(depart_s, depart_s).any():
         raise InputError(f"rain: {weather.why_uncovered(depart_s[0], depart_s[-1])}")
+
+    if public_holidays:
+        first_day, last_day = local_days(depart_s[[0, -1]], network.timezone).tolist()
+        sundays = np.union1d(sundays, dates.public_holidays(network.timezone, first_day, last_day))
 
     from geoengine.traveltime.fitting import Options, fit_everything
 
@@ -72,7 +78,20 @@ def train_model(
         left_out=left_out,
         notes=weather.notes,
     )
-    return Estimator(roads, history, correction, rule, _average_mm_h(history.costs, mm_h)), report
+    estimator = Estimator(roads, history, correction, rule, _average_mm_h(history.costs, mm_h))
+    return _centred(estimator, evidence, weather), report
+
+
+def _centred(estimator: Estimator, evidence: Evidence, rain: Rain) -> Estimator:
+    """Shift the median so that half of the training trips lie above it.
+
+    The LSTM learned beside the folds' link models, whose levels differ a little from the final one.
+    """
+    some = evidence.take(np.arange(0, len(evidence), len(evidence) // _CENTRING_TRIPS + 1))
+    p50_s = estimator.estimate(some.paths, rain, None, estimator.history.costs, None).p50_s
+    calibration = estimator.correction.calibration.copy()
+    calibration[0] += np.median(np.log(some.duration_s / p50_s))
+    return estimator._replace(correction=estimator.correction._replace(calibration=calibration))
 
 
 def select_trips(
@@ -82,7 +101,7 @@ def select_trips(
     zone = network.timezone
     first_s = -np.inf if since is None else to_moment(since, zone, name="since").timestamp()
     last_s = np.inf if until is None else to_moment(until, zone, name="until").timestamp()
-    skipped_days = to_days(leave_out, zone, "leave_out")
+    skipped_days = dates.to_days(leave_out, zone, "leave_out")
     evidence, left_out = gather(trips, roads, network)
 
     depart_s = evidence.paths.depart_s
@@ -98,13 +117,6 @@ def select_trips(
             f"trips: {len(evidence)} can be used, and training needs {_FEWEST_TRIPS}{causes}"
         )
     return evidence, +left_out
-
-
-def to_days(dates: Any, timezone: str, name: str) -> Ints:
-    """Return one date or several as days since 1970."""
-    dates = [dates] if isinstance(dates, str | date) else () if dates is None else dates
-    days = [to_moment(each, timezone, name=name).date() - date(1970, 1, 1) for each in dates]
-    return np.unique([each.days for each in days]).astype(np.int64)
 
 
 def _average_mm_h(costs: Costs, mm_h: Floats) -> float:

@@ -1,0 +1,101 @@
+"""Real taxi trips with only a path and a total time: Chengdu and Porto."""
+
+from pathlib import Path
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+
+import geoengine as ge
+from benchmarks.traveltime.lightgbm_baseline import ridge_and_lightgbm
+from benchmarks.traveltime.tables import show, show_scores, timed
+from geoengine.learning.metrics import block_interval
+from geoengine.traveltime.evaluation import Guess, score_table
+
+# Where the validation days and the test days start.
+_SPLITS = {"chengdu": ("2014-08-21", "2014-08-22"), "porto": ("2014-05-27", "2014-06-08")}
+
+
+def load(data: Path, city: str) -> tuple[ge.Network, pd.DataFrame, pd.DataFrame | None]:
+    """Return a city's network, trips and rain."""
+    network = ge.Network.from_lines(gpd.read_parquet(data / "trips" / f"{city}_links.parquet"))
+    rain_file = data / "trips" / f"{city}_rain.csv"
+    rain = ge.read_rain(rain_file) if rain_file.exists() else None
+    return network, pd.read_parquet(data / "trips" / f"{city}_trips.parquet"), rain
+
+
+def run(data: Path, city: str, validation: bool) -> None:
+    """Score the model, with default options, beside the baselines."""
+    network, trips, rain = load(data, city)
+    cut = _SPLITS[city][not validation]
+    if validation:
+        trips = trips[trips["depart"] < _SPLITS[city][1]]
+    train, test = trips[trips["depart"] < cut], trips[trips["depart"] >= cut]
+    fit = timed(lambda: ge.TravelTimeModel.fit(network, train, rain=rain))
+    model, truth_s = fit.result, test["duration_s"].to_numpy(float)
+    print(f"Trained on {len(train):,} trips in {fit}; tested on {len(test):,} from {cut}.\n")
+
+    seen, plan = model.predict(train, rain=rain), model.predict(test, rain=rain)
+    live = model.predict(test, rain=rain, recent=trips)
+    mm_h = np.append(seen["rain_mm_h"], plan["rain_mm_h"])
+    baseline = timed(lambda: ridge_and_lightgbm(network, train, test, mm_h))
+    to_median = np.median(train["duration_s"] / seen["duration_s"])
+    guesses = {
+        "Ridge on links": Guess(baseline.result[0]),
+        "LightGBM with the ridge estimate": Guess(baseline.result[1], baseline.cpu_s),
+        "Link model (`duration_s`)": Guess(plan["duration_s"].to_numpy()),
+        "Link model, scaled to the median": Guess(plan["duration_s"].to_numpy() * to_median),
+        "Sub-path LSTM": _guess(plan, fit.cpu_s),
+        "Sub-path LSTM, live": _guess(live, fit.cpu_s),
+    }
+    show_scores(score_table(truth_s, guesses, {"all": np.ones(len(test), bool)}))
+
+    third = pd.qcut(plan["duration_s"].to_numpy(), 3, labels=False)
+    groups = {f"{name} third": third == at for at, name in enumerate(["short", "middle", "long"])}
+    weekend = test["depart"].dt.dayofweek.to_numpy() >= 5
+    groups |= {"workdays": ~weekend, "weekend": weekend}
+    show_scores(score_table(truth_s, {"Planned": _guess(plan, np.nan)}, groups))
+    print(
+        f"Sum of `duration_s` over the true sum: {plan['duration_s'].sum() / truth_s.sum():.3f}\n"
+    )
+    if rain is not None and not validation:
+        _rain_effect(network, trips, np.append(seen["rain_mm_h"], plan["rain_mm_h"]))
+
+
+def _guess(predicted: pd.DataFrame, training_s: float) -> Guess:
+    p10_s, p50_s, p90_s = predicted[["p10_s", "p50_s", "p90_s"]].to_numpy().T
+    return Guess(p50_s, training_s, p10_s, p90_s)
+
+
+def _rain_effect(network: ge.Network, trips: pd.DataFrame, mm_h: np.ndarray) -> None:
+    """Regress how slow each workday hour was on whether it was wet.
+
+    Each trip is set against its own route at noon, by a model that was not told of the rain.
+    """
+    blind = ge.TravelTimeModel.fit(network, trips)
+    noon = trips.assign(depart=trips["depart"].iloc[0].normalize() + pd.Timedelta(hours=12))
+    excess = np.log(trips["duration_s"] / blind.predict(noon)["duration_s"]).to_numpy()
+    clock = trips["depart"].dt
+    known = ~np.isnan(mm_h)
+    table = pd.DataFrame(
+        {"day": clock.day, "hour": clock.hour, "excess": excess, "wet": mm_h >= 0.1}
+    )
+    # Whole hours are the units: trips of one hour share their weather and their traffic.
+    hours = table[known & (clock.dayofweek < 5)].groupby(["day", "hour"]).mean().reset_index()
+    rows = []
+    for name, controls in {
+        "hour of day": ["hour"],
+        "hour of day and date": ["hour", "day"],
+    }.items():
+        dummies = pd.get_dummies(hours[controls].astype(str))
+        terms = np.column_stack([hours["wet"], dummies]).astype(float)
+
+        def effect(chosen: np.ndarray, terms: np.ndarray = terms) -> float:
+            return np.expm1(
+                np.linalg.lstsq(terms[chosen], hours["excess"].to_numpy()[chosen])[0][0]
+            )
+
+        low, high = block_interval(effect, (hours["day"] * 8 + hours["hour"] // 3).to_numpy())
+        rows.append([name, f"{effect(np.arange(len(hours))):+.1%}", f"{low:+.1%} to {high:+.1%}"])
+    print(f"Rain on workdays ({(hours['wet'] > 0.5).sum()} wet hours of {len(hours)}):\n")
+    show(["Compared within", "Extra time when wet", "95% interval"], rows)
