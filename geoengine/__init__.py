@@ -22,7 +22,17 @@ _HOMES = {
     "match": "matching.batch",
     "match_files": "matching.fleet",
     "TravelTimeModel": "traveltime.model",
+    "Place": "planner",
+    "read_detectors": "tables.detectors",
+    "Detectors": "detectors.table",
+    "Forecaster": "detectors.forecast",
+    "Monitor": "detectors.monitor",
+    "Repairer": "detectors.repair",
+    "StateClassifier": "detectors.state",
     "Planner": "planner",
+    "combine": "maps.page",
+    "explore": "maps.explore",
+    "save_map": "maps.page",
 }
 __all__ = sorted(_HOMES)
 

@@ -5,6 +5,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 Bools = NDArray[np.bool_]
@@ -33,6 +34,15 @@ def step(function: _Function) -> _Function:
     return cast("_Function", numba.njit(**_OPTIONS, _nrt=False)(function))
 
 
+def inlined(function: _Function) -> _Function:
+    """Compile a step that only compiled code calls into each of its callers.
+
+    It then costs no call, and compiles several times quicker for having no Python wrapper.
+    """
+    options = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+    return cast("_Function", register_jitable(**options, forceinline=True)(function))
+
+
 def read_only(array: NDArray[Any]) -> NDArray[Any]:
     """Return an array as a contiguous, read-only view.
 
@@ -41,11 +51,6 @@ def read_only(array: NDArray[Any]) -> NDArray[Any]:
     view = np.ascontiguousarray(array).view()
     view.flags.writeable = False
     return view
-
-
-def inlined(function: _Function) -> _Function:
-    """Compile a short `step` into each of its callers, which spares passing whole bundles."""
-    return cast("_Function", numba.njit(**_OPTIONS, _nrt=False, forceinline=True)(function))
 
 
 def frozen(bundle: _Bundle) -> _Bundle:

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from geoengine.errors import StorageError
+from geoengine.errors import GeoEngineError, StorageError
 
 PathLike = str | os.PathLike[str]
 _Bundle = TypeVar("_Bundle", bound=NamedTuple)
@@ -143,6 +143,8 @@ def damage_reported(path: PathLike) -> Iterator[None]:
     """Report a missing key or a broken invariant inside the block as damage to a saved file."""
     try:
         yield
+    except GeoEngineError:
+        raise
     except (LookupError, TypeError, ValueError) as error:
         raise StorageError(f"{path}: is truncated or corrupt ({error}); make it again") from error
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints, Records, kernel, step
+from geoengine.compiled import Floats, Ints, Records, inlined, kernel
 from geoengine.matching.arcs import Arcs
 from geoengine.matching.cleaning import DEGREE_M, Fixes
 from geoengine.matching.keys import FARTHEST_M, between_m, spread
@@ -29,6 +29,9 @@ STATE = np.dtype(
     align=True,
 )
 MOST_ROADS = 20
+_LEAST_GUESS_M, _UNDERRATED = 4.0, 1.6
+_PRECIOUS_S = 8.0  # so sparse a fix gets a second, wider search rather than none
+_LEAST_TRUST = 0.15
 _LANE_M = 3.0
 _MOVING_M_S = 2.0
 _ACCURACY_SIGMAS = 1.5  # receivers report the radius that holds 68% of their fixes
@@ -51,40 +54,58 @@ def find_states(
     states = np.empty(2 * MOST_ROADS * len(keys), STATE)
     found, sample = new_found(MOST_ROADS), np.empty(len(keys))
     size = 0
-    for trip in range(len(noise)):
-        start, stop = first_key[trip], first_key[trip + 1]
+    for trip, own in enumerate(noise):
+        start, stop, first_state = first_key[trip], first_key[trip + 1], size
         heading = weights.heading * _headings_are_real(fixes, keys, start, stop)
-        for index in range(start, stop):
-            key = keys[index]
-            wait_s = keys[min(max(index, start + 1), stop - 1)].wait_s
-            radius_m = _radius_m(max(noise[trip].total_m, _reported_m(fixes, key)), wait_s)
-            count = links_near(tree, shapes, key.lon, key.lat, radius_m, found)
-            key.nearest_m = found.distance_m[0] if count else np.inf
-            key.first_state = size
-            for road in range(count):
-                size = _add_road(
-                    arcs, lanes, found, road, fixes, key, heading, weights, states, size
-                )
-            key.n_states = size - key.first_state
-            for state in states[key.first_state : size]:
-                state.key = index
-        _score_distances(fixes, keys[start:stop], noise[trip].jitter_m, sample, weights, states)
+        guess_m = seen_m = max(own.total_m, _LEAST_GUESS_M)
+        for attempt in range(2):  # once more, farther out, if the noise was underrated
+            size = first_state
+            for index in range(start, stop):
+                key = keys[index]
+                radius_m = _radius_m(max(guess_m, _reported_m(fixes, key)), weights)
+                count = links_near(tree, shapes, key.lon, key.lat, radius_m, found)
+                if not count and keys[min(max(index, start + 1), stop - 1)].wait_s > _PRECIOUS_S:
+                    count = links_near(tree, shapes, key.lon, key.lat, 2 * radius_m, found)
+                key.nearest_m, key.first_state = found.distance_m[0] if count else np.inf, size
+                for road in range(count):
+                    place = (index, index == start, heading)
+                    size = _add_road(
+                        arcs, lanes, found, road, fixes, key, place, weights, states, size
+                    )
+                key.n_states = size - key.first_state
+            seen_m = _seen_noise_m(keys[start:stop], sample)
+            if attempt or seen_m < _UNDERRATED * guess_m:
+                break
+            guess_m = _UNDERRATED * seen_m
+        if not own.jitter_m >= 0:
+            own.total_m = seen_m
+        _score_distances(fixes, keys[start:stop], seen_m, own.jitter_m, weights, states)
     return states[:size]
 
 
-@step
-def _radius_m(noise_m: float, wait_s: float) -> float:
-    """Look farther where fixes are sparse: their noise is less well known, and each is precious."""
-    return min(20 + 3.5 * noise_m + 0.5 * min(wait_s, 120), 2 * FARTHEST_M)
+@inlined
+def _radius_m(noise_m: float, weights: Weights) -> float:
+    return min(weights.radius_m + weights.radius_sigmas * noise_m, 2 * FARTHEST_M)
 
 
-@step
+@inlined
+def _seen_noise_m(keys: Records, sample: Floats) -> float:
+    """Return the noise that the keys' distances from their nearest roads suggest."""
+    count = 0
+    for key in keys:
+        sample[count] = key.nearest_m
+        count += key.n_states > 0
+    seen_m = spread(sample, count)
+    return seen_m * (1 + seen_m / _CROWDING_M)
+
+
+@inlined
 def _reported_m(fixes: Fixes, key: Records) -> float:
     accuracy_m = fixes.accuracy_m[key.first_fix + key.n_fixes // 2]
     return accuracy_m / _ACCURACY_SIGMAS if accuracy_m > 0 else 0.0
 
 
-@step
+@inlined
 def _headings_are_real(fixes: Fixes, keys: Records, start: int, stop: int) -> bool:
     """Check headings against the direction of travel: some receivers always write 0."""
     agreement, count = 0.0, 0
@@ -98,7 +119,7 @@ def _headings_are_real(fixes: Fixes, keys: Records, start: int, stop: int) -> bo
     return count == 0 or agreement > 0.3 * count
 
 
-@step
+@inlined
 def _add_road(
     arcs: Arcs,
     lanes: Ints,
@@ -106,12 +127,16 @@ def _add_road(
     road: int,
     fixes: Fixes,
     key: Records,
-    heading: float,
+    place: tuple[int, bool, float],
     weights: Weights,
     states: Records,
     size: int,
 ) -> int:
-    """Add a state for each direction of a road, scored on all but distance. Return the new size."""
+    """Add a state for each direction of a road, scored on all but distance. Return the new size.
+
+    `place` is the key's index, whether it starts a trip, and the weight of its heading.
+    """
+    index, starts_trip, heading = place
     link, offset_m = found.link[road], found.offset_m[road]
     forward = arcs.of_link[link]
     backward, length_m = arcs.arc[forward].reverse, arcs.arc[forward].length_m
@@ -128,9 +153,11 @@ def _add_road(
     else:
         along = found.east[road] * math.sin(angle) + found.north[road] * math.cos(angle)
     for arc, sense in ((forward, 1.0), (backward, -1.0)):
-        state = states[size]
-        state.arc = arc
+        state = states[np.uint32(size)]
+        state.arc, state.key = arc, index
         state.offset_m = offset_m if sense > 0 else max(length_m - offset_m, 0.0)
+        if at_end and state.offset_m < length_m / 2 and not starts_trip:
+            continue  # the ends of the arcs that lead here stand for this place
         state.distance_m = max(found.distance_m[road] - _LANE_M / 2 * max(lanes[link] - 1, 0), 0)
         state.misfit = heading * min(1 - sense * along, 1.5)
         if speed_m_s > arcs.top_speed_m_s[arc]:
@@ -141,7 +168,7 @@ def _add_road(
     return size
 
 
-@step
+@inlined
 def _continues_nearer(arcs: Arcs, arriving: Records, found: Found, road: int) -> bool:
     """Return whether the road goes on, past a node that is no junction, to a nearer point."""
     onward = arcs.arc[arriving.first_onward + (arriving.first_onward == arriving.reverse)]
@@ -152,26 +179,23 @@ def _continues_nearer(arcs: Arcs, arriving: Records, found: Found, road: int) ->
     return False
 
 
-@step
+@inlined
 def _score_distances(
-    fixes: Fixes, keys: Records, jitter_m: float, sample: Floats, weights: Weights, states: Records
+    fixes: Fixes, keys: Records, seen_m: float, jitter_m: float, weights: Weights, states: Records
 ) -> None:
     """Settle the noise of one trip's keys, and add the cost of each state's distance."""
-    count = 0
-    for key in keys:
-        if key.n_states:
-            sample[count] = key.nearest_m
-            count += 1
-    seen_m = spread(sample, count)
-    trip_m = weights.noise_gain * seen_m * (1 + seen_m / _CROWDING_M)
+    drifts = max(1 - jitter_m / (seen_m + 1e-9), 0.0) if jitter_m >= 0 else 0.5
+    independent_m = weights.independent_m + drifts * weights.drift_m
     for index, key in enumerate(keys):
-        noise_m = max(trip_m, _reported_m(fixes, key))
+        variance = max(weights.noise_gain * seen_m, _reported_m(fixes, key)) ** 2
         if jitter_m > 0:
-            noise_m = max(noise_m, jitter_m / math.sqrt(key.n_fixes))
-        key.noise_m = math.sqrt(noise_m**2 + weights.noise_floor_m**2)
-        spacing_m = between_m(key, keys[index - 1]) if index else weights.independent_m
-        trust = min(0.2 + spacing_m / weights.independent_m, 1.0)
-        scale = 1 / (weights.tail * key.noise_m**2)
-        for state in states[key.first_state : key.first_state + key.n_states]:
-            misfit = (weights.tail + 1) / 2 * math.log(1 + scale * state.distance_m**2)
-            state.misfit = trust * (state.misfit + misfit)
+            variance = max(variance, jitter_m**2 / key.n_fixes)
+        variance += weights.noise_floor_m**2
+        key.noise_m = math.sqrt(variance)
+        spacing_m = between_m(key, keys[index - 1]) if index else np.inf
+        key.trust = min(_LEAST_TRUST + spacing_m / independent_m, 1.0)
+        scale = np.float32(1 / (weights.tail * variance))
+        for row in range(key.first_state, key.first_state + key.n_states):
+            state = states[np.uint32(row)]
+            misfit = math.log(np.float32(1) + scale * state.distance_m * state.distance_m)
+            state.misfit = key.trust * (state.misfit + (weights.tail + 1) / 2 * misfit)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints, kernel, step
+from geoengine.compiled import Floats, Ints, inlined, kernel
 from geoengine.matching import status
 from geoengine.matching.arcs import FASTEST_M_S
 
@@ -37,7 +37,7 @@ class Limits(NamedTuple):
     parked_s: float
 
 
-@step
+@inlined
 def apart_m(fixes: Fixes, one: int, other: int) -> float:
     """Return the distance between two fixes."""
     east = (fixes.lon[one] - fixes.lon[other]) * fixes.east_m[one]
@@ -63,13 +63,13 @@ def clean(
     return verdict, split
 
 
-@step
+@inlined
 def _too_far(fixes: Fixes, earlier: int, later: int) -> bool:
     reach_m = _JUMP_SLACK_M + FASTEST_M_S * (fixes.time_s[later] - fixes.time_s[earlier])
     return apart_m(fixes, earlier, later) > reach_m
 
 
-@step
+@inlined
 def _mark_repeats_and_jumps(fixes: Fixes, start: int, stop: int, verdict: Ints) -> None:
     """Mark a repeated time, and a fix out of reach where the trace soon comes back in reach.
 
@@ -89,7 +89,7 @@ def _mark_repeats_and_jumps(fixes: Fixes, start: int, stop: int, verdict: Ints) 
             good = fix
 
 
-@step
+@inlined
 def _gap_s(fixes: Fixes, start: int, stop: int) -> float:
     """Return the longest step that is no gap; the usual step is a geometric mean of a sample."""
     logs, count = 0.0, 0
@@ -101,7 +101,7 @@ def _gap_s(fixes: Fixes, start: int, stop: int) -> float:
     return min(max(_GAP_STEPS * usual_s, LONGEST_STEP_S / _GAP_STEPS), LONGEST_STEP_S)
 
 
-@step
+@inlined
 def _mark_splits(
     fixes: Fixes,
     start: int,
@@ -122,7 +122,7 @@ def _mark_splits(
             good = fix
 
 
-@step
+@inlined
 def _mark_parking(
     fixes: Fixes, start: int, stop: int, parked_s: float, verdict: Ints, split: Ints
 ) -> None:
@@ -131,8 +131,11 @@ def _mark_parking(
     while arrival < stop:
         last, lon, lat = _stay(fixes, arrival, stop, verdict, split)
         if fixes.time_s[last] - fixes.time_s[arrival] >= parked_s:
-            stopped = _closest_approach(fixes, arrival, last, 1, lon, lat, verdict)
-            leaves = _closest_approach(fixes, last, stopped, -1, lon, lat, verdict)
+            stopped, leaves = arrival, last
+            if arrival > start:
+                stopped = _closest_approach(fixes, arrival, last, 1, lon, lat, verdict)
+            if last < stop - 1:
+                leaves = _closest_approach(fixes, last, stopped, -1, lon, lat, verdict)
             for fix in range(stopped + 1, leaves):
                 verdict[fix] = verdict[fix] or status.PARKED
             if leaves > stopped:
@@ -142,13 +145,13 @@ def _mark_parking(
             arrival += 1
 
 
-@step
+@inlined
 def _from_spot_m(fixes: Fixes, fix: int, lon: float, lat: float) -> float:
     east = (fixes.lon[fix] - lon) * fixes.east_m[fix]
     return math.sqrt(east**2 + ((fixes.lat[fix] - lat) * DEGREE_M) ** 2)
 
 
-@step
+@inlined
 def _stay(
     fixes: Fixes, arrival: int, stop: int, verdict: Ints, split: Ints
 ) -> tuple[int, float, float]:
@@ -168,7 +171,7 @@ def _stay(
     return last, lon, lat
 
 
-@step
+@inlined
 def _closest_approach(
     fixes: Fixes, fix: int, limit: int, sense: int, lon: float, lat: float, verdict: Ints
 ) -> int:

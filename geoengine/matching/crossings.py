@@ -8,12 +8,13 @@ spent standing there, and crossings are worked out from the other fix.
 import math
 from typing import NamedTuple
 
-from geoengine.compiled import Ints, Records, step
+from geoengine.compiled import Ints, Records, inlined, step
 from geoengine.matching.paths import end_m
+from geoengine.matching.smoothing import STANDING_M_S, speed_at
 
 _ACCELERATION = 1.5  # m/s^2
-_STILL_M_S = 1.0
 _CREEP_M_S = 3.0
+_SLOWEST = 0.4  # of the mean speed; a slower cruise would really be a stop at some unknown place
 
 
 class Profile(NamedTuple):
@@ -35,7 +36,7 @@ def time_crossings(paths: Records, legs: Records, marks: Records, first_mark: In
             _time_path(legs[path.first_leg : path.last_leg + 1], own)
 
 
-@step
+@inlined
 def _time_path(legs: Records, marks: Records) -> None:
     row = 0
     legs[0].enter_s, legs[0].fix_gap_s = marks[0].time_s, 0.0
@@ -47,7 +48,7 @@ def _time_path(legs: Records, marks: Records) -> None:
         if row + 1 == len(legs) or not (end_m(legs[row]) < other.along_m or is_last):
             continue
         length_m = max(other.along_m - one.along_m, 1e-6)
-        start_m_s, end_m_s = _speed_at(marks, index), _speed_at(marks, index + 1)
+        start_m_s, end_m_s = speed_at(marks, index), speed_at(marks, index + 1)
         profile, wait_s, stretch = _fit(length_m, elapsed_s, start_m_s, end_m_s)
         while row + 1 < len(legs) and (end_m(legs[row]) < other.along_m or is_last):
             at_m = min(max(end_m(legs[row]) - one.along_m, 0.0), length_m)
@@ -58,37 +59,21 @@ def _time_path(legs: Records, marks: Records) -> None:
     legs[row].exit_s = marks[-1].time_s
 
 
-@step
-def _speed_at(marks: Records, index: int) -> float:
-    """Return the reported speed, or else a harmonic mean of the speeds before and after."""
-    if not math.isnan(marks[index].speed_m_s):
-        return marks[index].speed_m_s
-    before = _mean_speed(marks, max(index - 1, 0))
-    after = _mean_speed(marks, min(index, len(marks) - 2))
-    return 2 * before * after / (before + after + 1e-9)
-
-
-@step
-def _mean_speed(marks: Records, index: int) -> float:
-    one, other = marks[index], marks[index + 1]
-    return (other.along_m - one.along_m) / (other.time_s - one.time_s)
-
-
-@step
+@inlined
 def _fit(
     length_m: float, elapsed_s: float, start_m_s: float, end_m_s: float
 ) -> tuple[Profile, float, float]:
     """Return a profile, the seconds stood before it starts, and the factor on its times."""
     needed = abs(end_m_s**2 - start_m_s**2) / (2 * length_m)
     acceleration = max(_ACCELERATION, needed, abs(end_m_s - start_m_s) / elapsed_s)
-    cruise = length_m / elapsed_s
+    cruise = mean_m_s = length_m / elapsed_s
     for _ in range(4):  # Newton's method on the distance covered
         up, down = cruise - start_m_s, cruise - end_m_s
         covered_m = cruise * elapsed_s - (up * abs(up) + down * abs(down)) / (2 * acceleration)
         cruising_s = max(elapsed_s - (abs(up) + abs(down)) / acceleration, elapsed_s / 4)
-        cruise = max(cruise + (length_m - covered_m) / cruising_s, 0.01)
+        cruise = max(cruise + (length_m - covered_m) / cruising_s, _SLOWEST * mean_m_s)
 
-    stood_before, stands_after = start_m_s < _STILL_M_S, end_m_s < _STILL_M_S
+    stood_before, stands_after = start_m_s < STANDING_M_S, end_m_s < STANDING_M_S
     if stood_before or stands_after:
         cruise = max(cruise, start_m_s, end_m_s, _CREEP_M_S)
     profile = Profile(length_m, start_m_s, cruise, end_m_s, acceleration)
@@ -98,7 +83,7 @@ def _fit(
     return profile, (elapsed_s - driving_s) * stood_before / (stood_before + stands_after), 1.0
 
 
-@step
+@inlined
 def _seconds_to(profile: Profile, at_m: float) -> float:
     """Return the time to a point: up to cruising speed, on at that speed, and down to the last."""
     length_m, start, cruise, end, acceleration = profile
@@ -114,7 +99,7 @@ def _seconds_to(profile: Profile, at_m: float) -> float:
     )
 
 
-@step
+@inlined
 def _ramp_s(start: float, end: float, length_m: float, at_m: float) -> float:
     """Return the time to a point of a stretch over which speed changes evenly."""
     if at_m <= 0 or length_m <= 0:

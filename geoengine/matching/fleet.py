@@ -102,7 +102,8 @@ def match_files(
         tasks = [(roads, part, draft) for part in parts]
         summary = sum(_run(executor, "Matching", _match_part, tasks, show=progress), Summary())
         if not summary.paths:
-            raise OffNetworkError(f"{next(iter(files))}: nothing could be matched: {summary}")
+            why = f"{summary.unused} fixes" if summary.fixes else "there are no fixes"
+            raise OffNetworkError(f"{next(iter(files))}: nothing could be matched: {why}")
         folder.finish(draft / "result", network, summary)
     return Matched.load(output, network)
 

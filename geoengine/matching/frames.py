@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from geoengine.compiled import Floats, Ints
 from geoengine.matching import status
@@ -69,7 +70,8 @@ class FreshTables:
             "fix_gap_s": leg["fix_gap_s"].copy(),
             "wrong_way": leg["link"] < 0,
         }
-        return self._with_ids(np.repeat(np.arange(len(piece)), piece["n_legs"]), columns)
+        of_leg = np.repeat(np.arange(len(piece)), piece["n_legs"])
+        return pd.DataFrame(self._with_ids(of_leg, columns), copy=False)
 
     def paths(self) -> "gpd.GeoDataFrame":
         """Return each connected path, cut at its first and last fix."""
@@ -107,8 +109,8 @@ class FreshTables:
         microseconds = np.rint(seconds * 1e6).astype(np.int64)
         return from_utc_ns(microseconds * 1000, self._network.timezone).array
 
-    def _with_ids(self, piece: Ints, columns: dict[str, Any]) -> pd.DataFrame:
-        """Return columns as a frame, between the ids of the given pieces and their occupancy."""
+    def _with_ids(self, piece: Ints, columns: dict[str, Any]) -> dict[str, Any]:
+        """Return columns between the ids of the given pieces and their occupancy."""
         row, path_id = self._piece_row[piece], self._path_id[piece]
         given = {
             name: self._traces[name].array.take(row)
@@ -120,7 +122,7 @@ class FreshTables:
             "trip_id": given.pop("trip_id") if "trip_id" in given else path_id.copy(),
             "path_id": path_id,
         }
-        return pd.DataFrame(ids | columns | given, copy=False)
+        return ids | columns | given
 
     def _lines(self) -> Any:
         """Draw each stretch between U-turns in mid-link, and join them up by piece."""
@@ -136,14 +138,7 @@ class FreshTables:
 
 
 def _labels(names: tuple[str, ...], codes: Ints) -> Any:
-    return pd.Categorical.from_codes(
-        codes.astype(np.int8), dtype=_categories(names), validate=False
-    )
-
-
-@cache
-def _categories(names: tuple[str, ...]) -> pd.CategoricalDtype:
-    return pd.CategoricalDtype(names)
+    return pd.array(pa.array(names, pa.large_string()).take(codes), "str")
 
 
 @cache

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints, Records, kernel, step
+from geoengine.compiled import Floats, Ints, Records, inlined, kernel
 from geoengine.matching.cleaning import DEGREE_M, Fixes
 from geoengine.network.arrays import Shapes, Tree
 from geoengine.network.nearest import Found, links_near, new_found
@@ -20,12 +20,15 @@ KEY = np.dtype(
         ("time_s", np.float64),
         ("east_m", np.float64),
         ("wait_s", np.float64),  # since the last fix of the key before
+        ("score", np.float64),  # of its best state
         ("first_fix", np.int32),
         ("n_fixes", np.int32),
         ("first_state", np.int32),
         ("n_states", np.int32),
         ("nearest_m", np.float32),  # to any road; infinite where none is near
         ("noise_m", np.float32),
+        ("trust", np.float32),  # how much it adds to the evidence of the key before, up to 1
+        ("pace_m_s", np.float32),  # the highest straight-line speed around it
     ],
     align=True,
 )
@@ -33,26 +36,33 @@ NOISE = np.dtype([("total_m", np.float64), ("jitter_m", np.float64)])  # by trip
 
 FARTHEST_M = 120.0  # a fix farther than this from any road says nothing about the noise
 _DENSE_STEP_S = 3.5  # up to this, jitter can be told from acceleration
+_MERGING_STEP_S, _USUAL_NOISE_M = 8.0, 7.0  # sparser trips have too few fixes to merge to probe
 _LEAST_MERGE_M = 14.0
 _MERGE_SIGMAS = 2.0
 _JITTER_M_PER_S = 5.0  # each this much jitter is averaged over one more second
+_PACE_KEYS, _LEAST_PACE_M_S = 3, 5.0
 _FEWEST_PROBES, _MOST_PROBES = 8, 64
 
 
 @kernel
 def estimate_noise(tree: Tree, shapes: Shapes, fixes: Fixes, first: Ints) -> Records:
-    """Return each trip's total noise, and the part that changes from one fix to the next."""
+    """Return each trip's total noise, and the part that changes from one fix to the next.
+
+    Of sparse trips this is a first guess, which their candidates will correct.
+    """
     noise = np.empty(len(first) - 1, NOISE)
     found, sample = new_found(1), np.empty(_MOST_PROBES)
     for trip in range(len(noise)):
         start, stop = first[trip], first[trip + 1]
         jitter_m = _jitter_m(fixes, start, stop, sample)
-        off_road_m = _off_road_m(tree, shapes, fixes, start, stop, found, sample)
+        off_road_m = _USUAL_NOISE_M
+        if fixes.time_s[stop - 1] - fixes.time_s[start] < _MERGING_STEP_S * (stop - start):
+            off_road_m = _off_road_m(tree, shapes, fixes, start, stop, found, sample)
         noise[trip].jitter_m, noise[trip].total_m = jitter_m, max(off_road_m, jitter_m)
     return noise
 
 
-@step
+@inlined
 def spread(sample: Floats, count: int) -> float:
     """Return the standard deviation behind a sample of absolute errors, ignoring wild ones."""
     limit, sigma = np.inf, 0.0
@@ -66,7 +76,7 @@ def spread(sample: Floats, count: int) -> float:
     return sigma
 
 
-@step
+@inlined
 def _jitter_m(fixes: Fixes, start: int, stop: int, sample: Floats) -> float:
     """Measure how far fixes lie from the line between their neighbours, where steps are short."""
     count = 0
@@ -83,7 +93,7 @@ def _jitter_m(fixes: Fixes, start: int, stop: int, sample: Floats) -> float:
     return spread(sample, count) if count >= _FEWEST_PROBES else np.nan
 
 
-@step
+@inlined
 def _off_road_m(
     tree: Tree, shapes: Shapes, fixes: Fixes, start: int, stop: int, found: Found, sample: Floats
 ) -> float:
@@ -126,10 +136,11 @@ def choose_keys(fixes: Fixes, first: Ints, noise: Records) -> tuple[Records, Int
             fix += keys[size].n_fixes
             size += 1
         first_key[trip + 1] = size
+        _note_pace(keys[first_key[trip] : size])
     return keys[:size], first_key
 
 
-@step
+@inlined
 def _merge(
     fixes: Fixes, start: int, limit: int, least_s: float, within_m: float, key: Records
 ) -> None:
@@ -149,7 +160,18 @@ def _merge(
     key.first_fix, key.n_fixes = start, count
 
 
-@step
+@inlined
+def _note_pace(keys: Records) -> None:
+    for key in keys:
+        key.pace_m_s = _LEAST_PACE_M_S
+    for index in range(1, len(keys)):
+        one, other = keys[index - 1], keys[index]
+        speed_m_s = between_m(one, other) / (other.time_s - one.time_s)
+        for key in keys[max(index - _PACE_KEYS, 0) : index + _PACE_KEYS + 1]:
+            key.pace_m_s = max(key.pace_m_s, speed_m_s)
+
+
+@inlined
 def between_m(one: Records, other: Records) -> float:
     """Return the straight distance between two keys."""
     east = (one.lon - other.lon) * one.east_m

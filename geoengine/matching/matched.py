@@ -63,13 +63,12 @@ class Matched(Explorable):
 
     def scan(self, table: Literal["points", "links"]) -> "pl.LazyFrame":
         """Return a table for polars. That of a saved result is not read into memory."""
-        import polars as pl
-
         from geoengine.matching.folder import FolderTables
+        from geoengine.tables.files import from_pandas
 
         if isinstance(self._tables, FolderTables):
             return self._tables.scan(table)
-        return pl.from_pandas(getattr(self, table)).lazy()
+        return from_pandas(getattr(self, table)).lazy()
 
     def save(self, folder: PathLike) -> None:
         """Write the tables to a folder as Parquet, replacing only an earlier match."""

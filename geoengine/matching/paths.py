@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints, Records, kernel, step
+from geoengine.compiled import Floats, Ints, Records, inlined, kernel
 from geoengine.matching.arcs import Arcs
-from geoengine.matching.search import TURNED
-from geoengine.matching.viterbi import RESTARTED, Lattice
+from geoengine.matching.search import RESTARTED, TURNED
+from geoengine.matching.viterbi import Lattice
 from geoengine.matching.weights import Weights
 
 # One pass along one arc. It is a part of the arc at the ends of a path, and at a U-turn.
@@ -22,7 +22,9 @@ LEG = np.dtype(
         ("fix_gap_s", np.float64),
         ("arc", np.int32),
         ("link", np.int32),  # ~link where driven the wrong way
-    ]
+        ("at_junction", np.bool_),  # it ends at one
+    ],
+    align=True,
 )
 PATH = np.dtype(
     [
@@ -83,21 +85,22 @@ def read_paths(
     return Paths(path[:n_paths], leg[:n_legs], along_m, on_path)
 
 
-@step
+@inlined
 def _add_leg(arcs: Arcs, leg: Records, size: int, arc: int, from_m: float, start_m: float) -> int:
     new = leg[size]
     new.arc, new.link, new.start_m = arc, arcs.arc[arc].link, start_m
     new.from_m, new.to_m = from_m, arcs.arc[arc].length_m
+    new.at_junction = arcs.arc[arc].n_onward > 2
     return size + 1
 
 
-@step
+@inlined
 def end_m(leg: Records) -> float:
     """Return how far along its path a leg ends."""
     return leg.start_m + leg.to_m - leg.from_m
 
 
-@step
+@inlined
 def _extend(
     arcs: Arcs,
     leg: Records,
@@ -122,7 +125,7 @@ def _extend(
     return size
 
 
-@step
+@inlined
 def _spread_slack(keys: Records, states: Records, lattice: Lattice) -> None:
     """Work backwards to find, for each state, how much dearer the best path through it is."""
     for last in lattice.last_state:
@@ -144,7 +147,7 @@ def _spread_slack(keys: Records, states: Records, lattice: Lattice) -> None:
             row -= 1
 
 
-@step
+@inlined
 def _posterior(
     key: Records,
     states: Records,
@@ -165,7 +168,7 @@ def _posterior(
     return 1 / (1 + odds + math.exp(min(cost - _DOUBT_FROM, 20.0) / 2))
 
 
-@step
+@inlined
 def _step_cost(states: Records, state: Records) -> float:
     if state.move == RESTARTED or states[state.before].key < state.key - 1:
         return state.misfit

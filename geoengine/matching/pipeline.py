@@ -3,7 +3,6 @@
 Each run is matched on its own, so results do not depend on the batch or the thread count.
 """
 
-import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
@@ -21,7 +20,7 @@ from geoengine.matching.fixes import Runs
 from geoengine.matching.keys import choose_keys, estimate_noise
 from geoengine.matching.paths import LEG, Paths, end_m, read_paths
 from geoengine.matching.placing import POINT, Placed, clear_point, place
-from geoengine.matching.search import Space, new_space
+from geoengine.matching.search import Space, borrowed_space
 from geoengine.matching.viterbi import decode, new_lattice
 from geoengine.matching.weights import Weights
 from geoengine.network.network import Network
@@ -39,7 +38,7 @@ PIECE = np.dtype(
     ]
 )
 _CHUNK_FIXES = 4096  # small enough that a chunk's working arrays stay in the cache
-_ARCS_PER_KEY = 24
+_ARCS_PER_KEY, _SPARE_ARCS = 24, 1 << 18
 
 
 class Decoded(NamedTuple):
@@ -70,15 +69,13 @@ def match_runs(
     weights: Weights = Weights(),  # noqa: B008 (immutable)
 ) -> Decoded:
     """Match every run. A run starts on its `pinned` arc, where that is given and not -1."""
-    arcs, local = arcs_of(network), threading.local()
     pins = np.full(len(runs.begins), -1, np.int32) if pinned is None else pinned
     chunk = runs.first[:-1] // _CHUNK_FIXES
     cuts = [0, *(np.flatnonzero(np.diff(chunk)) + 1).tolist(), len(chunk)]
 
     def match_chunk(span: tuple[int, int]) -> Decoded:
-        if not hasattr(local, "space"):
-            local.space = new_space(arcs)
-        decoded = _match_chunk(network, runs, slice(*span), pins, limits, weights, local.space)
+        with borrowed_space(network) as space:
+            decoded = _match_chunk(network, runs, slice(*span), pins, limits, weights, space)
         advance(len(decoded.point))
         return decoded
 
@@ -133,7 +130,7 @@ def _decode(
     space: Space,
 ) -> Paths:
     """Decode, starting again with more room if the paths turn out not to fit."""
-    room = _ARCS_PER_KEY * len(keys) + (1 << 18)
+    room = _ARCS_PER_KEY * len(keys) + _SPARE_ARCS
     while True:
         lattice = new_lattice(len(pinned), room)
         decode(arcs, keys, first_key, states, pinned, weights, space, lattice)

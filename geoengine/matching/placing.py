@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints, Records, kernel, step
+from geoengine.compiled import Floats, Ints, Records, inlined, kernel
 from geoengine.matching import status
 from geoengine.matching.cleaning import DEGREE_M, Fixes
 from geoengine.matching.paths import Paths, end_m
-from geoengine.matching.smoothing import MARK, smooth
+from geoengine.matching.smoothing import MARK, STANDING_M_S, smooth, speed_at
 from geoengine.network.arrays import Shapes
 from geoengine.network.geometry import point_at, segment_at
 
@@ -27,7 +27,9 @@ POINT = np.dtype(
     ],
     align=True,
 )
-_SHORTEST_M = 1.0  # a link touched for less at the end of a path is dropped, as is such a path
+_SHORTEST_M = 1.0  # a link touched for less at the end of a path is dropped
+_NOISE_SIGMAS = 2.0  # a path no longer than this is noise
+_QUEUE_SIGMAS, _LONGEST_QUEUE_M = 1.5, 7.0
 _TIE_BREAK = 0.01  # where a path doubles back, prefer the pass that fits the time
 _JUNCTION_M = 2.0  # how well a map says where one link ends and the next begins
 
@@ -52,9 +54,10 @@ def place(shapes: Shapes, fixes: Fixes, keys: Records, noise: Records, paths: Pa
         stop = _project(shapes, fixes, keys, paths, path, legs, mark, start)
         marks, own = mark[start:stop], noise[path.trip]
         smooth(marks, own.jitter_m if own.jitter_m >= 0 else own.total_m, end_m(legs[-1]))
-        if marks[-1].along_m - marks[0].along_m < _SHORTEST_M:
+        if marks[-1].along_m - marks[0].along_m < _SHORTEST_M + _NOISE_SIGMAS * own.total_m:
             stop = start
         else:
+            _queue_before_junctions(legs, marks, min(_QUEUE_SIGMAS * own.total_m, _LONGEST_QUEUE_M))
             _cut(paths.leg, path, marks)
             legs = paths.leg[path.first_leg : path.last_leg + 1]
             _describe(shapes, legs, marks, own, index, point)
@@ -62,7 +65,7 @@ def place(shapes: Shapes, fixes: Fixes, keys: Records, noise: Records, paths: Pa
     return Placed(point, mark[: first_mark[-1]], first_mark)
 
 
-@step
+@inlined
 def _mark_unplaced(keys: Records, along_m: Floats, points: Records) -> None:
     for index, key in enumerate(keys):
         reason = status.OUTLIER if math.isnan(along_m[index]) else status.TOO_SHORT
@@ -70,14 +73,14 @@ def _mark_unplaced(keys: Records, along_m: Floats, points: Records) -> None:
             clear_point(point, reason if key.n_states else status.OFF_NETWORK)
 
 
-@step
+@inlined
 def clear_point(point: Records, reason: int) -> None:
     """Mark a point as unused, for the given reason."""
     point.status, point.path, point.link, point.confidence = reason, -1, -1, np.nan
     point.offset_m, point.lon, point.lat = np.nan, np.nan, np.nan
 
 
-@step
+@inlined
 def _project(
     shapes: Shapes,
     fixes: Fixes,
@@ -110,7 +113,7 @@ def _project(
     return size
 
 
-@step
+@inlined
 def _nearest_along(
     shapes: Shapes,
     legs: Records,
@@ -151,7 +154,7 @@ def _nearest_along(
     return best_m
 
 
-@step
+@inlined
 def _link_offset_m(shapes: Shapes, leg: Records, along_m: float) -> float:
     """Return the offset from the start of the whole link, whichever way it is driven."""
     link = max(leg.link, ~leg.link)
@@ -160,7 +163,23 @@ def _link_offset_m(shapes: Shapes, leg: Records, along_m: float) -> float:
     return offset_m if leg.link >= 0 else length_m - offset_m
 
 
-@step
+@inlined
+def _queue_before_junctions(legs: Records, marks: Records, within_m: float) -> None:
+    """Move a vehicle that seems to stand just past a junction back to it: cars wait in front."""
+    row, latest_m = len(legs) - 1, np.inf
+    for index in range(len(marks) - 2, -1, -1):
+        mark = marks[index]
+        while row > 0 and legs[row].start_m >= mark.along_m:
+            row -= 1
+        is_past = (
+            row > 0 and legs[row - 1].at_junction and mark.along_m < legs[row].start_m + within_m
+        )
+        if is_past and speed_at(marks, index) < STANDING_M_S:
+            latest_m = min(latest_m, legs[row].start_m - 1e-3)
+        mark.along_m = min(mark.along_m, latest_m)
+
+
+@inlined
 def _cut(legs: Records, path: Records, marks: Records) -> None:
     """Cut a path at its first and last mark, leaving out links that are barely touched."""
     from_m, to_m = marks[0].along_m, marks[-1].along_m
@@ -177,7 +196,7 @@ def _cut(legs: Records, path: Records, marks: Records) -> None:
         mark.along_m = min(max(mark.along_m, from_m), to_m)
 
 
-@step
+@inlined
 def _describe(
     shapes: Shapes, legs: Records, marks: Records, noise: Records, path: int, points: Records
 ) -> None:
@@ -201,7 +220,7 @@ def _describe(
         point.confidence = mark.on_path * max(on_link, 0.0)
 
 
-@step
+@inlined
 def _tail(sigmas: float) -> float:
     """Return the chance that an error exceeds so many sigmas on one side: a logistic tail."""
     return 1 / (1 + math.exp(1.7 * sigmas)) if sigmas < 6 else 0.0

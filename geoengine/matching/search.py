@@ -6,16 +6,20 @@ noted as a *rival*, which is all that the posterior needs.
 """
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints, Records, step
-from geoengine.matching.arcs import Arcs
+from geoengine.compiled import Floats, Ints, Records, inlined
+from geoengine.matching.arcs import Arcs, arcs_of
 from geoengine.matching.candidates import MOST_ROADS
 from geoengine.matching.cleaning import DEGREE_M
 from geoengine.matching.keys import between_m
 from geoengine.matching.weights import Weights
+from geoengine.network.network import Network
 
 LABEL = np.dtype(
     [
@@ -30,10 +34,13 @@ LABEL = np.dtype(
     ],
     align=True,
 )
-AHEAD, TURNED = -1, -2
+AHEAD, TURNED, RESTARTED = -1, -2, -3  # how a state is reached from the one before
+Aim = tuple[float, float, float, float]  # the later key: lon, lat, east_m and nearest_m
 
 _QUEUE_SIZE = 1 << 16
-_SLOW_M_S = 5.0
+_MOST_SEARCHES = 1 << 30  # in one space, so that the count cannot wrap
+_SLIP_TAIL = 3.0
+_RIVAL_MARGIN = 4.0  # dearer rivals hardly move the posterior
 _COST_STEPS = 1024.0  # the queue orders costs to this fraction
 
 
@@ -55,30 +62,49 @@ class Prices(NamedTuple):
     wrong_length: float
     turn: float
     u_turn: float
+    second_u_turn: float
+    hurry: float
+    speeding: float
     banned_turn: float
     wrong_way: float
     aim: float  # per metre of straight line still to go
     straight: float  # what the straight line costs, which every path is let off
     beam: float
     skip: float
+    split: float
 
 
-def new_space(arcs: Arcs) -> Space:
-    """Return space for searches on one thread."""
+_IDLE: WeakKeyDictionary[Network, list[Space]] = WeakKeyDictionary()
+
+
+@contextmanager
+def borrowed_space(network: Network) -> Iterator[Space]:
+    """Lend one thread a space to search in. Fresh memory would cost more than a short trace."""
+    idle = _IDLE.setdefault(network, [])
+    try:
+        space = idle.pop()
+    except IndexError:
+        space = _new_space(arcs_of(network))
+    yield space
+    if space.count[0] < _MOST_SEARCHES:
+        idle.append(space)
+
+
+def _new_space(arcs: Arcs) -> Space:
     return Space(
         label=np.zeros(len(arcs.arc), LABEL),
         arrival=np.zeros(2 * MOST_ROADS, LABEL),
         queue=np.empty(_QUEUE_SIZE, np.int64),
-        count=np.zeros(1, np.int32),
+        count=np.zeros(2, np.int32),
         bend=1 - np.cos(np.arange(256) * np.pi / 128),
     )
 
 
-@step
+@inlined
 def price_step(earlier: Records, later: Records, weights: Weights) -> Prices:
     """Return the prices between two keys."""
     straight_m = between_m(earlier, later)
-    span_m = max(straight_m, _SLOW_M_S * later.wait_s)
+    span_m = max(straight_m, weights.slow_m_s * later.wait_s)
     sparse = span_m / (span_m + weights.half_sparse_m)
     dense = 1 - sparse
     per_m = 1 / (weights.detour_m + weights.detour_share * span_m)
@@ -89,16 +115,20 @@ def price_step(earlier: Records, later: Records, weights: Weights) -> Prices:
         per_m * weights.wrong_way_stretch,
         dense * weights.dense_turn + sparse * weights.sparse_turn,
         dense * weights.dense_u_turn + sparse * weights.sparse_u_turn,
+        weights.second_u_turn,
+        weights.hurry * dense**3,
+        weights.speeding,
         weights.banned_turn,
         weights.wrong_way,
         per_m * weights.aim,
         per_m * straight_m,
         dense * weights.dense_beam + sparse * weights.sparse_beam,
-        dense * weights.dense_skip + sparse * weights.sparse_skip,
+        weights.dense_skip + sparse**2 * (weights.sparse_skip - weights.dense_skip),
+        dense * weights.dense_split + sparse * weights.sparse_split,
     )
 
 
-@step
+@inlined
 def search(
     arcs: Arcs,
     sources: Records,
@@ -115,70 +145,96 @@ def search(
     misfit included, is of interest.
     """
     space.count[0] += 1
-    now, least_misfit = space.count[0], np.inf
+    now = space.count[0]
     for index, target in enumerate(targets):
         _blank(space.arrival[index], now)
-        _blank(space.label[target.arc], now)
-        space.label[target.arc].target = index
-        least_misfit = min(least_misfit, target.misfit)
+        _blank(space.label[np.uint32(target.arc)], now)
+        space.label[np.uint32(target.arc)].target = index
     aim = (goal.lon - arcs.centre[0], goal.lat - arcs.centre[1], goal.east_m, goal.nearest_m)
-    bound, size = ceiling, 0
+    size = _seed(arcs, sources, targets, goal.noise_m, base, aim, prices, space)
+    horizon = _horizon(targets, space.arrival, ceiling, prices.beam)
 
-    for origin, source in enumerate(sources):
-        if source.score == np.inf:
-            continue
-        for move in (AHEAD, TURNED):
-            index, from_m, cost = source.arc, source.offset_m + 0.0, source.score - base
-            if move == TURNED:
-                index, from_m = arcs.arc[index].reverse, arcs.arc[index].length_m - from_m
-                cost += prices.u_turn + _entry(arcs.arc[source.arc], arcs.arc[index], prices)
-            arc, label = arcs.arc[index], space.label[index]
-            if label.search != now:
-                _blank(label, now)
-            per_m = _cost(arc, prices) / arc.length_m
-            if label.target >= 0:
-                target = targets[label.target]
-                arrives = cost + _slide(target.offset_m - from_m, per_m, goal.noise_m)
-                _offer(space.arrival[label.target], arrives, move, origin)
-                bound = min(bound, arrives + target.misfit + prices.beam)
-            cost += per_m * (arc.length_m - from_m)
-            estimate = cost + least_misfit + _still_to_go(arc, aim, prices)
-            if estimate < bound and _offer(label, cost, move, origin):
-                size = _push(space.queue, size, estimate, index)
-
-    while size and (space.queue[0] >> 32) < bound * _COST_STEPS:
-        parent = space.queue[0] & 0xFFFFFFFF
+    while size and (space.queue[0] >> 32) < horizon * _COST_STEPS:
+        parent, spare = np.uint32(space.queue[0]), horizon - (space.queue[0] >> 32) / _COST_STEPS
         size = _pop(space.queue, size)
         behind, came = space.label[parent], arcs.arc[parent]
         if behind.settled:
             continue
         behind.settled = True
+        space.count[1] += 1  # TEMP
         for slot in range(np.int64(came.n_onward)):
             index = np.uint32(came.first_onward + slot)
             arc, label = arcs.arc[index], space.label[index]
-            cost = behind.cost + _turn(came, arc, index, slot, prices, space.bend)
-            if cost + least_misfit > bound:
+            turn = _turn(came, arc, index, slot, prices, space.bend)
+            if turn > spare:
                 continue
+            cost = behind.cost + turn
             if label.search != now:
                 _blank(label, now)
-            if label.target >= 0:
-                target = targets[label.target]
-                arrives = cost + _cost(arc, prices) * target.offset_m / arc.length_m
-                _offer(space.arrival[label.target], arrives, parent, behind.origin)
-                bound = min(bound, arrives + target.misfit + prices.beam)
+            if label.target >= 0 and cost < horizon:
+                arrives = cost + _cost(arc, prices) * targets[label.target].offset_m / arc.length_m
+                if _offer(space.arrival[label.target], arrives, parent, behind.origin):
+                    horizon = _horizon(targets, space.arrival, ceiling, prices.beam)
             cost += _cost(arc, prices)
-            estimate = cost + least_misfit + _still_to_go(arc, aim, prices)
-            if estimate < bound and _offer(label, cost, parent, behind.origin):
+            estimate = cost + _still_to_go(arc, aim, prices)
+            if estimate < horizon and _offer(label, cost, parent, behind.origin):
                 size = _push(space.queue, size, estimate, index)
 
 
-@step
+@inlined
+def _seed(
+    arcs: Arcs,
+    sources: Records,
+    targets: Records,
+    noise_m: float,
+    base: float,
+    aim: Aim,
+    prices: Prices,
+    space: Space,
+) -> int:
+    """Drive from each source to the end of its arc, ahead and after a U-turn. Return the queue's size."""
+    size = 0
+    for origin, source in enumerate(sources):
+        index, from_m, cost = np.uint32(source.arc), source.offset_m + 0.0, source.score - base
+        for move in (AHEAD, TURNED):
+            if cost == np.inf or (move == TURNED and cost > prices.beam):
+                break
+            arc, label = arcs.arc[index], space.label[index]
+            if label.search != space.count[0]:
+                _blank(label, space.count[0])
+            per_m = _cost(arc, prices) / arc.length_m
+            if label.target >= 0:
+                arrives = cost + _slide(targets[label.target].offset_m - from_m, per_m, noise_m)
+                _offer(space.arrival[label.target], arrives, move, origin)
+            at_end = cost + per_m * (arc.length_m - from_m)
+            if _offer(label, at_end, move, origin):
+                size = _push(space.queue, size, at_end + _still_to_go(arc, aim, prices), index)
+            index, from_m = np.uint32(arc.reverse), arc.length_m - from_m
+            cost += prices.u_turn + _entry(arc, arcs.arc[index], prices)
+            cost += prices.second_u_turn * (source.move != AHEAD)
+    return size
+
+
+@inlined
+def _horizon(targets: Records, arrival: Records, ceiling: float, beam: float) -> float:
+    """Return the cost past which a path can neither better a target in the beam nor rival the best."""
+    best, horizon = np.inf, 0.0
+    for index, target in enumerate(targets):
+        best = min(best, arrival[index].cost + target.misfit)
+    bound = min(best + beam, ceiling)
+    for index, target in enumerate(targets):
+        useful = max(arrival[index].cost, best + _RIVAL_MARGIN - target.misfit)
+        horizon = max(horizon, min(useful, bound - target.misfit))
+    return horizon
+
+
+@inlined
 def _blank(label: Records, now: int) -> None:
     label.search, label.cost, label.rival_cost = now, np.inf, np.inf
     label.origin, label.rival, label.target, label.settled = -1, -1, -1, False
 
 
-@step
+@inlined
 def _offer(label: Records, cost: float, parent: int, origin: int) -> bool:
     """Keep a path if it is the best to here, or else the best from another origin."""
     if cost < label.cost and not label.settled:
@@ -191,18 +247,18 @@ def _offer(label: Records, cost: float, parent: int, origin: int) -> bool:
     return False
 
 
-@step
+@inlined
 def _cost(arc: Records, prices: Prices) -> float:
     per_m = prices.length + prices.wrong_length * (arc.link < 0)
     return per_m * arc.length_m + prices.effort * arc.effort_m
 
 
-@step
+@inlined
 def _entry(came: Records, arc: Records, prices: Prices) -> float:
     return prices.wrong_way * ((arc.link < 0) & (came.link >= 0))
 
 
-@step
+@inlined
 def _turn(
     came: Records, arc: Records, index: int, slot: int, prices: Prices, bend: Floats
 ) -> float:
@@ -212,20 +268,22 @@ def _turn(
     return _entry(came, arc, prices) + (prices.u_turn if index == came.reverse else cost)
 
 
-@step
+@inlined
 def _slide(ahead_m: float, per_m: float, noise_m: float) -> float:
     """Return the cost of moving along one arc. A move backwards can only be noise."""
-    return per_m * abs(ahead_m) + (min(ahead_m, 0.0) / (2 * noise_m)) ** 2
+    if ahead_m >= 0:
+        return per_m * ahead_m
+    return _SLIP_TAIL * math.log(1 + (ahead_m / noise_m) ** 2 / (4 * _SLIP_TAIL)) - per_m * ahead_m
 
 
-@step
-def _still_to_go(arc: Records, aim: tuple[float, float, float, float], prices: Prices) -> float:
+@inlined
+def _still_to_go(arc: Records, aim: Aim, prices: Prices) -> float:
     lon, lat, east_m, nearest_m = aim
     straight_m = math.sqrt(((arc.lon - lon) * east_m) ** 2 + ((arc.lat - lat) * DEGREE_M) ** 2)
     return prices.aim * max(straight_m - nearest_m, 0.0)
 
 
-@step
+@inlined
 def _push(queue: Ints, size: int, estimate: float, arc: int) -> int:
     """Add an arc and return the new size. A full queue takes no more, which ends the search."""
     if size == len(queue):
@@ -238,7 +296,7 @@ def _push(queue: Ints, size: int, estimate: float, arc: int) -> int:
     return size + 1
 
 
-@step
+@inlined
 def _pop(queue: Ints, size: int) -> int:
     """Remove the cheapest arc and return the new size."""
     size -= 1

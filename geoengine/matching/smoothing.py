@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from geoengine.compiled import Records, step
+from geoengine.compiled import Records, inlined
 
 # A fix on a path.
 MARK = np.dtype(
@@ -20,6 +20,7 @@ MARK = np.dtype(
         ("fix", np.int64),
     ]
 )
+STANDING_M_S = 1.0
 _ACCELERATION = 1.0  # variance that speed gains each second, in (m/s)^2
 _SPEEDOMETER = 0.5  # variance of a reported speed
 _UNKNOWN_SPEED = 900.0
@@ -27,7 +28,7 @@ _STILL_M_S = 0.3
 _STILL_SHARE = 0.01  # of the usual acceleration, between two reports of standing still
 
 
-@step
+@inlined
 def smooth(marks: Records, noise_m: float, length_m: float) -> None:
     """Replace each mark's distance by its estimate from all marks, in order and on the path."""
     trusted = _speeds_are_real(marks)
@@ -48,7 +49,23 @@ def smooth(marks: Records, noise_m: float, length_m: float) -> None:
     _straighten(marks, length_m)
 
 
-@step
+@inlined
+def speed_at(marks: Records, index: int) -> float:
+    """Return the reported speed, or else a harmonic mean of the speeds before and after."""
+    if not math.isnan(marks[index].speed_m_s):
+        return marks[index].speed_m_s
+    before = _mean_speed(marks, max(index - 1, 0))
+    after = _mean_speed(marks, min(index, len(marks) - 2))
+    return 2 * before * after / (before + after + 1e-9)
+
+
+@inlined
+def _mean_speed(marks: Records, index: int) -> float:
+    one, other = marks[index], marks[index + 1]
+    return (other.along_m - one.along_m) / (other.time_s - one.time_s)
+
+
+@inlined
 def _speeds_are_real(marks: Records) -> bool:
     """Check reported speeds against the distance covered: some feeds use other units, or 0."""
     reported_m, covered_m = 0.0, 0.0
@@ -61,7 +78,7 @@ def _speeds_are_real(marks: Records) -> bool:
     return abs(reported_m - covered_m) < 0.35 * covered_m + 50
 
 
-@step
+@inlined
 def _forecast(mark: Records, later: Records) -> tuple[float, float, float]:
     """Return the variance, covariance and speed variance at `later`, given `mark` alone."""
     dt = later.time_s - mark.time_s
@@ -75,14 +92,14 @@ def _forecast(mark: Records, later: Records) -> tuple[float, float, float]:
     )
 
 
-@step
+@inlined
 def _predict(before: Records, mark: Records) -> None:
     mark.along_m = before.along_m + before.velocity * (mark.time_s - before.time_s)
     mark.velocity = before.velocity
     mark.variance, mark.covariance, mark.velocity_variance = _forecast(before, mark)
 
 
-@step
+@inlined
 def _observe_distance(mark: Records, seen_m: float, noise: float) -> None:
     weight, surprise = 1 / (mark.variance + noise), seen_m - mark.along_m
     mark.along_m += weight * mark.variance * surprise
@@ -92,7 +109,7 @@ def _observe_distance(mark: Records, seen_m: float, noise: float) -> None:
     mark.covariance *= weight * noise
 
 
-@step
+@inlined
 def _observe_speed(mark: Records) -> None:
     weight, surprise = 1 / (mark.velocity_variance + _SPEEDOMETER), mark.speed_m_s - mark.velocity
     mark.along_m += weight * mark.covariance * surprise
@@ -102,7 +119,7 @@ def _observe_speed(mark: Records) -> None:
     mark.velocity_variance *= weight * _SPEEDOMETER
 
 
-@step
+@inlined
 def _revise(mark: Records, later: Records) -> None:
     """Take the Rauch-Tung-Striebel step: correct a filtered mark by the smoothed one after it."""
     dt = later.time_s - mark.time_s
@@ -123,7 +140,7 @@ def _revise(mark: Records, later: Records) -> None:
     mark.velocity_variance += c * c * ss + 2 * c * d * sv + d * d * vv
 
 
-@step
+@inlined
 def _straighten(marks: Records, length_m: float) -> None:
     """Replace each stretch that runs backwards by its mean (pool adjacent violators).
 

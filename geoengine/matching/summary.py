@@ -30,6 +30,12 @@ class Summary:
         """The share of the traces' distance that the paths cover, from 0 to 1."""
         return min(self.used_m / self.trace_m, 1.0) if self.trace_m else 0.0
 
+    @property
+    def unused(self) -> str:
+        """The counts of the fixes that were not used, by reason, as text."""
+        counts = Counter(self.fixes).most_common()
+        return ", ".join(f"{count:,} {reason}" for reason, count in counts if reason != "matched")
+
     def __add__(self, other: "Summary") -> "Summary":
         return Summary(
             dict(Counter(self.fixes) + Counter(other.fixes)),
@@ -40,11 +46,9 @@ class Summary:
         )
 
     def __str__(self) -> str:
-        left = Counter(self.fixes)
-        total, matched = left.total(), left.pop("matched", 0)
         text = (
-            f"{matched:,} of {total:,} fixes matched, on {self.paths:,} paths of "
-            f"{self.distance_m / 1000:,.1f} km; {self.used_share:.1%} of the distance was used"
+            f"{self.fixes.get('matched', 0):,} of {sum(self.fixes.values()):,} fixes matched, on "
+            f"{self.paths:,} paths of {self.distance_m / 1000:,.1f} km; "
+            f"{self.used_share:.1%} of the distance was used"
         )
-        reasons = ", ".join(f"{count:,} {reason}" for reason, count in left.most_common())
-        return f"{text}\nnot used: {reasons}" if reasons else text
+        return f"{text}\nnot used: {self.unused}" if self.unused else text

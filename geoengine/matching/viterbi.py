@@ -8,17 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Ints, Records, step
+from geoengine.compiled import Ints, Records, inlined, step
 from geoengine.matching.arcs import FASTEST_M_S, Arcs
-from geoengine.matching.search import TURNED, Prices, Space, price_step, search
+from geoengine.matching.keys import between_m
+from geoengine.matching.search import RESTARTED, TURNED, Prices, Space, price_step, search
 from geoengine.matching.weights import Weights
 
 # A way to reach `state` from `before` at the given score.
 RIVAL = np.dtype([("score", np.float64), ("state", np.int32), ("before", np.int32)])
-RESTARTED = -3  # `state.move`, beside AHEAD and TURNED
-_MOST_SKIPPED = 8
-_OFF_ROAD_SHARE = 0.8  # of the cost of a skip: a long run of lost keys is a break, not outliers
-_NOISE_SIGMAS = 4.0  # how much of a path's length may be noise, when judging its speed
+_LONGEST_OUTLIER, _MOST_SKIPPED = 3, 24  # keys
+_OFF_ROAD_SHARE = 0.85  # of the cost of a skip: a long run of lost keys is a break, not outliers
+_NOISE_SIGMAS = 2.0  # how much of a path's length may be noise, when judging its speed
 
 
 class Lattice(NamedTuple):
@@ -60,24 +60,24 @@ def decode(
             key = keys[index]
             targets = states[key.first_state : key.first_state + key.n_states]
             prices = price_step(keys[max(index - 1, start)], key, weights)
-            if unstarted <= resting + weights.split:
+            if unstarted <= resting + prices.split:
                 _restart(arcs, targets, unstarted, -1, weights)
             else:
-                _restart(arcs, targets, resting + weights.split, ended, weights)
+                _restart(arcs, targets, resting + prices.split, ended, weights)
             if index == start and pinned[trip] >= 0:
-                _pin(targets, pinned[trip], weights.split)
+                _pin(targets, pinned[trip], prices.split)
             if key.n_states:
                 _connect(arcs, keys, start, index, states, prices, weights, space, lattice)
 
-            best = _prune(targets, prices.beam)
-            unstarted += _OFF_ROAD_SHARE * prices.skip
-            resting += _OFF_ROAD_SHARE * prices.skip
-            if best >= 0 and targets[best].score < resting:
-                resting, ended = targets[best].score, key.first_state + best
+            best, key.score = _prune(targets, prices.beam)
+            unstarted += _OFF_ROAD_SHARE * key.trust * prices.skip
+            resting += _OFF_ROAD_SHARE * key.trust * prices.skip
+            if key.score < resting:
+                resting, ended = key.score, key.first_state + best
         lattice.last_state[trip] = ended
 
 
-@step
+@inlined
 def _restart(arcs: Arcs, targets: Records, cost: float, before: int, weights: Weights) -> None:
     for target in targets:
         wrong_way = weights.wrong_way * (arcs.arc[target.arc].link < 0)
@@ -85,13 +85,13 @@ def _restart(arcs: Arcs, targets: Records, cost: float, before: int, weights: We
         target.before, target.move, target.n_arcs = before, RESTARTED, 0
 
 
-@step
+@inlined
 def _pin(targets: Records, arc: int, otherwise: float) -> None:
     for target in targets:
         target.score = 0.0 if target.arc == arc else target.score + otherwise
 
 
-@step
+@inlined
 def _best(states: Records) -> tuple[int, float]:
     best, score = -1, np.inf
     for index, state in enumerate(states):
@@ -100,17 +100,16 @@ def _best(states: Records) -> tuple[int, float]:
     return best, score
 
 
-@step
-def _prune(states: Records, beam: float) -> int:
-    """Drop the states outside the beam, and return the best."""
+@inlined
+def _prune(states: Records, beam: float) -> tuple[int, float]:
+    """Drop the states outside the beam, and return the best and its score."""
     best, score = _best(states)
     for state in states:
-        if state.score > score + beam:
-            state.score = np.inf
-    return best
+        state.score = np.inf if state.score > score + beam else state.score
+    return best, score
 
 
-@step
+@inlined
 def _connect(
     arcs: Arcs,
     keys: Records,
@@ -125,14 +124,20 @@ def _connect(
     """Improve one key's states by paths from the key before, and from earlier ones if it may pay."""
     key = keys[index]
     targets = states[key.first_state : key.first_state + key.n_states]
+    to_beat, lost, strayed_m = _best(targets)[1], 0.0, 0.0
     for skipped in range(min(index - start, _MOST_SKIPPED + 1)):
-        earlier = keys[index - 1 - skipped]
-        sources = states[earlier.first_state : earlier.first_state + earlier.n_states]
-        base, to_beat = _best(sources)[1], _best(targets)[1]
-        penalty = skipped * usual.skip
+        earlier, after = keys[np.uint32(index - 1 - skipped)], keys[np.uint32(index - skipped)]
+        lost += after.trust * usual.skip * (skipped > 0)
+        strayed_m += between_m(earlier, after)
+        base, penalty = earlier.score, lost
         if base + penalty >= to_beat:
+            if base < np.inf and base + penalty >= to_beat + usual.skip:
+                break
             continue
+        sources = states[earlier.first_state : earlier.first_state + earlier.n_states]
         prices = price_step(earlier, key, weights) if skipped else usual
+        if skipped > _LONGEST_OUTLIER:  # the trace must follow the path, not go somewhere else
+            penalty += (prices.length + prices.effort) * strayed_m - prices.straight
         zero = base + penalty - prices.straight  # the score of a path that costs nothing
         search(arcs, sources, targets, key, base, to_beat + prices.beam / 2 - zero, prices, space)
 
@@ -142,10 +147,11 @@ def _connect(
         for slot, target in enumerate(targets):
             cost = space.arrival[slot].cost + target.misfit
             if cost <= cheapest + prices.beam and zero + cost < target.score:
-                _accept(arcs, earlier, key, states, slot, zero + cost, weights, space, lattice)
+                _accept(arcs, earlier, key, states, slot, zero + cost, prices, space, lattice)
+        to_beat = _best(targets)[1]
 
 
-@step
+@inlined
 def _accept(
     arcs: Arcs,
     earlier: Records,
@@ -153,7 +159,7 @@ def _accept(
     states: Records,
     slot: int,
     score: float,
-    weights: Weights,
+    prices: Prices,
     space: Space,
     lattice: Lattice,
 ) -> None:
@@ -179,7 +185,8 @@ def _accept(
 
     elapsed_s, sure_m = key.time_s - earlier.time_s, length_m - _NOISE_SIGMAS * key.noise_m
     if sure_m > 0:
-        score += weights.speeding * max(least_s * sure_m / length_m / elapsed_s - 1, 0.0)
+        score += prices.speeding * max(least_s * sure_m / length_m / elapsed_s - 1, 0.0)
+        score += prices.hurry * min(max(sure_m / elapsed_s / key.pace_m_s - 1, 0.0), 1.0)
     if score >= state.score or sure_m > FASTEST_M_S * elapsed_s:
         lattice.used[0], lattice.used[1] = first_arc, first_rival
         return
@@ -189,7 +196,7 @@ def _accept(
         rival.score += score
 
 
-@step
+@inlined
 def _note_rival(lattice: Lattice, state: int, before: int, score: float) -> None:
     rival = lattice.rival[min(lattice.used[1], len(lattice.rival) - 1)]
     rival.score, rival.state, rival.before = score, state, before

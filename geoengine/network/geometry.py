@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints, kernel, step
+from geoengine.compiled import Floats, Ints, inlined, kernel, step
 from geoengine.network.arrays import Shapes
 
 
@@ -56,7 +56,7 @@ def path_points(
     return first_point, lonlat[:size]
 
 
-@step
+@inlined
 def _append_link(
     shapes: Shapes, signed_link: int, from_m: float, to_m: float, lonlat: Floats, size: int
 ) -> int:

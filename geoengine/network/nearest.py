@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints, kernel, step
+from geoengine.compiled import Floats, Ints, inlined, kernel, step
 from geoengine.network.arrays import FANOUT, Shapes, Tree
 
 _EQUATOR_M = 6378137.0
 _ECCENTRICITY_SQUARED = 6.69437999014e-3
+_LEVEL_SHIFT = 32
 _DEEPEST_TREE = 12  # levels: enough for 2**31 runs
 
 
@@ -23,14 +24,14 @@ class Found(NamedTuple):
     lat: Floats
     east: Floats  # the link's direction at that point, as a unit vector
     north: Floats
-    stack: Ints  # the walk's boxes still to open, as (level, position in the level)
+    stack: Ints  # the walk's boxes still to open, as level << 32 | position in the level
 
 
 @kernel
 def new_found(size: int) -> Found:
     """Return space for the `size` nearest roads."""
     rows = np.empty((6, size))
-    stack = np.empty((_DEEPEST_TREE * FANOUT, 2), np.int32)
+    stack = np.empty(_DEEPEST_TREE * FANOUT, np.int64)
     link = np.empty(size, np.int32)
     return Found(link, rows[0], rows[1], rows[2], rows[3], rows[4], rows[5], stack)
 
@@ -53,40 +54,48 @@ def links_near(
     A two-way road comes once, as its lower link id. A NaN position finds nothing.
     """
     x_scale, y_scale = metres_per_degree(lat)
+    lon_per_m, lat_per_m = 1 / x_scale, 1 / y_scale
     count, depth = 0, 1
-    found.stack[0, 0], found.stack[0, 1] = len(tree.first_box) - 2, 0
+    found.stack[0] = (len(tree.first_box) - 2) << _LEVEL_SHIFT
     while depth:
         depth -= 1
-        level, parent = found.stack[depth, 0] - 1, found.stack[depth, 1]
-        west, east = lon - radius_m / x_scale, lon + radius_m / x_scale
-        south, north = lat - radius_m / y_scale, lat + radius_m / y_scale
-        base = tree.first_box[level]
-        last = min(parent * FANOUT + FANOUT, tree.first_box[level + 1] - base)
-        for child in range(parent * FANOUT, last):
-            row = np.uint32(base + child)
-            if not (
-                (tree.box[row, 0] <= east)
-                & (tree.box[row, 1] <= north)
-                & (tree.box[row, 2] >= west)
-                & (tree.box[row, 3] >= south)
-            ):
-                continue
-            if level > 0:
-                found.stack[depth, 0], found.stack[depth, 1] = level, child
-                depth += 1
-                continue
-            point, share, distance_m = _nearest_on_run(
-                shapes, tree.start[child], tree.stop[child], lon, lat, x_scale, y_scale
-            )
-            if distance_m <= radius_m:
-                count = _insert(found, count, tree.link[child], point, share, distance_m)
-                if count == len(found.link):
-                    radius_m = found.distance_m[count - 1]
+        level, position = found.stack[depth] >> _LEVEL_SHIFT, np.uint32(found.stack[depth])
+        if level > 0:
+            wide, high = radius_m * lon_per_m, radius_m * lat_per_m
+            window = (lon - wide, lat - high, lon + wide, lat + high)
+            depth = _open(tree, level - 1, position * FANOUT, window, found.stack, depth)
+            continue
+        point, share, distance_m = _nearest_on_run(
+            shapes, tree.start[position], tree.stop[position], lon, lat, x_scale, y_scale
+        )
+        if distance_m <= radius_m:
+            count = _insert(found, count, tree.link[position], point, share, distance_m)
+            if count == len(found.link):
+                radius_m = found.distance_m[count - 1]
     _describe(shapes, found, count, x_scale, y_scale)
     return count
 
 
-@step
+@inlined
+def _open(
+    tree: Tree, level: int, first: int, window: tuple[float, ...], stack: Ints, depth: int
+) -> int:
+    """Stack the boxes of one parent that meet the window, without branching. Return the depth."""
+    west, south, east, north = window
+    base = tree.first_box[level]
+    for child in range(first, min(first + FANOUT, tree.first_box[level + 1] - base)):
+        row = np.uint32(base + child)
+        stack[np.uint32(depth)] = (level << _LEVEL_SHIFT) | child
+        depth += (
+            (tree.box[row, 0] <= east)
+            & (tree.box[row, 1] <= north)
+            & (tree.box[row, 2] >= west)
+            & (tree.box[row, 3] >= south)
+        )
+    return depth
+
+
+@inlined
 def _nearest_on_run(
     shapes: Shapes, start: int, stop: int, lon: float, lat: float, x_scale: float, y_scale: float
 ) -> tuple[int, float, float]:
@@ -105,7 +114,7 @@ def _nearest_on_run(
     return best_point, best_share, math.sqrt(best_squared)
 
 
-@step
+@inlined
 def _insert(found: Found, count: int, link: int, point: int, share: float, away_m: float) -> int:
     """Keep a road's nearest point in order of distance, then of link. Return the new count.
 
@@ -128,7 +137,7 @@ def _insert(found: Found, count: int, link: int, point: int, share: float, away_
     return count
 
 
-@step
+@inlined
 def _describe(shapes: Shapes, found: Found, count: int, x_scale: float, y_scale: float) -> None:
     """Turn each kept segment and share into an offset, a position and a direction."""
     for row in range(count):

@@ -1,0 +1,145 @@
+import json
+import subprocess
+import sys
+import threading
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import geoengine as ge
+from geoengine.matching import fleet
+from tests.matching.test_batch import driven
+
+
+@pytest.fixture
+def files(taxis, tmp_path):
+    """The taxis in order of time, cut across their trips into CSV and Parquet files."""
+    (tmp_path / "gps").mkdir()
+    by_time = taxis.sort_values("time")
+    for number, rows in enumerate(np.array_split(np.arange(len(taxis)), 4)):
+        if number % 2:
+            by_time.iloc[rows].to_csv(tmp_path / "gps" / f"{number}.csv", index=False)
+        else:
+            by_time.iloc[rows].to_parquet(tmp_path / "gps" / f"{number}.parquet")
+    return tmp_path / "gps"
+
+
+def assert_same(one, other):
+    for table in ("points", "links", "paths"):
+        pd.testing.assert_frame_equal(getattr(one, table), getattr(other, table))
+
+
+@pytest.mark.parametrize("part_fixes", [300, 10**6])
+def test_trips_that_span_files_stay_whole(town, taxis, files, tmp_path, part_fixes):
+    matched = ge.match_files(town, files, tmp_path / "out", part_fixes=part_fixes)
+    whole = ge.match(town, taxis)
+    pd.testing.assert_frame_equal(driven(matched), driven(whole))
+    assert matched.summary.fixes == whole.summary.fixes
+    assert matched.paths["path_id"].is_unique
+    assert matched.points["time"].is_monotonic_increasing
+    assert len(matched.points) == len(taxis)
+
+
+def test_id_is_one_vehicle_as_a_number_and_as_text(town, taxis, tmp_path):
+    one = taxis[taxis["trip_id"] == "t0-0"].assign(vehicle_id=7)
+    one.head(10).to_csv(tmp_path / "a.csv", index=False)
+    one.iloc[10:].to_parquet(tmp_path / "b.parquet")
+    matched = ge.match_files(town, str(tmp_path / "[ab].*"), tmp_path / "out", part_fixes=5)
+    assert matched.paths["vehicle_id"].tolist() == ["7"]
+
+
+def test_interrupted_run_leaves_no_output_and_resumes(town, files, tmp_path, monkeypatch):
+    expected = ge.match_files(town, files, tmp_path / "expected", part_fixes=300)
+    calls, match_frame = [], fleet.match_frame
+
+    def interrupted(*arguments, **options):
+        calls.append(options["first_path"])
+        if len(calls) == 3:
+            raise MemoryError
+        return match_frame(*arguments, **options)
+
+    monkeypatch.setattr(fleet, "match_frame", interrupted)
+    with pytest.raises(MemoryError):
+        ge.match_files(town, files, tmp_path / "out", part_fixes=300, threads=1)
+    assert not (tmp_path / "out").exists()
+    assert_same(ge.match_files(town, files, tmp_path / "out", part_fixes=300), expected)
+    assert calls.count(calls[0]) == calls.count(calls[1]) == 1
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["expected", "gps", "out"]
+
+
+def test_changed_input_is_not_resumed(town, taxis, files, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(fleet.folder, "finish", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            ge.match_files(town, files, tmp_path / "out")
+    taxis.head(0).to_parquet(files / "0.parquet")
+    assert len(ge.match_files(town, files, tmp_path / "out").points) < 0.8 * len(taxis)
+
+
+def test_command(run, town, files, tmp_path):
+    town.save(tmp_path / "town.net")
+    code, out, _ = run("match", tmp_path / "town.net", files, "-o", tmp_path / "out")
+    assert code == 0
+    assert "on 90 paths" in out
+    assert "of the distance was used" in out
+
+
+@pytest.mark.parametrize(
+    ("change", "output", "cause"),
+    [
+        (lambda f: f.rename(columns={"lon": "lat", "lat": "lon"}), "out", "a.csv: .*swapped"),
+        (lambda f: f.assign(lon=0.0), "out", "a.csv: nothing could be matched.*off_network"),
+        (lambda f: f.drop(columns="time"), "out", "a.csv.*time"),
+        (lambda f: f.head(0), "out", "a.csv"),
+        (lambda f: f, ".", "holds an input"),
+        (lambda f: f, "a.csv", "holds an input"),
+    ],
+)
+def test_bad_job_is_refused_and_leaves_nothing(town, taxis, tmp_path, change, output, cause):
+    change(taxis).to_csv(tmp_path / "a.csv", index=False)
+    with pytest.raises(ge.GeoEngineError, match=cause):
+        ge.match_files(town, tmp_path / "a.csv", tmp_path / output)
+    assert [path.name for path in tmp_path.iterdir()] == ["a.csv"]
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """A real scheduler and two worker processes on loopback."""
+    dask, file = [sys.executable, "-m", "dask"], tmp_path / "scheduler.json"
+    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    local += ["--scheduler-file", str(file)]
+    worker = ["worker", "--nthreads", "1", "--no-nanny", "--local-directory", str(tmp_path / "dask")]
+    processes = [
+        subprocess.Popen([*dask, *role, *local], stderr=subprocess.DEVNULL)
+        for role in (["scheduler", "--port", "0"], worker, worker)
+    ]
+    try:
+        with pytest.importorskip("distributed").Client(scheduler_file=file, timeout=120) as client:
+            client.wait_for_workers(2, timeout=120)
+            yield client, json.loads(file.read_text())["address"], processes[1:]
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+def test_dask_equals_the_local_run_even_if_a_worker_is_killed(run, town, files, tmp_path, cluster):
+    client, address, workers = cluster
+    town.save(tmp_path / "town.net")
+    command = ["match", tmp_path / "town.net", files, "-o", tmp_path / "far", "--scheduler", address]
+    assert run(*command).code == 0
+    assert_same(ge.Matched.load(tmp_path / "far", town), ge.match_files(town, files, tmp_path / "near"))
+
+    def kill_once_a_part_is_done():
+        deadline = time.monotonic() + 120
+        while time.monotonic() < deadline and not list(tmp_path.glob(".far*/summaries/*.json")):
+            time.sleep(0.005)
+        workers[0].kill()
+
+    killer = threading.Thread(target=kill_once_a_part_is_done, daemon=True)
+    killer.start()
+    far = ge.match_files(town, files, tmp_path / "far", client=client, part_fixes=50)
+    assert workers[0].poll() is not None
+    assert_same(far, ge.match_files(town, files, tmp_path / "near", part_fixes=50))

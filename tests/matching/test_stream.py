@@ -1,0 +1,66 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import geoengine as ge
+from tests.builders import along, trace
+
+LAP = [(1000, 0), (1000, 1000), (0, 1000), (0, 0)]
+
+
+def feed(stream, fixes, period):
+    """Push fixes in order of time. Return the links, each with the time that it was given out."""
+    batches = fixes.groupby(fixes["time"].dt.floor(period))
+    given = [stream.push(batch).assign(given=batch["time"].max()) for _, batch in batches]
+    return pd.concat([*(links for links in given if len(links)), stream.flush()], ignore_index=True)
+
+
+def test_stream_agrees_with_the_batch(town, taxis):
+    order = ["vehicle_id", "enter_time"]
+    batch = ge.match(town, taxis).links.sort_values(order, ignore_index=True)
+    live = feed(ge.StreamMatcher(town), taxis, "30s").sort_values(order, ignore_index=True)
+    same = ["vehicle_id", "trip_id", "link_id", "wrong_way"]
+    assert live[same].equals(batch[same])
+    assert (live["exit_time"] - batch["exit_time"]).abs().max().total_seconds() < 2
+    assert live["share"].tolist() == pytest.approx(batch["share"].tolist(), abs=0.05)
+    assert live["path_id"].nunique() == batch["path_id"].nunique()
+
+
+def test_lag_and_memory_are_bounded(town):
+    fixes = trace(along([(50, 0), *LAP * 3], 20), step_s=2, noise_m=4)
+    stream, held, lags = ge.StreamMatcher(town, lag_s=30), [], []
+    for _, batch in fixes.groupby(np.arange(len(fixes)) // 5):
+        lags += (batch["time"].max() - stream.push(batch)["exit_time"]).dt.total_seconds().tolist()
+        held.append(stream.held_fixes)
+    assert len(lags) > 55
+    assert max(lags) <= 55
+    assert max(held) <= 25
+
+
+def test_parked_vehicle_holds_little_and_its_wait_is_on_no_link(town):
+    points = along([(50, 0), (450, 0)], 80) + [(450, 0)] * 300 + along([(450, 0), (950, 0)], 80)
+    fixes, stream = trace(points, noise_m=3), ge.StreamMatcher(town)
+    links = feed(stream, fixes, "1min")
+    assert links["link_id"].tolist() == ge.match(town, fixes).links["link_id"].tolist()
+    assert (links["exit_time"] - links["enter_time"]).max().total_seconds() < 60
+    assert stream.dropped["parked"] > 250
+
+
+def test_silent_vehicle_is_finished_and_forgotten(town):
+    stream = ge.StreamMatcher(town)
+    stream.push(trace(along([(50, 0), (350, 0)], 100)))
+    links = stream.push(trace([(50, 0)], seconds=[4000], vehicle_id="other"))
+    assert links["vehicle_id"].tolist() == ["car", "car"]
+    assert stream.held_fixes == 1
+
+
+def test_late_and_bad_fixes_are_counted(town):
+    fixes, stream = trace(along([(50, 0), *LAP], 100)), ge.StreamMatcher(town)
+    stream.push(fixes)
+    assert len(stream.push(fixes.head(3))) == 0
+    assert len(stream.push(fixes.tail(1).assign(lat=np.nan))) == 0
+    assert stream.dropped == {"late": 3, "bad_position": 1}
+
+
+def test_flush_with_nothing_held(town):
+    assert "link_id" in ge.StreamMatcher(town).flush()
