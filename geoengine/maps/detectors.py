@@ -1,5 +1,6 @@
 """Detectors by their readings or state, with a chart of observed, repaired and forecast values."""
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -65,18 +66,17 @@ def snapshot_scene(snapshot: "Snapshot") -> Scene:
     rows, notes = _placed(snapshot.table)
     table, history = snapshot.table.iloc[rows], snapshot.history
     measures, figures, charts, fields = [], [], [], []
-    if "state" in table and table["state"].notna().any():
+    if table["state"].notna().any():
         state = table["state"].astype("str").map({name: i for i, name in enumerate(_STATE_COLOURS)})
         scale, names = [*_STATE_COLOURS.values()], [*_STATE_COLOURS]
         measures.append(Measure("State", scale, Numbers(state), texts=names, missing="unknown"))
         figures = [(f"{(snapshot.table['state'] == name).sum():,}", name) for name in names]
 
-    times = pd.DatetimeIndex(history["time"].unique()).sort_values()[-_MOST_STEPS:]
-    period = times.diff().min() if len(times) > 1 else pd.Timedelta(minutes=5)
-    ahead = max(round(pd.Timedelta(minutes=snapshot.ahead_min) / period), 1)
-    labels = _clock_labels(
-        times.append(pd.date_range(times[-1], periods=ahead + 1, freq=period)[1:])
-    )
+    period = pd.Timedelta(seconds=snapshot.detectors.clock.period_s)
+    steps = int(np.clip(history["time"].nunique(), 1, _MOST_STEPS))
+    times = pd.date_range(end=snapshot.time, periods=steps, freq=period)
+    ahead = math.ceil(pd.Timedelta(minutes=snapshot.ahead_min) / period)
+    labels = _clock_labels(pd.date_range(times[0], periods=steps + ahead, freq=period))
 
     def past(column: str) -> Floats:
         wide = history.pivot(index="detector_id", columns="time", values=column)
@@ -92,8 +92,7 @@ def snapshot_scene(snapshot: "Snapshot") -> Scene:
         label, unit, factor = _QUANTITIES[name]
         measures.append(number_measure(label, factor * table[name], unit, missing="No reading"))
         shown = factor * past(name)
-        marks = next((m for m in (f"{name}_repaired", "repaired") if m in history), None)
-        observed = shown if marks is None else np.where(past(marks) == 1, np.nan, shown)
+        observed = np.where(past(f"{name}_repaired") == 1, np.nan, shown)
         forecast = []
         if f"{name}_forecast" in table:
             middle, low, high = (

@@ -1,5 +1,6 @@
 import io
 import shutil
+import statistics
 
 import numpy as np
 import pandas as pd
@@ -48,8 +49,10 @@ class Tab:
         return np.asarray(Image.open(io.BytesIO(shot)).convert("RGB"), int)
 
     def colour(self, *place):
-        x, y = self.pixel(*place)
-        return "#" + bytes(self.image()[round(y), round(x)].tolist()).hex()
+        """Return the commonest colour in a short upright strip, which arrows do not upset."""
+        x, y = map(int, self.pixel(*place))
+        strip = ["#" + bytes(each).hex() for each in self.image()[y - 7 : y + 8, x].tolist()]
+        return statistics.mode(strip)
 
     def tooltip(self, *place):
         self.page.mouse.move(*self.pixel(*place))

@@ -10,6 +10,8 @@ import pytest
 import shapely
 
 import geoengine as ge
+from geoengine.detectors.monitor import Monitor
+from geoengine.detectors.table import Detectors
 from geoengine.maps import colours
 from geoengine.maps.explore import explore
 from geoengine.maps.page import combine
@@ -33,7 +35,7 @@ def test_awkward_names_show_literally(show, town, names):
 def test_a_route_lies_on_its_own_roads(show, planner):
     route = planner.route(SOUTH_WEST, NORTH_WEST)
     tab = show(route.explore())
-    assert tab.colour(0, 300, -2) in colours.RED_TO_BLUE
+    assert tab.colour(0, 300) in colours.RED_TO_BLUE
     assert tab.colour(200, 300) != tab.colour(100, 300)  # a road, and the ground
     assert f"{route.duration_s / 60:.1f} min" in tab.panel
     assert "Speed (km/h)" in tab.panel
@@ -51,7 +53,7 @@ def test_sub_paths_and_dry_against_wet(show, town, model):
     assert re.search(rf"Sub-path \d of {len(dry.eta.subpaths)} Past trips \d+", tab.tooltip(0, 300))
     tab.press("Both")
     assert f"{wet.eta.p50_s / 60:.1f} min (+" in tab.panel
-    assert (tab.colour(0, 300, -6), tab.colour(0, 300, 6)) == colours.DISTINCT[:2]
+    assert (tab.colour(0, 300, -4.5), tab.colour(0, 300, 4.5)) == colours.DISTINCT[:2]
 
 
 def test_the_slider_and_the_switch_give_the_routers_speeds(show, town, model):
@@ -134,6 +136,28 @@ def test_zones_with_holes_beside_points(show, names):
     assert f"{names[1]} N 2" in tab.tooltip(300, 300)
     assert tab.colour(250, 250) == tab.colour(-20, 300) != tab.colour(100, 300)
     assert "1 rows have no position" in tab.panel
+
+
+def test_detectors_by_state_with_a_chart(show, town, names):
+    time = pd.date_range("2024-09-02", periods=10 * 96, freq="15min", tz=town.timezone)
+    speed = np.where(time.hour == 8, 12, 40) + np.random.default_rng(0).normal(0, 1, (3, len(time)))
+    speed[0, -4:-2] = np.nan
+    readings = pd.concat(
+        pd.DataFrame({"detector_id": name, "time": time, "speed_kph": own})
+        for name, own in zip(names, speed, strict=True)
+    )
+    lon, lat = lonlat([0, 200, 400], [300, 300, 500])
+    sites = pd.DataFrame({"detector_id": names, "lon": lon, "lat": lat})
+    detectors = Detectors(sites, readings, network=town)
+    snapshot = Monitor.fit(detectors.between(end="2024-09-11"), effort=0.05).step(detectors)
+
+    tab = show(combine({"Now": snapshot.explore(), "Day": detectors.explore()}))
+    popup = tab.popup(0, 300)
+    assert popup.startswith(f"{names[0]} State free Speed {speed[0, -1]:.1f} km/h")
+    assert popup.endswith("Observed Repaired Forecast")
+    tab.press("Day")
+    tab.page.locator("input[type=range]").fill("32")
+    assert f"Speed {speed[1, -64]:.1f} km/h" in tab.tooltip(200, 300)
 
 
 def test_small_and_empty_results_open(show, town, planner, model):
