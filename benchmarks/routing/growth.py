@@ -27,6 +27,8 @@ def report(data: Path) -> None:
     print_row("Map", "Links", "Build", "Peak memory", "Mean route", "One route", header=True)
     for name, extract in (("Porto", porto), (f"Porto tiled {COLUMNS} x {ROWS}", tiled)):
         with tempfile.TemporaryDirectory() as folder:
+            if extract == porto:  # compiles the kernels, if need be
+                timed_build(extract, Path(folder, "map.net"))
             usage = timed_build(extract, Path(folder, "map.net"))
             planner = ge.Planner(ge.Network.load(Path(folder, "map.net")))
             pairs = random_pairs(planner.network, 500).lonlat

@@ -66,7 +66,8 @@ def report(data: Path, cities: Sequence[str], worst: int) -> None:
         ranked += sorted(found, key=lambda each: -np.nan_to_num(each.regret))[:worst]
         for each in ranked:
             print(
-                f"- {each.ends}: overlap {each.overlap:.0%}, time {each.time_ratio:.2f}, cost {each.regret:.2f}",
+                f"- {each.ends}: overlap {each.overlap:.0%}, time {each.time_ratio:.2f},",
+                f"cost {each.regret:.2f}",
                 each.obstacle,
             )
 

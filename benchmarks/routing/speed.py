@@ -182,6 +182,7 @@ class Porto:
         )
 
         learned, places = ge.Planner(self._network, self._model), self._many[:4000]
+        learned.matrix(places[:2, 0], places[:50, 1], depart=DEPART)
         for threads in (1, 2):
             for job, planner, origins, depart in (
                 ("4000 x 4000 matrix", self._planner, places[:, 0], None),

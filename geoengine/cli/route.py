@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -53,7 +53,8 @@ def route(
 ) -> None:
     """Find the route between two places, and how long it takes."""
     planning.protect([map_file])
-    planner, options = planning.planner, planning.rain | {"shortest": shortest, "arrive": arrive}
+    planner = planning.planner
+    options: dict[str, Any] = planning.rain | {"shortest": shortest, "arrive": arrive}
     ends = parse_place(origin, "--from"), parse_place(destination, "--to")
     if sum(map(bool, (via, alternatives, probability is not None))) > 1:
         raise InputError("give only one of --via, --alternatives and --probability")

@@ -70,7 +70,7 @@ def find_matrix(
     advance: Callable[[float], None] | None = None,
 ) -> Matrix:  # fmt: skip
     """Return a matrix for no departure, for one (an array with no axes), or for several."""
-    shape = (*np.shape(depart_s), len(origins), len(destinations))
+    shape = (*(() if depart_s is None else depart_s.shape), len(origins), len(destinations))
     if np.prod(shape, dtype=float) > MOST_CELLS:
         raise InputError(
             f"a matrix of {' x '.join(map(str, shape))} cells is over the limit of {MOST_CELLS:,} "
@@ -130,7 +130,11 @@ def _row_tasks(
             )
             paths = [path for row in found for path in row]
             times_s = np.full(len(paths), time_s)
-            keys[span].flat, estimates[:, span].flat = _estimate(job, paths, same.ravel(), times_s)
+            flat_keys, flat = _estimate(job, paths, same.ravel(), times_s)
+            keys[span], estimates[:, span] = (
+                flat_keys.reshape(same.shape),
+                flat.reshape(4, *same.shape),
+            )
         return same.size
 
     size = max(_ETA_CELLS // keys.shape[1], 1) if job.eta else engine.rows_at_once
@@ -156,7 +160,7 @@ def find_pairs(job: Job, origins: Snapped, destinations: Snapped, depart_s: Floa
             keys[rows], estimates[:, rows] = _estimate(job, paths, same[rows], times_s[rows])
         return len(rows)
 
-    rows = np.flatnonzero(~np.isnan(times_s))
+    rows: Ints = np.flatnonzero(~np.isnan(times_s))
     if job.outlook.is_timed(job.ask):
         rows = rows[np.argsort(times_s[rows], kind="stable")]
         groups = np.split(rows, np.flatnonzero(np.diff(times_s[rows] // DAY_S)) + 1)

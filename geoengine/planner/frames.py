@@ -31,7 +31,7 @@ def link_parts(
     lines = shapely.linestrings(lonlat, indices=owners(first)) if len(link) else []
     u, v, way = nodes.label[links.tail[link]], nodes.label[links.head[link]], links.osm_way_id[link]
     if network.node_names is not None:
-        u, v = ([network.node_names[each] for each in ends] for ends in (u, v))
+        u, v = (np.array([network.node_names[x] for x in ends], object) for ends in (u, v))
     names = [None if each < 0 else network.names[each] for each in links.name[link].tolist()]
     facts = {
         "link_id": link.astype(np.int64),
@@ -50,7 +50,11 @@ def link_parts(
 def route_links(route: Route, leg: Ints, start_share: Floats) -> gpd.GeoDataFrame:
     """Return `Route.links`."""
     duration_s = route.link_durations_s
-    columns = {"leg": leg, "enter_s": np.cumsum(duration_s) - duration_s, "duration_s": duration_s}
+    columns: dict[str, Any] = {
+        "leg": leg,
+        "enter_s": np.cumsum(duration_s) - duration_s,
+        "duration_s": duration_s,
+    }
     if route.depart is not None:
         columns["enter_time"] = local_times(
             route.depart.timestamp() + columns["enter_s"], route.network

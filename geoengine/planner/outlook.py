@@ -53,6 +53,7 @@ class Outlook:
         """Check and read the options that every question shares."""
         if depart is not None and arrive is not None:
             raise InputError("give depart or arrive, not both")
+        time_s: float | None
         if arrive is not None:
             time_s, side = self.seconds(arrive, "arrive"), ENTERING
         else:

@@ -53,7 +53,7 @@ class Located(NamedTuple):
         first = self.anchors.first
         counts = first[rows + 1] - first[rows]
         chosen = ranges(first[rows], counts)
-        columns = (column.take(chosen) for column in self.anchors[1:])
+        columns: list[Any] = [column.take(chosen) for column in self.anchors[1:]]
         anchors = Anchors(np.append(0, np.cumsum(counts)), *columns)
         return Located(self.requests.take(rows, 0), self.spots.take(rows, 0), anchors)
 

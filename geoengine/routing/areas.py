@@ -14,6 +14,7 @@ from geoengine.compiled import Floats, Ints, kernel, step
 from geoengine.network.arrays import Graph, Shapes
 from geoengine.network.geometry import point_at
 from geoengine.network.nearest import metres_per_degree
+from geoengine.routing.casts import u32
 from geoengine.routing.reached import Pieces
 
 _CELLS_ACROSS = 320
@@ -105,10 +106,10 @@ def _draw(shapes: Shapes, pieces: Pieces, grid: Grid) -> None:
     per_lon, per_lat = 1 / grid.d_lon, 1 / grid.d_lat
     for piece, link in enumerate(pieces.link):
         point, last = (
-            np.uint32(shapes.first_point[link]),
-            np.uint32(shapes.first_point[link + 1] - 1),
+            u32(shapes.first_point[link]),
+            u32(shapes.first_point[link + 1] - 1),
         )
-        after = np.uint32(point + 1)
+        after = u32(point + 1)
         start_m, start_s = shapes.offset_m[last] * pieces.near_share[piece], pieces.near_s[piece]
         end_m, end_s = shapes.offset_m[last] * pieces.far_share[piece], pieces.far_s[piece]
         if start_m > end_m:
@@ -118,7 +119,7 @@ def _draw(shapes: Shapes, pieces: Pieces, grid: Grid) -> None:
             along = index / steps
             at_m = start_m + along * (end_m - start_m)
             while after < last and shapes.offset_m[after] < at_m:
-                point, after = after, np.uint32(after + 1)
+                point, after = after, u32(after + 1)
             before_m = shapes.offset_m[point]
             part = (at_m - before_m) / (shapes.offset_m[after] - before_m)
             lon = shapes.lon[point] + part * (shapes.lon[after] - shapes.lon[point])
@@ -128,7 +129,7 @@ def _draw(shapes: Shapes, pieces: Pieces, grid: Grid) -> None:
                 (lon - grid.west) * per_lon + 0.5,
             )
             if 0 <= row < rows and 0 <= column < columns:
-                cell = np.uint32(row), np.uint32(column)
+                cell = u32(row), u32(column)
                 at_s = min(start_s + along * (end_s - start_s), max(start_s, end_s))
                 grid.seconds[cell] = min(grid.seconds[cell], at_s)
 
@@ -142,11 +143,11 @@ def _spread(seconds: Floats, away: Ints) -> None:
             row = down if sign > 0 else rows - 1 - down
             for across in range(1, columns - 1):
                 column = across if sign > 0 else columns - 1 - across
-                here = np.uint32(row), np.uint32(column)
+                here = u32(row), u32(column)
                 if away[here] == 0:
                     continue
                 for up, left in ((0, 1), (1, 0), (1, 1), (1, -1)):
-                    there = np.uint32(row - sign * up), np.uint32(column - sign * left)
+                    there = u32(row - sign * up), u32(column - sign * left)
                     through = away[there] + (_DIAGONAL if up and left else _STRAIGHT)
                     if through < away[here]:
                         away[here], seconds[here] = through, seconds[there]

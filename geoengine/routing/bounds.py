@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from geoengine.compiled import Floats, Ints, frozen, inlined, step
+from geoengine.routing.casts import i64, u32, u64
 from geoengine.routing.keys import MINOR_BITS, MOST_TICKS, Arcs
 from geoengine.routing.metric import Metric
 from geoengine.routing.query import climb, plant
@@ -40,7 +41,7 @@ class Bounds(NamedTuple):
 
     ticks: Ints  # int32 by rank
     known: Ints  # int32: the ranks that have one
-    count: Ints  # int64 (1)
+    size: Ints  # int64 (1)
     labels: Ints  # int64 (2, height)
 
 
@@ -65,7 +66,7 @@ def aim(metric: Metric, arcs: Arcs, bounds: Bounds, goals: Anchors, goal: int, s
 
     `side` is that of the search to be guided.
     """
-    for row in range(bounds.count[0]):
+    for row in range(bounds.size[0]):
         bounds.ticks[bounds.known[row]] = _UNKNOWN
     rank = plant(metric, arcs, goals, goal, 1 - side, bounds.labels)
     climb(metric, 1 - side, rank, len(metric.parent), bounds.labels)
@@ -74,17 +75,17 @@ def aim(metric: Metric, arcs: Arcs, bounds: Bounds, goals: Anchors, goal: int, s
         bounds.known[count] = rank
         bounds.ticks[rank] = bounds.labels[1 - side, metric.rank_depth[rank]] >> MINOR_BITS
         count, rank = count + 1, metric.parent[rank]
-    bounds.count[0] = count
-    _descend(metric.first, metric.ancestor, metric.key, bounds, side, np.int64(0))
+    bounds.size[0] = count
+    _descend(metric.first, metric.ancestor, metric.key, bounds, side, i64(0))
 
 
 @step
 def bound_ticks(guide: Guide, bounds: Bounds, side: int, rank: int) -> int:
     """Return the bound between a rank and the goal, finding those of its ancestors on the way."""
-    start, above = bounds.count[0], rank
+    start, above = bounds.size[0], rank
     while above < len(guide.parent) and bounds.ticks[above] == _UNKNOWN:
-        bounds.known[bounds.count[0]], bounds.ticks[above] = above, MOST_TICKS
-        bounds.count[0] += 1
+        bounds.known[bounds.size[0]], bounds.ticks[above] = above, MOST_TICKS
+        bounds.size[0] += 1
         above = guide.parent[above]
     _descend(guide.first, guide.ancestor, guide.key, bounds, side, start)
     return bounds.ticks[rank]
@@ -93,11 +94,11 @@ def bound_ticks(guide: Guide, bounds: Bounds, side: int, rank: int) -> int:
 @inlined
 def _descend(first: Ints, ancestor: Ints, key: Ints, bounds: Bounds, side: int, start: int) -> None:
     """Finish the bounds of the ranks known from `start` on, the highest first."""
-    way = np.uint64(side)
-    for row in range(bounds.count[0] - 1, start - 1, -1):
-        rank = np.uint32(bounds.known[row])
-        ticks = np.int64(bounds.ticks[rank])
-        for arc in range(np.uint32(first[way, rank]), np.uint32(first[way, rank + 1])):
-            onward = bounds.ticks[np.uint32(ancestor[way, arc])]
+    way = u64(side)
+    for row in range(bounds.size[0] - 1, start - 1, -1):
+        rank = u32(bounds.known[row])
+        ticks = i64(bounds.ticks[rank])
+        for arc in range(u32(first[way, rank]), u32(first[way, rank + 1])):
+            onward = bounds.ticks[u32(ancestor[way, arc])]
             ticks = min(ticks, (key[way, arc] >> MINOR_BITS) + onward)
         bounds.ticks[rank] = ticks

@@ -23,6 +23,7 @@ import numpy as np
 
 from geoengine.compiled import Floats, Ints, frozen, inlined, kernel, step
 from geoengine.network.arrays import Links, Turns
+from geoengine.routing.casts import i64, u32
 
 SLOT_S = 300
 DAY_S = 86_400
@@ -171,9 +172,9 @@ def make_pace(
 @inlined
 def link_factor(pace: Pace, link: int, slot: int) -> float:
     """Return a link's factor in one slot. The end slots go on for ever."""
-    row, at = np.uint32(link), np.uint32(min(max(slot, 0), len(pace.week_slot) - 1))
+    row, at = u32(link), u32(min(max(slot, 0), len(pace.week_slot) - 1))
     factor = np.float32(0)
-    for curve in range(np.uint32(pace.weights.shape[1])):
+    for curve in range(u32(pace.weights.shape[1])):
         factor += pace.weights[row, curve] * pace.curves[np.uint16(pace.week_slot[at]), curve]
     level = pace.rain_level[at, pace.gauge[row] if len(pace.gauge) else 0]
     if level > 0:
@@ -242,7 +243,7 @@ def _drive_paths(
         clock_s = depart_s[path] - pace.start_s
         spent_s = 0.0
         for row in range(first[path], first[path + 1]):
-            link, enter_s[row] = np.int64(links[row]), spent_s
-            spent_s += drive_s(pace, link, clock_s + spent_s, link_s[row], np.int64(1))
+            link, enter_s[row] = i64(links[row]), spent_s
+            spent_s += drive_s(pace, link, clock_s + spent_s, link_s[row], i64(1))
             exit_s[row] = spent_s
-            spent_s += drive_s(pace, link, clock_s + spent_s, turn_s[row], np.int64(1))
+            spent_s += drive_s(pace, link, clock_s + spent_s, turn_s[row], i64(1))

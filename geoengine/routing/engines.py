@@ -38,7 +38,7 @@ RowFiller = Callable[[Ints, Ints], None]
 
 _aim, _best_path, _search = direct(aim), direct(best_path), direct(search)
 _UNGUIDED = make_guide(None)
-_GUIDED_CELLS = 8  # up to this many, a search for each beats one search for a whole row
+_STATES_PER_GUIDED = 6000  # a guided search takes about as long as settling this many states
 _LABELS_PER_LINK = 4  # a search with tight bounds labels no more states than this
 
 
@@ -228,13 +228,17 @@ class Timed(Engine):
     def compass(self, time_s: float, side: int) -> Compass:  # noqa: D102
         return self._guides.compass(self.pace, self._period(time_s), side)
 
+    def _are_few(self, destinations: Anchors) -> bool:
+        """Return whether a search for each destination beats one search for them all."""
+        return (len(destinations.first) - 1) * _STATES_PER_GUIDED < len(self.hierarchy.link)
+
     def _period(self, time_s: float) -> int:
         return int(time_s - self.pace.start_s) // (SLOT_S * PERIOD_SLOTS)
 
     def row_paths(  # noqa: D102
         self, origins: Anchors, origin: int, destinations: Anchors, depart_s: float
     ) -> list[Path]:
-        if len(destinations.first) - 1 <= _GUIDED_CELLS:
+        if self._are_few(destinations):
             return super().row_paths(origins, origin, destinations, depart_s)
         with self.spaces.borrow() as space:
             found = self.spread(space, origins, origin, depart_s, LEAVING, goals=destinations)
@@ -244,7 +248,7 @@ class Timed(Engine):
             ]
 
     def row_filler(self, origins: Anchors, destinations: Anchors, depart_s: float) -> RowFiller:  # noqa: D102
-        if len(destinations.first) - 1 <= _GUIDED_CELLS:
+        if self._are_few(destinations):
             return super().row_filler(origins, destinations, depart_s)
 
         def fill(rows: Ints, keys: Ints) -> None:

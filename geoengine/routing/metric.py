@@ -11,6 +11,7 @@ import numpy as np
 from geoengine.compiled import Ints, frozen, inlined, step
 from geoengine.network.arrays import NONE
 from geoengine.network.hierarchy import ENTERING, LEAVING, Hierarchy
+from geoengine.routing.casts import i64, u32, u64
 from geoengine.routing.keys import MINOR_BITS, NEVER, Arcs
 
 
@@ -68,11 +69,11 @@ def _weigh_shortcuts(
     ``best[a, b]`` is the best path so far from the ancestor at depth a to that at depth b.
     """
     first, depth, key = draft.first, draft.depth, draft.key
-    for rank in range(np.uint32(len(hierarchy.link))):
-        here, after = hierarchy.depth[rank], np.uint32(rank + 1)
-        for side in range(np.uint32(2)):
+    for rank in range(u32(len(hierarchy.link))):
+        here, after = hierarchy.depth[rank], u32(rank + 1)
+        for side in range(u32(2)):
             for row in _span(arcs.first[side, rank], arcs.first[side, after]):
-                other = np.uint32(arcs.other[side, row])
+                other = u32(arcs.other[side, row])
                 if other > rank:
                     there = hierarchy.depth[other]
                     cell = (here, there) if side == LEAVING else (there, here)
@@ -80,7 +81,7 @@ def _weigh_shortcuts(
                         best[cell] = arcs.key[side, row]
                         halves[cell] = ~arcs.link[other if side == LEAVING else rank]
 
-            arc = np.uint64(first[side, rank])
+            arc = u64(first[side, rank])
             for row in _span(hierarchy.first_up[rank], hierarchy.first_up[after]):
                 there = hierarchy.up_depth[row]
                 cell = (here, there) if side == LEAVING else (there, here)
@@ -90,7 +91,7 @@ def _weigh_shortcuts(
                     found,
                     halves[cell],
                 )
-                arc += np.uint64(found < NEVER)
+                arc += u64(found < NEVER)
             first[side, after] = arc
 
         for down in _span(first[ENTERING, rank], first[ENTERING, after]):
@@ -99,7 +100,7 @@ def _weigh_shortcuts(
                 end, through = depth[LEAVING, up], down_key + key[LEAVING, up]
                 if through < best[start, end]:
                     best[start, end] = through
-                    halves[start, end] = (np.int64(down) << MINOR_BITS) + np.int64(up)
+                    halves[start, end] = (i64(down) << MINOR_BITS) + i64(up)
 
 
 @step
@@ -114,14 +115,14 @@ def _drop_detours(
     first, depth, key, up_depth = draft.first, draft.depth, draft.key, hierarchy.up_depth
     ranks = len(hierarchy.link)
     for back in range(ranks):
-        rank, after = np.uint32(ranks - 1 - back), np.uint32(ranks - back)
+        rank, after = u32(ranks - 1 - back), u32(ranks - back)
         here, ups = (
             hierarchy.depth[rank],
             _span(hierarchy.first_up[rank], hierarchy.first_up[after]),
         )
         ancestor[here] = rank
         is_leaf = rank == 0 or hierarchy.parent[rank - 1] != rank
-        for side in range(np.uint32(2)):
+        for side in range(u32(2)):
             own = _span(first[side, rank], first[side, after])
             exact[side, here, here] = 0
             for up in ups:
@@ -135,7 +136,7 @@ def _drop_detours(
                         exact[side, here, there] = min(onward, exact[side, here, there])
             if not is_leaf:
                 for up in ups:
-                    exact[np.uint32(1 - side), up_depth[up], here] = exact[side, here, up_depth[up]]
+                    exact[u32(1 - side), up_depth[up], here] = exact[side, here, up_depth[up]]
             for arc in own:
                 is_beaten = key[side, arc] > exact[side, here, depth[side, arc]]
                 draft.ancestor[side, arc] = NONE if is_beaten else ancestor[depth[side, arc]]
@@ -146,15 +147,15 @@ def _drop_detours(
 def _pack(draft: Metric) -> None:
     """Move the arcs that are not dropped to the front of their rows."""
     first, depth, key, ancestor = draft.first, draft.depth, draft.key, draft.ancestor
-    for side in range(np.uint32(2)):
-        kept = np.uint64(0)
+    for side in range(u32(2)):
+        kept = u64(0)
         for arc in _span(0, first[side, -1]):
             depth[side, kept], key[side, kept] = depth[side, arc], key[side, arc]
             ancestor[side, kept], draft.shortcut[side, kept] = ancestor[side, arc], arc
-            kept += np.uint64(ancestor[side, arc] != NONE)
+            kept += u64(ancestor[side, arc] != NONE)
 
 
 @inlined
 def _span(start: int, stop: int) -> range:
     """Return a range whose numbers the compiler knows not to be negative."""
-    return range(np.uint64(start), np.uint64(stop))
+    return range(u64(start), u64(stop))

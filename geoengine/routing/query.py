@@ -9,6 +9,7 @@ import numpy as np
 from geoengine.compiled import Ints, inlined, kernel, step
 from geoengine.network.arrays import NONE
 from geoengine.network.hierarchy import ENTERING, LEAVING
+from geoengine.routing.casts import i64, u32, u64
 from geoengine.routing.keys import MINOR_BITS, MINOR_MASK, NEVER, Arcs, part_of
 from geoengine.routing.metric import Metric
 from geoengine.routing.snapping import Anchors
@@ -36,10 +37,8 @@ def plant(metric: Metric, arcs: Arcs, anchors: Anchors, place: int, side: int, l
 @inlined
 def relax(metric: Metric, side: int, rank: int, label: int, labels: Ints) -> None:
     """Offer a rank's label to its ancestors."""
-    row, at = np.uint64(side), np.uint64(rank)
-    for arc in range(
-        np.uint32(metric.first[row, at]), np.uint32(metric.first[row, at + np.uint64(1)])
-    ):
+    row, at = u64(side), u64(rank)
+    for arc in range(u32(metric.first[row, at]), u32(metric.first[row, at + u64(1)])):
         depth = metric.depth[row, arc]
         labels[row, depth] = min(labels[row, depth], label + metric.key[row, arc])
 
@@ -59,8 +58,8 @@ def climb(metric: Metric, side: int, rank: int, stop: int, labels: Ints) -> int:
 def _meet(metric: Metric, up: int, down: int, labels: Ints) -> tuple[int, int]:
     """Climb from the lowest rank on each side. Return the best key, and the depth of its summit."""
     while up != down:
-        up = climb(metric, np.int64(LEAVING), up, down, labels)
-        down = climb(metric, np.int64(ENTERING), down, up, labels)
+        up = climb(metric, i64(LEAVING), up, down, labels)
+        down = climb(metric, i64(ENTERING), down, up, labels)
     if up == len(metric.parent):
         return NEVER, NONE
 
@@ -75,9 +74,9 @@ def _meet(metric: Metric, up: int, down: int, labels: Ints) -> tuple[int, int]:
         if onward < NEVER and there + onward < best:
             best, summit = there + onward, depth
         if there + least_onward < best and there < NEVER:
-            relax(metric, np.int64(LEAVING), up, there, labels)
+            relax(metric, i64(LEAVING), up, there, labels)
         if least_there + onward < best and onward < NEVER:
-            relax(metric, np.int64(ENTERING), up, onward, labels)
+            relax(metric, i64(ENTERING), up, onward, labels)
         up = metric.parent[up]
     return best, summit
 
@@ -91,8 +90,8 @@ def _search(
 
     Return the key, the depth of the summit, and the lowest rank on each side.
     """
-    up = plant(metric, arcs, origins, origin, np.int64(LEAVING), labels)
-    down = plant(metric, arcs, destinations, destination, np.int64(ENTERING), labels)
+    up = plant(metric, arcs, origins, origin, i64(LEAVING), labels)
+    down = plant(metric, arcs, destinations, destination, i64(ENTERING), labels)
     if turn != NONE:
         start = labels[LEAVING, metric.rank_depth[origins.rank[row]]]
         for depth in range(metric.height):
@@ -122,13 +121,13 @@ def _round_the_block(
 
     A plain search gives a negative key when the destination is behind the origin on one link.
     """
-    best = (NEVER, np.int64(NONE), np.int64(NONE))
+    best = (NEVER, i64(NONE), i64(NONE))
     for row in range(origins.first[origin], origins.first[origin + 1]):
         for end in range(destinations.first[destination], destinations.first[destination + 1]):
             key = straight_on(arcs, origins, row, destinations, end)
-            best = (key, row, np.int64(NONE)) if key < best[0] else best
+            best = (key, row, i64(NONE)) if key < best[0] else best
         rank = origins.rank[row]
-        for turn in range(arcs.first[LEAVING, rank], np.int64(arcs.first[LEAVING, rank + 1])):
+        for turn in range(arcs.first[LEAVING, rank], i64(arcs.first[LEAVING, rank + 1])):
             key = _search(
                 metric, arcs, origins, origin, row, turn, destinations, destination, labels
             )[0]
@@ -145,7 +144,7 @@ def pair_keys(
     labels, keys, none = (
         np.empty((2, metric.height), np.int64),
         np.empty_like(origin),
-        np.int64(NONE),
+        i64(NONE),
     )
     for pair in range(len(keys)):
         start, end = origin[pair], destination[pair]
@@ -163,7 +162,7 @@ def best_path(
 ) -> tuple[int, Ints, float, float]:  # fmt: skip
     """Return the key, the links, and the shares at which the first starts and the last ends."""
     labels = np.empty((2, metric.height), np.int64)
-    row = turn = np.int64(NONE)
+    row = turn = i64(NONE)
     key, summit, up, down = _search(
         metric, arcs, origins, origin, row, turn, destinations, destination, labels
     )
@@ -177,13 +176,13 @@ def best_path(
                 metric, arcs, origins, origin, row, turn, destinations, destination, labels
             )
 
-    links, size = np.empty(1024, np.int32), np.int64(0)
+    links, size = np.empty(1024, np.int32), i64(0)
     if key >= NEVER:
         return NEVER, links[:0], 0.0, 0.0
     scratch = np.empty((2, 3 * metric.height + 2), np.int64)
     while True:
-        size = np.int64(row != NONE)
-        links[0] = origins.link[max(row, 0)]
+        size = i64(row != NONE)
+        links[0] = origins.link[row]
         if summit != NONE:
             size = _unpack(metric, arcs, labels, summit, up, down, scratch, links, size)
         if size <= len(links):
@@ -209,12 +208,10 @@ def _unpack(
 ) -> int:  # fmt: skip
     """Append the links of the path over a summit, as far as there is room. Return the full size."""
     ancestors, stack = scratch[0], scratch[1]
-    descent, _ = _walk_down(metric, np.int64(ENTERING), labels, summit, down, ancestors, stack)
+    descent, _ = _walk_down(metric, i64(ENTERING), labels, summit, down, ancestors, stack)
     for low in range(descent // 2):
         stack[low], stack[descent - 1 - low] = stack[descent - 1 - low], stack[low]
-    ascent, start = _walk_down(
-        metric, np.int64(LEAVING), labels, summit, up, ancestors, stack[descent:]
-    )
+    ascent, start = _walk_down(metric, i64(LEAVING), labels, summit, up, ancestors, stack[descent:])
     links[size] = arcs.link[start]
     size, top = size + 1, descent + ascent
     while top:
@@ -238,7 +235,7 @@ def _walk_down(
 
     Return their number, and the rank at which they end.
     """
-    rank, bottom = lowest, np.int64(metric.rank_depth[lowest])
+    rank, bottom = lowest, i64(metric.rank_depth[lowest])
     for depth in range(bottom, summit - 1, -1):
         ancestors[depth], rank = rank, metric.parent[rank]
     count, reached = 0, summit

@@ -6,6 +6,7 @@ import numpy as np
 
 from geoengine.compiled import Floats, Ints, kernel
 from geoengine.network.hierarchy import ENTERING, LEAVING
+from geoengine.routing.casts import i64
 from geoengine.routing.costs import Pace
 from geoengine.routing.engines import Engine
 from geoengine.routing.keys import MINOR_BITS, NEVER, TICKS_PER_S, Arcs, part_of
@@ -25,7 +26,8 @@ class Pieces(NamedTuple):
     def within(self, limit_s: float) -> "Pieces":
         """Return the pieces cut where they pass a time."""
         kept = np.flatnonzero(self.near_s < limit_s)
-        link, near, far, near_s, far_s = (column[kept] for column in self)
+        link, near, far = self.link[kept], self.near_share[kept], self.far_share[kept]
+        near_s, far_s = self.near_s[kept], self.far_s[kept]
         part = (limit_s - near_s) / np.maximum(far_s - near_s, 1e-9)
         far = np.where(part < 1, near + part * (far - near), far)
         return Pieces(link, near, far, near_s, np.minimum(far_s, limit_s))
@@ -72,7 +74,7 @@ def _near_labels(
             near[arcs.link[rank]] = min(near[arcs.link[rank]], key[rank])
             continue
         for arc in range(arcs.first[ENTERING, rank], arcs.first[ENTERING, rank + 1]):
-            link = np.int64(arcs.link[arcs.other[ENTERING, arc]])
+            link = i64(arcs.link[arcs.other[ENTERING, arc]])
             if rank_of[link] == arcs.other[ENTERING, arc] and arcs.key[ENTERING, arc] < NEVER:
                 turn = arcs.key[ENTERING, arc] - arcs.link_key[link]
                 near[link] = min(near[link], advance(pace, clock, link, key[rank], turn))

@@ -11,10 +11,10 @@ from geoengine.network.hierarchy import Hierarchy
 from geoengine.routing.costs import Costs, Pace, scaled_costs
 from geoengine.routing.engines import Spaces, Steady, Timed
 from geoengine.routing.guides import Guides
-from geoengine.routing.keys import Arcs, weigh_arcs
+from geoengine.routing.keys import weigh_arcs
 from geoengine.routing.memo import Memo
 
-_STEADY_KEPT = 4
+_WET_KEPT = 4
 
 
 class Router:
@@ -23,7 +23,8 @@ class Router:
     def __init__(self, graph: Graph, hierarchy: Hierarchy, costs: Costs, spaces: Spaces) -> None:
         self.costs, self.spaces = costs, spaces
         self._graph, self._hierarchy = graph, hierarchy
-        self._steady: Memo[Steady] = Memo(_STEADY_KEPT)
+        self._dry: Memo[Steady] = Memo(2)
+        self._wet: Memo[Steady] = Memo(_WET_KEPT)
         self._guides = Guides(graph, hierarchy, costs)
 
     @cached_property
@@ -33,21 +34,18 @@ class Router:
 
     def steady(self, rain_mm_h: float = 0.0, *, shortest: bool = False) -> Steady:
         """Return the engine for all-week typical costs in steady rain."""
-        return self._steady.get((rain_mm_h, shortest), self._new_steady, rain_mm_h, shortest)
+        kept = self._wet if rain_mm_h else self._dry
+        return kept.get((rain_mm_h, shortest), self._new_steady, rain_mm_h, shortest)
 
     def timed(self, pace: Pace) -> Timed:
         """Return the engine for a pace made from this router's costs. All must share one `Live`."""
-        return Timed(self._hierarchy, self._dry_arcs, pace, self.spaces, self._guides)
+        return Timed(self._hierarchy, self.steady().arcs, pace, self.spaces, self._guides)
 
     def for_other_live(self) -> "Router":
         """Return a router that shares all that does not depend on live data."""
         router = copy.copy(self)
         router._guides = Guides(self._graph, self._hierarchy, self.costs)
         return router
-
-    @cached_property
-    def _dry_arcs(self) -> Arcs:
-        return self.steady().arcs
 
     def _new_steady(self, rain_mm_h: float, shortest: bool) -> Steady:
         level = np.interp(rain_mm_h, self.costs.rain_knot_mm_h, self.costs.rain_level)

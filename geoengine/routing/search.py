@@ -15,6 +15,7 @@ from geoengine.compiled import Floats, Ints, inlined, kernel, step
 from geoengine.network.arrays import NONE
 from geoengine.network.hierarchy import ENTERING, LEAVING
 from geoengine.routing.bounds import Bounds, Guide, bound_ticks, new_bounds
+from geoengine.routing.casts import i64, u32, u64
 from geoengine.routing.costs import SLOT_S, Pace, drive_s, link_factor, slot_at
 from geoengine.routing.keys import (
     MINOR_BITS,
@@ -94,7 +95,7 @@ def _drive(
     if ticks > room:
         base_s = (key >> MINOR_BITS) / TICKS_PER_S
         ticks = (
-            drive_s(pace, np.int64(link), _clock_s(clock, label), base_s, 1 - 2 * clock.side)
+            drive_s(pace, i64(link), _clock_s(clock, label), base_s, 1 - 2 * clock.side)
             * TICKS_PER_S
         )
         ticks = min(ticks, MOST_TICKS + 1) if key < NEVER else MOST_TICKS
@@ -115,7 +116,7 @@ def path_labels(pace: Pace, clock: Clock, links: Ints, keys: Ints) -> Ints:
     for done in range(len(links)):
         row = done if clock.side == LEAVING else len(links) - 1 - done
         labels[done + 1] = min(
-            advance(pace, clock, np.int64(links[row]), labels[done], keys[row]), NEVER
+            advance(pace, clock, i64(links[row]), labels[done], keys[row]), NEVER
         )
     return labels
 
@@ -132,17 +133,17 @@ def _progress_ticks(progress: Floats, clock: Clock, label: int) -> int:
 @inlined
 def _progress_at(progress: Floats, clock_s: float) -> float:
     slots = clock_s * (1 / SLOT_S)
-    slot = np.uint32(min(max(math.floor(slots), 0), len(progress) - 2))
-    return progress[slot] + (slots - slot) * (progress[np.uint32(slot + 1)] - progress[slot])
+    slot = u32(min(max(math.floor(slots), 0), len(progress) - 2))
+    return progress[slot] + (slots - slot) * (progress[u32(slot + 1)] - progress[slot])
 
 
 @inlined
 def _ways(arcs: Arcs, anchors: Anchors, row: int, side: int) -> tuple[int, int]:
     """Return the range of ways between an anchor and a label: its turns if LEAVING, else one."""
     if side == ENTERING:
-        return np.int64(0), np.int64(1)
+        return i64(0), i64(1)
     rank = anchors.rank[row]
-    return np.int64(arcs.first[LEAVING, rank]), np.int64(arcs.first[LEAVING, rank + 1])
+    return i64(arcs.first[LEAVING, rank]), i64(arcs.first[LEAVING, rank + 1])
 
 
 @inlined
@@ -150,8 +151,8 @@ def _way(arcs: Arcs, anchors: Anchors, row: int, side: int, way: int) -> tuple[i
     """Return the rank and the key of one of `_ways`."""
     part = part_of(arcs.link_key[anchors.link[row]], anchors.share[row])
     if side == ENTERING:
-        return np.uint32(anchors.rank[row]), part
-    return np.uint32(arcs.other[LEAVING, way]), arcs.key[LEAVING, way] - part
+        return u32(anchors.rank[row]), part
+    return u32(arcs.other[LEAVING, way]), arcs.key[LEAVING, way] - part
 
 
 @step
@@ -160,23 +161,23 @@ def _finish(
     starts: Anchors, start: int, goals: Anchors, goal: int,
 ) -> tuple[int, int, int]:  # fmt: skip
     """Return a goal's best key so far, its link, and the rank labelled next to it or NONE."""
-    best = (NEVER, np.int64(NONE), np.int64(NONE))
+    best = (NEVER, i64(NONE), i64(NONE))
     for row in range(goals.first[goal], goals.first[goal + 1]):
-        link = np.int64(goals.link[row])
+        link = i64(goals.link[row])
         for other in range(starts.first[start], starts.first[start + 1]):
             if starts.link[other] == link:
                 if clock.side == LEAVING:
                     key = straight_on(arcs, starts, other, goals, row)
                 else:
                     key = straight_on(arcs, goals, row, starts, other)
-                key = advance(pace, clock, link, np.int64(0), key)
-                best = (key, link, np.int64(NONE)) if key < best[0] else best
+                key = advance(pace, clock, link, i64(0), key)
+                best = (key, link, i64(NONE)) if key < best[0] else best
         first, stop = _ways(arcs, goals, row, 1 - clock.side)
         for way in range(first, stop):
             rank, key = _way(arcs, goals, row, 1 - clock.side, way)
             if labels[rank] < NEVER:
                 key = advance(pace, clock, link, labels[rank], key)
-                best = (key, link, np.int64(rank)) if key < best[0] else best
+                best = (key, link, i64(rank)) if key < best[0] else best
     return best
 
 
@@ -195,11 +196,11 @@ def search(
         space.key[lists[_TOUCHED, row]], space.priority[lists[_TOUCHED, row]] = NEVER, _UNSEEN
     size = 0
     for row in range(starts.first[start], starts.first[start + 1]):
-        link = np.int64(starts.link[row])
+        link = i64(starts.link[row])
         first, stop = _ways(arcs, starts, row, clock.side)
         for way in range(first, stop):
             rank, key = _way(arcs, starts, row, clock.side, way)
-            key = advance(pace, clock, link, np.int64(0), key)
+            key = advance(pace, clock, link, i64(0), key)
             if key < space.key[rank]:
                 lists[_TOUCHED, size] = lists[_FAR, size] = rank
                 size += space.key[rank] == NEVER
@@ -207,7 +208,7 @@ def search(
     sizes[_TOUCHED] = sizes[_FAR] = size
 
     rise = _GUIDED_STEP if len(guide.parent) else _PLAIN_STEP
-    goal, threshold, last = 0, np.int64(1), _progress_ticks(guide.progress, clock, limit) + _SLACK
+    goal, threshold, last = 0, i64(1), _progress_ticks(guide.progress, clock, limit) + _SLACK
     while sizes[_FAR]:
         lowest_left = _sort_out(space.priority, lists, sizes, threshold)
         if sizes[_NEAR] == 0:
@@ -231,13 +232,13 @@ def search(
 @inlined
 def _sort_out(priority: Ints, lists: Ints, sizes: Ints, threshold: int) -> int:
     """Move the far ranks under a threshold to the near list. Return the lowest priority left."""
-    near, far, lowest = np.uint64(0), np.uint64(0), _UNSEEN
-    for row in range(np.uint64(sizes[_FAR])):
+    near, far, lowest = u64(0), u64(0), _UNSEEN
+    for row in range(u64(sizes[_FAR])):
         rank = lists[_FAR, row]
         due = priority[rank]
         lists[_NEAR, near] = lists[_FAR, far] = rank
-        near += np.uint64((due > _TAKEN) & (due < threshold))
-        far += np.uint64(due >= threshold)
+        near += u64((due > _TAKEN) & (due < threshold))
+        far += u64(due >= threshold)
         lowest = min(lowest, due if due >= threshold else _UNSEEN)
     sizes[_NEAR], sizes[_FAR] = near, far
     return lowest
@@ -249,27 +250,27 @@ def _take_near(
 ) -> None:
     """Relax the arcs of near ranks until none is left."""
     key, parent, priority, lists, sizes, bounds = space
-    touched, far, near = np.uint64(sizes[_TOUCHED]), np.uint64(sizes[_FAR]), np.uint64(sizes[_NEAR])
-    side, taken, ring = np.uint64(clock.side), np.uint64(0), np.uint64(lists.shape[1] - 1)
+    touched, far, near = u64(sizes[_TOUCHED]), u64(sizes[_FAR]), u64(sizes[_NEAR])
+    side, taken, ring = u64(clock.side), u64(0), u64(lists.shape[1] - 1)
     while taken < near:
         rank = lists[_NEAR, taken & ring]
-        taken += np.uint64(1)
-        if taken + np.uint64(_AHEAD) < near:
+        taken += u64(1)
+        if taken + u64(_AHEAD) < near:
             _fetch_ahead(arcs, pace, space, side, taken, ring)
         label, priority[rank] = key[rank], _TAKEN
-        link, factor, room = np.int64(NONE), 1.0, 0.0
-        for arc in range(np.uint32(arcs.first[side, rank]), np.uint32(arcs.first[side, rank + 1])):
-            other = np.uint32(arcs.other[side, arc])
+        link, factor, room = i64(NONE), 1.0, 0.0
+        for arc in range(u32(arcs.first[side, rank]), u32(arcs.first[side, rank + 1])):
+            other = u32(arcs.other[side, arc])
             old = key[other]
             if old <= label:
                 continue
             if link == NONE or side == ENTERING:
-                link = np.int64(arcs.link[rank if side == LEAVING else other])
+                link = i64(arcs.link[rank if side == LEAVING else other])
                 factor, room = _pace_at(pace, clock, link, label)
             new = _drive(pace, clock, link, label, arcs.key[side, arc], factor, room)
             due, was = new >> MINOR_BITS, priority[other]
             if len(guide.parent) and new < old:
-                left = bound_ticks(guide, bounds, clock.side, np.int64(other))
+                left = bound_ticks(guide, bounds, clock.side, i64(other))
                 due = _progress_ticks(guide.progress, clock, new) + left
                 new = new if left < MOST_TICKS else NEVER
             if new < old:
@@ -277,20 +278,20 @@ def _take_near(
                 key[other], parent[other], priority[other] = new, rank, due
                 # Written either way, and kept or not by a count, which spares three branches.
                 lists[_TOUCHED, touched] = lists[_FAR, far] = lists[_NEAR, near & ring] = other
-                touched += np.uint64(was == _UNSEEN)
-                far += np.uint64(was == _UNSEEN)
-                near += np.uint64((due < threshold) & ((was >= threshold) | (was == _TAKEN)))
+                touched += u64(was == _UNSEEN)
+                far += u64(was == _UNSEEN)
+                near += u64((due < threshold) & ((was >= threshold) | (was == _TAKEN)))
     sizes[_TOUCHED], sizes[_FAR] = touched, far
 
 
 @inlined
 def _fetch_ahead(arcs: Arcs, pace: Pace, space: Space, side: int, taken: int, ring: int) -> None:
     """Ask for what coming ranks will read. The second stage reads what the first asked for."""
-    rank = space.lists[_NEAR, (taken + np.uint64(_AHEAD)) & ring]
+    rank = space.lists[_NEAR, (taken + u64(_AHEAD)) & ring]
     prefetch(arcs.first[side], rank)
     prefetch(arcs.link, rank)
     prefetch(space.key, rank)
-    rank = space.lists[_NEAR, (taken + np.uint64(_AHEAD // 2)) & ring]
+    rank = space.lists[_NEAR, (taken + u64(_AHEAD // 2)) & ring]
     prefetch(arcs.other[side], arcs.first[side, rank])
     prefetch(arcs.key[side], arcs.first[side, rank])
     prefetch(pace.weights, arcs.link[rank] * pace.weights.shape[1])

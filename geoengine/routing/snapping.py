@@ -14,6 +14,7 @@ from geoengine.network.hierarchy import ENTERING, LEAVING, Hierarchy
 from geoengine.network.nearest import Found, links_near, new_found
 from geoengine.network.ragged import firsts
 from geoengine.network.reach import OPEN
+from geoengine.routing.casts import i64
 
 # Columns of a request. SIDE is 1 to have the place on the car's right, -1 on its left, else 0.
 # BEARING is NaN for any. NEED holds the reach bits to prefer.
@@ -82,7 +83,7 @@ def snap(
     """
     spots = np.empty((len(requests), 6))
     directions = np.empty((len(requests), 2), np.int32)
-    nearest = new_found(np.int64(1))
+    nearest = new_found(i64(1))
     for place in range(len(requests)):
         spots[place] = np.nan
         spots[place, LINK] = spots[place, NODE] = directions[place, 0] = directions[place, 1] = NONE

@@ -10,6 +10,7 @@ import numpy as np
 
 from geoengine.compiled import Ints, kernel, step
 from geoengine.network.hierarchy import ENTERING, LEAVING
+from geoengine.routing.casts import i64, u64
 from geoengine.routing.keys import NEVER, Arcs
 from geoengine.routing.metric import Metric
 from geoengine.routing.query import anchor_key, climb, pair_keys, plant
@@ -65,7 +66,7 @@ def sweep_keys(
 def _end_keys(arcs: Arcs, destinations: Anchors) -> Ints:
     keys = np.empty(len(destinations.rank), np.int64)
     for row in range(len(keys)):
-        keys[row] = anchor_key(arcs, destinations, row, np.int64(ENTERING))
+        keys[row] = anchor_key(arcs, destinations, row, i64(ENTERING))
     return keys
 
 
@@ -97,7 +98,7 @@ def _sweep(
     climbed = np.empty((metric.height, width), np.int64)
     ancestor = np.empty((metric.height, width), np.int32)
     swept, arrived = np.empty_like(climbed), np.empty((keys.shape[1], width), np.int64)
-    top, lowest, side = len(metric.parent), 0, np.int64(LEAVING)
+    top, lowest, side = len(metric.parent), 0, i64(LEAVING)
     for start in range(0, len(rows), width):
         lanes = min(width, len(rows) - start)
         ancestor.fill(top)
@@ -123,7 +124,7 @@ def descend(
     descent: Descent, rank_depth: Ints, climbed: Ints, ancestor: Ints, swept: Ints, arrived: Ints
 ) -> None:
     """Sweep once. `swept` holds, by depth and lane, the labels of the current rank's ancestors."""
-    lanes = range(np.uint64(swept.shape[1]))
+    lanes = range(u64(swept.shape[1]))
     for row in range(len(descent.rank)):
         rank = descent.rank[row]
         here = rank_depth[rank]
@@ -141,6 +142,6 @@ def descend(
                 through = min(swept[one, lane] + one_key, swept[two, lane] + two_key)
                 swept[here, lane] = min(swept[here, lane], through)
         for end in range(descent.first_end[row], descent.first_end[row + 1]):
-            place, key = np.uint64(descent.end_place[end]), descent.end_key[end]
+            place, key = u64(descent.end_place[end]), descent.end_key[end]
             for lane in lanes:
                 arrived[place, lane] = min(arrived[place, lane], swept[here, lane] + key)
