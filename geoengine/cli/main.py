@@ -7,7 +7,7 @@ import typer
 
 from geoengine.errors import GeoEngineError
 
-# Command -> the module that defines a function of that name.
+# Command -> the module that defines a function, or a group of commands, of that name.
 _COMMANDS = {
     "demo": "demo",
     "build": "network",
@@ -21,6 +21,7 @@ _COMMANDS = {
     "matrix": "matrix",
     "pairs": "matrix",
     "isochrones": "isochrones",
+    "detectors": "detectors",
     "map": "map",
 }
 
@@ -30,7 +31,11 @@ def make_app(chosen: str | None = None) -> typer.Typer:
     app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
     app.callback(help="Learn how a city drives from GPS and rain, and route on it.")(lambda: None)
     for name in [chosen] if chosen in _COMMANDS else _COMMANDS:
-        app.command(name)(getattr(import_module(f"geoengine.cli.{_COMMANDS[name]}"), name))
+        command = getattr(import_module(f"geoengine.cli.{_COMMANDS[name]}"), name)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
     return app
 
 

@@ -1,0 +1,188 @@
+"""All three models at one moment, from the readings that had arrived by then."""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from geoengine.compiled import Floats
+from geoengine.detectors.forecast import Forecaster
+from geoengine.detectors.model import Arrays, Model, part_of, within
+from geoengine.detectors.panel import rows_of
+from geoengine.detectors.repair import Repairer
+from geoengine.detectors.state import LOOK_BACK, StateClassifier, likeliest
+from geoengine.detectors.table import Detectors
+from geoengine.errors import InputError
+from geoengine.explorable import Explorable
+from geoengine.storage import Saved
+from geoengine.tables.readings import STATES
+
+_HISTORY_S = 6 * 3600
+
+
+class Monitor(Model):
+    """Repair from the past alone, forecasts and states, for readings as they arrive.
+
+    Attributes
+    ----------
+    repairer, forecasters, classifier
+        The models: a forecaster for each quantity, and no classifier where there is only flow.
+    """
+
+    KIND = "detector monitor"
+
+    def __init__(
+        self, repairer: Repairer, forecasters: list[Forecaster], classifier: StateClassifier | None
+    ) -> None:
+        if not repairer.past_only:
+            raise InputError("repairer: reads later readings; train it with past_only=True")
+        self.repairer, self.classifier = repairer, classifier
+        self.forecasters = {each.quantity: each for each in forecasters}
+        if any(
+            each.roster.ids != repairer.roster.ids for each in [*forecasters, classifier] if each
+        ):
+            raise InputError("the models were trained on different detectors")
+
+    @classmethod
+    def fit(
+        cls,
+        detectors: Detectors,
+        *,
+        forecast: list[str] | None = None,
+        rain: Any = None,
+        **options: Any,
+    ) -> Monitor:
+        """Train each model, to `forecast` some quantities; by default flow and speed, if measured.
+
+        The options are effort, seed, device and progress, as for each model's own `fit`.
+        """
+        repairer = Repairer.fit(detectors, past_only=True, **options)
+        names = forecast or [n for n in repairer.quantities if n != "occupancy"] or ["occupancy"]
+        forecasters = [Forecaster.fit(detectors, quantity=n, rain=rain, **options) for n in names]
+        has_states = detectors.quantities != ("flow",) or detectors.panel.states is not None
+        return cls(
+            repairer, forecasters, StateClassifier.fit(detectors, **options) if has_states else None
+        )
+
+    def step(
+        self, detectors: Detectors, now: Any = None, *, ahead_min: float = 15, rain: Any = None
+    ) -> Snapshot:
+        """Return the last period that is over by `now`, or else the latest, and what comes next.
+
+        The forecast is of the period in which a time `ahead_min` later falls.
+        """
+        roster = self.repairer.roster
+        columns, clock = roster.columns(detectors), roster.clock(detectors)
+        row = (clock.count if now is None else math.floor(clock.rows_before(now, "now"))) - 1
+        if clock.start_s + (row + 1) * clock.period_s < roster.end_s:
+            raise InputError(
+                "now: the models trained on later readings; fit them on detectors.between(end=now)"
+            )
+        if not 0 < ahead_min <= 60:
+            raise InputError(f"ahead_min: must be above 0 and at most 60, not {ahead_min}")
+        found: dict[str, Any] = {}
+        recent, repaired = {}, np.zeros(len(roster.ids), bool)
+        for name in self.repairer.quantities:
+            values = roster.values(detectors, name)
+            if forecaster := self.forecasters.get(name):
+                hour = forecaster.next_hour(values, clock, row + 1, rain)
+                ahead = hour[
+                    ..., min(math.ceil(60 * ahead_min / clock.period_s), hour.shape[2]) - 1
+                ]
+                found |= {
+                    f"{name}_{n}": ahead[:, at] for at, n in enumerate(("forecast", "p10", "p90"))
+                }
+            recent[name] = rows_of(values, row - LOOK_BACK, row + 1).astype(np.float64)
+            observed = values[row] if 0 <= row < clock.count else recent[name][-1].copy()
+            recent[name][-1], usual = self.repairer.latest(name, values, clock, row)
+            found |= {name: recent[name][-1], f"{name}_observed": observed, f"{name}_usual": usual}
+            repaired |= np.isnan(observed) & ~np.isnan(found[name])
+        chances: Floats = np.full((len(roster.ids), 3), np.nan)
+        if self.classifier is not None:
+            chances = self.classifier.chances(recent, first=LOOK_BACK)[0]
+        states = {f"p_{state}": chances[:, at] for at, state in enumerate(STATES)}
+        every = {
+            "state": likeliest(chances),
+            **states,
+            **dict(sorted(found.items())),
+            "repaired": repaired,
+        }
+        return Snapshot(self, detectors, row, ahead_min, {n: v[columns] for n, v in every.items()})
+
+    def pack(self) -> tuple[dict[str, Any], Arrays]:
+        """Return the header and the arrays of the model's file."""
+        models = {"repair": self.repairer, "state": self.classifier, **self.forecasters}
+        meta: dict[str, Any] = {"forecast": list(self.forecasters)}
+        arrays = {}
+        for name, model in models.items():
+            if model is not None:
+                meta[name], own = model.pack()
+                arrays |= within(name, own)
+        return meta, arrays
+
+    @classmethod
+    def unpack(cls, saved: Saved) -> Self:
+        """Rebuild a model from what `pack` gave."""
+        return cls(
+            Repairer.unpack(part_of(saved, "repair")),
+            [Forecaster.unpack(part_of(saved, name)) for name in saved.meta["forecast"]],
+            StateClassifier.unpack(part_of(saved, "state")) if "state" in saved.meta else None,
+        )
+
+
+class Snapshot(Explorable):
+    """Every detector in one period. `Planner.with_live` takes it, and `explore` draws it.
+
+    Attributes
+    ----------
+    time
+        The start of the period.
+    ahead_min
+        How far past its end the forecasts look.
+    """
+
+    def __init__(
+        self,
+        monitor: Monitor,
+        detectors: Detectors,
+        row: int,
+        ahead_min: float,
+        found: dict[str, Any],
+    ) -> None:
+        self._monitor, self._row, self._found = monitor, row, found
+        self.detectors, self.network = detectors, detectors.network
+        self.quantities = tuple(monitor.repairer.quantities)
+        self.time = detectors.clock.part(row, row + 1).times[0]
+        self.ahead_min = ahead_min
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The sites, each with its state and probabilities, and with these for each quantity.
+
+        For flow: flow (gaps repaired), flow_observed, flow_usual and, if it is forecast,
+        flow_forecast, flow_p10 and flow_p90.
+        """
+        sites = self.detectors.sites.drop(columns=list(self._found), errors="ignore")
+        return pd.concat([sites, pd.DataFrame(self._found)], axis=1)
+
+    @cached_property
+    def history(self) -> pd.DataFrame:
+        """The readings of the last six hours, each repaired from its own past."""
+        stop = min(self._row + 1, self.detectors.clock.count)
+        first = max(stop - max(_HISTORY_S // self.detectors.clock.period_s, 1), 0)
+        filled = self._monitor.repairer.fill(self.detectors.part(0, stop), first)
+        return filled.part(first, stop).readings
+
+    def summary(self) -> str:
+        """Count the detectors in each state, and those that were repaired."""
+        counts = pd.Series(self._found["state"]).value_counts(sort=False)
+        states = [f"{count:,} {state}" for state, count in counts.items() if counts.any()]
+        facts = ", ".join([*states, f"{self._found['repaired'].sum():,} repaired"])
+        return f"{len(self.detectors.ids):,} detectors at {self.time:%Y-%m-%d %H:%M}: {facts}"
+
+    def __repr__(self) -> str:
+        return f"<Snapshot: {self.summary()}>"

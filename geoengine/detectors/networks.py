@@ -1,0 +1,173 @@
+"""The detector networks: RU-Net, the LSTM, the BP network, and a head that weighs clues."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+FRAMES = 6  # the damaged frame, the three before it, and the same slot one and two weeks earlier
+_EMBEDDING = 12
+
+
+class UNet(nn.Module):
+    """A U-Net of three levels over a square grid of any size.
+
+    RU-Net, which `residual` selects, has residual blocks and adds its mirrored levels. The plain
+    U-Net has neither, and concatenates them.
+    """
+
+    def __init__(self, inputs: int, outputs: int, width: int, *, residual: bool) -> None:
+        super().__init__()
+        self.residual = residual
+        widths = (width, 2 * width, 4 * width)
+        self.enter = nn.Conv2d(inputs, width, 1)
+        self.down = nn.ModuleList(nn.Conv2d(each, 2 * each, 2, stride=2) for each in widths[:-1])
+        self.up = nn.ModuleList(nn.Conv2d(2 * each, each, 1) for each in widths[:-1])
+        self.encode = nn.ModuleList(_Block(each, each, residual=residual) for each in widths)
+        self.decode = nn.ModuleList(
+            _Block(each if residual else 2 * each, each, residual=residual) for each in widths[:-1]
+        )
+        self.leave = nn.Conv2d(width, outputs, 1)
+
+    def forward(self, frames: Tensor) -> Tensor:
+        """Map (batch, inputs, side, side) to (batch, outputs, side, side)."""
+        side = frames.shape[-1]
+        grid = self.enter(functional.pad(frames, (0, -side % 4, 0, -side % 4)))
+        levels = []
+        for level, down in enumerate(self.down):
+            levels.append(self.encode[level](grid))
+            grid = down(levels[-1])
+        grid = self.encode[-1](grid)
+        for level in reversed(range(len(levels))):
+            grid = functional.interpolate(self.up[level](grid), scale_factor=2)
+            grid = grid + levels[level] if self.residual else torch.cat([grid, levels[level]], 1)
+            grid = self.decode[level](grid)
+        return self.leave(grid)[..., :side, :side]
+
+
+class _Block(nn.Module):
+    def __init__(self, inputs: int, outputs: int, *, residual: bool) -> None:
+        super().__init__()
+        self.residual = residual
+        self.wide, self.mix = (
+            nn.Conv2d(inputs, outputs, 3, padding=1),
+            nn.Conv2d(outputs, outputs, 1),
+        )
+
+    def forward(self, grid: Tensor) -> Tensor:
+        change = self.mix(self.wide(grid).relu())
+        return grid + change if self.residual else change.relu()
+
+
+class Judge(nn.Module):
+    """Weighs guesses by what else is known of a cell, giving several weighted sums.
+
+    Estimates are sums of guesses, so they scale with a surge that training never saw.
+    """
+
+    def __init__(
+        self,
+        guesses: int,
+        facts: int,
+        detectors: int,
+        *,
+        width: int,
+        sums: int = 1,
+        extras: int = 0,
+    ) -> None:
+        super().__init__()
+        self.sums, self.extras = sums, extras
+        self.embedding = nn.Embedding(detectors, _EMBEDDING)
+        self.first = nn.Linear(guesses + facts + _EMBEDDING, width)
+        self.second = nn.Linear(width, width)
+        self.weights = nn.Linear(width, sums * guesses + sums + extras)
+        self.linear = nn.Linear(guesses, sums, bias=False)
+        nn.init.normal_(self.embedding.weight, std=0.1)
+        for each in (self.weights.weight, self.weights.bias, self.linear.weight):
+            nn.init.zeros_(each)
+
+    def forward(self, guesses: Tensor, facts: Tensor, column: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the sums and the extra outputs, a row for each cell."""
+        squashed = guesses / (1 + guesses.abs()).sqrt()
+        hidden = functional.silu(
+            self.first(torch.cat([squashed, facts, self.embedding(column)], 1))
+        )
+        hidden = hidden + functional.silu(self.second(hidden))
+        sizes = [self.sums * guesses.shape[1], self.sums, self.extras]
+        weights, offsets, extras = self.weights(hidden).split(sizes, dim=1)
+        weighted = (weights.unflatten(1, (self.sums, -1)) * guesses[:, None]).sum(2)
+        return self.linear(guesses) + 0.1 * weighted + offsets, extras
+
+
+class RepairNet(nn.Module):
+    """RU-Net over the frames. With `clues`, its output is one more input to a `Judge`."""
+
+    def __init__(self, detectors: int, clues: list[int] | None, *, residual: bool) -> None:
+        super().__init__()
+        self.judge = None
+        if clues is None:
+            self.unet = UNet(FRAMES, 1, 16, residual=residual)
+        else:
+            self.unet = UNet(2 * FRAMES, 4, 8, residual=residual)
+            self.judge = Judge(clues[0], clues[1] + 4, detectors, width=96)
+
+    def forward(
+        self, frames: Tensor, frame: Tensor, place: Tensor, column: Tensor, *clues: Tensor
+    ) -> Tensor:
+        """Estimate cells, given each one's frame of the batch, place on the grid, and detector."""
+        seen = self.unet(frames).flatten(2)[frame, :, place]
+        if self.judge is None:
+            return seen[:, 0]
+        guesses, facts = clues
+        return guesses[:, 0] + self.judge(guesses, torch.cat([facts, seen], 1), column)[0][:, 0]
+
+
+class ForecastNet(nn.Module):
+    """Two LSTM layers over a detector and its K nearest. With `clues`, they feed a `Judge`."""
+
+    def __init__(self, detectors: int, series: int, steps: int, clues: list[int] | None) -> None:
+        super().__init__()
+        self.steps, hidden = steps, 32 if clues is None else 16
+        self.lstm = nn.LSTM(series, hidden, num_layers=2, batch_first=True)
+        self.leave: nn.Module
+        if clues is None:
+            self.leave = nn.Linear(hidden, 3 * steps)
+        else:
+            guesses, facts = clues[0], clues[1] + hidden
+            self.leave = Judge(guesses, facts, detectors, width=96, sums=steps, extras=2 * steps)
+
+    def forward(self, window: Tensor, column: Tensor, *clues: Tensor) -> Tensor:
+        """Return (cells, 3, steps): the forecast, and how far its range reaches below and above."""
+        state = self.lstm(window)[0][:, -1]
+        if clues:
+            middle, reach = self.leave(clues[0], torch.cat([clues[1], state], 1), column)
+            reach = functional.softplus(reach + 1)
+        else:
+            middle, reach = self.leave(state).split([self.steps, 2 * self.steps], dim=1)
+            reach = functional.softplus(reach - 2)
+        return torch.cat([middle, reach], 1).unflatten(1, (3, self.steps))
+
+
+class StateNet(nn.Module):
+    """A back-propagation network with the hidden layers of `shape`, giving a logit for each state.
+
+    Given a number of `detectors`, it also learns each one's ways.
+    """
+
+    def __init__(self, inputs: int, shape: list[int], detectors: int) -> None:
+        super().__init__()
+        self.embedding = nn.Embedding(detectors, shape[0]) if detectors else None
+        sizes = [inputs, *shape, 3]
+        self.layers = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(sizes))
+        if self.embedding is not None:
+            nn.init.zeros_(self.embedding.weight)
+
+    def forward(self, inputs: Tensor, column: Tensor) -> Tensor:
+        """Map (readings, inputs) to (readings, 3)."""
+        hidden = self.layers[0](inputs)
+        if self.embedding is not None:
+            hidden = hidden + self.embedding(column)
+        for layer in list(self.layers)[1:]:
+            hidden = layer(hidden.tanh())
+        return hidden

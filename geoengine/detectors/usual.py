@@ -1,0 +1,95 @@
+"""Each detector's usual value by weekday and slot of the day."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from geoengine.compiled import Floats, Ints
+from geoengine.detectors.panel import Clock, weekday_of
+
+_WIDTHS = (0.01, 0.5, 0.8, 1.3, 2.5, 5.0)  # in slots: how much the daily curve is smoothed
+_DOUBTS = (0.3, 1.0, 4.0)  # days of its own that a weekday needs to stand half apart from the rest
+_WEEKDAY_WIDTH_S = 1800
+_TRIAL_DETECTORS = 12
+_BLOCK_CELLS = 1_000_000
+
+
+class _Days(NamedTuple):
+    """Readings by day, slot and detector."""
+
+    values: Floats  # 0 where missing
+    weight: Floats  # 0 where missing
+    weekday: Ints
+    period_s: int
+
+
+def fit_usual(values: Floats, clock: Clock) -> tuple[Floats, Floats]:
+    """Return the profile (weekday, slot, detector), and each cell's usual value from other days.
+
+    Weekdays share one curve and weekend days another, and each day of the week adds a smooth
+    departure of its own. Odd days, such as holidays, count for less. Networks train on the second
+    result, in which no reading has had a say about itself. A detector with no reading gets NaN.
+    """
+    day = clock.day - clock.day.min()
+    cube = np.full((day.max() + 1, clock.per_day, values.shape[1]), np.nan, np.float32)
+    cube[day, clock.slot] = values
+    weekday = weekday_of(clock.day.min() + np.arange(len(cube)))
+
+    def days_of(columns: slice) -> _Days:
+        known = ~np.isnan(cube[..., columns])
+        return _Days(np.nan_to_num(cube[..., columns]), np.float32(known), weekday, clock.period_s)
+
+    trial = days_of(slice(None, None, -(-values.shape[1] // _TRIAL_DETECTORS)))
+    width = min(_WIDTHS, key=lambda each: _day_errors(trial, each, _DOUBTS[1]).sum())
+    doubt = min(_DOUBTS, key=lambda each: _day_errors(trial, width, each).sum())
+
+    profile, held_out = np.empty((7, *cube.shape[1:]), np.float32), np.empty_like(cube)
+    size = max(_BLOCK_CELLS // cube[..., 0].size, 1)
+    for columns in (slice(first, first + size) for first in range(0, values.shape[1], size)):
+        days = days_of(columns)
+        days = days._replace(weight=days.weight * _ordinariness(days, width, doubt)[:, None])
+        profile[..., columns] = _estimate(days, np.arange(7), width, doubt, own_day=True)
+        held_out[..., columns] = _estimate(days, weekday, width, doubt, own_day=False)
+    return profile, held_out[day, clock.slot]
+
+
+def _estimate(days: _Days, wanted: Ints, width: float, doubt: float, *, own_day: bool) -> Floats:
+    """Return the usual curve for each `wanted` weekday, or for each day from the other days."""
+    counted = np.ones((len(wanted), 1)) if own_day else 1 - np.eye(len(wanted))
+    same_day = wanted[:, None] == days.weekday
+    working, worked = wanted[:, None] < 5, days.weekday < 5
+    likeness = np.select([same_day | (working & worked), working == worked], [1, 0.05], 0.002)
+    weighted = days.values * days.weight
+
+    def totals(mix: Floats) -> tuple[Floats, Floats]:
+        mix = (mix * counted).astype(np.float32)
+        return np.tensordot(mix, weighted, 1), np.tensordot(mix, days.weight, 1)
+
+    def smooth(array: Floats, slots: float) -> Floats:
+        return gaussian_filter1d(array, slots, axis=1, mode="wrap", truncate=3)
+
+    total, count = totals(likeness)
+    plain, trust = total / (count + 1e-12), count / (count + 0.3)
+    with np.errstate(invalid="ignore"):
+        mean = weighted.sum((0, 1)) / days.weight.sum((0, 1))
+    broad = (smooth(total, 2 + width) + 1e-5 * mean) / (smooth(count, 2 + width) + 1e-5)
+    curve = (smooth(plain * trust, width) + 0.02 * broad) / (smooth(trust, width) + 0.02)
+
+    total, count = totals(same_day)
+    slots = max(_WEEKDAY_WIDTH_S / days.period_s, width)
+    return (curve + smooth(total - count * plain, slots) / (smooth(count, slots) + doubt)).clip(0)
+
+
+def _day_errors(days: _Days, width: float, doubt: float) -> Floats:
+    """Return how far each detector's day lies from the other days, summed over its readings."""
+    usual = np.nan_to_num(_estimate(days, days.weekday, width, doubt, own_day=False))
+    return (np.abs(days.values - usual) * days.weight).sum(1)
+
+
+def _ordinariness(days: _Days, width: float, doubt: float) -> Floats:
+    """Return a weight for each detector's day: 1, or less if it is far odder than most."""
+    readings = days.weight.sum(1)
+    error = np.ma.masked_where(readings == 0, _day_errors(days, width, doubt) / (readings + 1e-9))
+    ratio = (1.5 * np.ma.median(error, axis=0) + 1e-9) / (error + 1e-9)
+    return ratio.filled(1).clip(0.05, 1).astype(np.float32) ** 2
