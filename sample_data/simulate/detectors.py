@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from .day import World
 from .demand import Floats
 from .output import read_closure, read_journeys, read_loops
+from .roadside import CLOSURE_S
 from .scenario import DAY_S, DAYS, PERIOD_S, Stream, generator, local_times
 from .streets import to_degrees
 
@@ -28,10 +29,10 @@ def detector_tables(world: World) -> dict[str, pd.DataFrame]:
     is_out = _outages(world).ravel()
     for name in ("flow", "speed_kph", "occupancy"):
         readings[name] = readings[name].mask(is_out)
-    ratios = _travel_time_ratios(world).ravel()
+    ratios = np.floor(_travel_time_ratios(world).ravel() * 100) / 100
     grade = np.digitize(np.nan_to_num(ratios), [SLOW_FROM, CONGESTED_FROM])
     states = readings[["detector_id", "time"]].assign(
-        state=np.take(["free", "slow", "congested"], grade)
+        state=np.take(["free", "slow", "congested"], grade), travel_time_ratio=ratios
     )
     return {
         "detector_sites.csv": sites,
@@ -52,10 +53,15 @@ def _site_table(world: World) -> pd.DataFrame:
 def _closure_table(world: World) -> pd.DataFrame:
     rows = []
     for day, closure in world.closures.items():
-        start, end = local_times(read_closure(world, day))
+        start_s, blocked = read_closure(world, day)
+        start, end = local_times([start_s, start_s + CLOSURE_S])
         nodes = world.city.edges[closure.site.edge].link.nodes
-        when = {"start": start, "end": end, "detector_id": closure.site.detector_id}
-        link = {"from_osm_node_id": nodes[0], "to_osm_node_id": nodes[-1]}
+        when = {"start": start, "end": end, "lane_blocked": blocked}
+        link = {
+            "detector_id": closure.site.detector_id,
+            "from_osm_node_id": nodes[0],
+            "to_osm_node_id": nodes[-1],
+        }
         rows.append(when | link | _place(world, closure.site.edge, closure.position_m))
     return pd.DataFrame(rows)
 

@@ -58,11 +58,15 @@ def read_loops(world: World, day: int) -> pd.DataFrame:
     return loops[loops["time_s"] // DAY_S == day]
 
 
-def read_closure(world: World, day: int) -> tuple[float, float]:
-    """Give the times between which the day's closure really stood in its lane."""
-    (stop,) = _elements(world.folder(day) / "closure.xml")
-    started_s, ended_s = float(stop.attrib["started"]), float(stop.attrib["ended"])
-    return started_s + _clock_offset_s(day), ended_s + _clock_offset_s(day)
+def read_closure(world: World, day: int) -> tuple[float, bool]:
+    """Give the time at which the day's closure began, and whether its lane was blocked.
+
+    In a jam the blocking vehicle may find no room, which leaves only the closure's speed limit.
+    """
+    stops = _elements(world.folder(day) / "closure.xml")
+    if not stops:
+        return day * DAY_S + world.closures[day].start_s, False
+    return float(stops[0].attrib["started"]) + _clock_offset_s(day), True
 
 
 def _clock_offset_s(day: int) -> int:
