@@ -17,6 +17,7 @@ _FEWEST_TRIPS = 400  # with fewer, the network stays as it starts, and only the 
 _BATCH_PARTS = 1024
 _STEPS = 600
 _MOST_CHECKED = 2000
+_BELOW_P90 = 0.905  # a little over 0.9, as days to come hold surprises that the folds did not
 _PRIOR_TRIPS = 10  # calibration counts for half with this many trips
 
 
@@ -29,7 +30,7 @@ class Examples(NamedTuple):
     truth: Floats  # the log of its time over the link model's
     window: Floats  # by sub-path, from here on
     facts: Floats
-    dry_s: Floats
+    expected_s: Floats
     ratio: Floats  # its time over the link model's; NaN where only a longer span's is known
 
 
@@ -84,21 +85,21 @@ class _Learner(torch.nn.Module):
 
         window, facts = put(examples.window[parts]), put(examples.facts[parts])
         outputs = lstm.forward(torch, self.weights, window, facts)
-        return lstm.judge(torch, outputs, put(examples.dry_s[parts]), sum_by_trip), parts
+        return lstm.judge(torch, outputs, put(examples.expected_s[parts]), sum_by_trip), parts
 
     def loss(self, trips: Ints) -> torch.Tensor:
         """Return the pinball loss of the three quantiles, plus the deviance of timed sub-paths."""
         verdict, parts = self.verdict(trips)
         examples, put = self._examples, self._on_device
-        dry_s, ratio = examples.dry_s[parts], examples.ratio[parts]
-        trip_s = np.add.reduceat(dry_s, first_rows(examples.size[trips])[:-1])
+        expected_s, ratio = examples.expected_s[parts], examples.ratio[parts]
+        trip_s = np.add.reduceat(expected_s, first_rows(examples.size[trips])[:-1])
         error = put(examples.truth[trips]) - verdict.median
         # The ends of the range do not pull on the median.
         low, high = error.detach() + verdict.below, error.detach() - verdict.above
         pinball = error.abs() + 0.1 * low + (-low).relu() - 0.1 * high + high.relu()
         loss = (pinball * put(span_variance(trip_s) ** -0.5)).sum()
 
-        weight = np.where(np.isnan(ratio), 0, 1 / span_variance(dry_s))
+        weight = np.where(np.isnan(ratio), 0, 1 / span_variance(expected_s))
         deviance = put(np.nan_to_num(ratio)) * (-verdict.part).exp() + verdict.part
         return (loss + (deviance * put(weight)).sum()) / len(trips)
 
@@ -112,5 +113,5 @@ class _Learner(torch.nn.Module):
         trust = len(trips) / (len(trips) + _PRIOR_TRIPS)
         error = self._examples.truth[trips] - median
         shift = trust * np.median(error)
-        needed = np.quantile([(shift - error) / below, (error - shift) / above], 0.9, axis=1)
+        needed = np.quantile([(shift - error) / below, (error - shift) / above], _BELOW_P90, axis=1)
         return np.array([shift, *(trust * needed.clip(0.02) + 1 - trust)], np.float32)

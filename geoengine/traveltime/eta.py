@@ -186,13 +186,13 @@ class Estimator(NamedTuple):
     def _verdict(self, inputs: Inputs, first_part: Ints) -> lstm.Verdict:
         weights, scaling, _ = self.correction
         outputs = []
-        for start in range(0, len(inputs.dry_s), _CHUNK_PARTS):
+        for start in range(0, len(inputs.expected_s), _CHUNK_PARTS):
             window = lstm.scaled(inputs.window[start : start + _CHUNK_PARTS], scaling.window)
             facts = lstm.scaled(inputs.facts[start : start + _CHUNK_PARTS], scaling.facts)
             outputs.append(lstm.forward(np, weights, window, facts))
         every = np.concatenate(outputs, dtype=np.float64)
         return lstm.judge(
-            np, every, inputs.dry_s, lambda values: np.add.reduceat(values, first_part)
+            np, every, inputs.expected_s, lambda values: np.add.reduceat(values, first_part)
         )
 
 

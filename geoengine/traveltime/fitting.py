@@ -18,10 +18,10 @@ from geoengine.learning.training import repeatable
 from geoengine.progress import progress_bar
 from geoengine.routing.costs import Costs, make_pace, slot_starts
 from geoengine.traveltime.correction import Examples, learn_correction
+from geoengine.traveltime.eta import Estimator
 from geoengine.traveltime.evidence import Evidence, join_evidence, local_days
 from geoengine.traveltime.inputs import History, describe, mean_near, past_table
 from geoengine.traveltime.linkmodel import Effects, LinkModel
-from geoengine.traveltime.lstm import Correction
 from geoengine.traveltime.paths import drive, find_bends
 from geoengine.traveltime.rain import Rain, rain_grades
 from geoengine.traveltime.recent import make_log
@@ -32,10 +32,12 @@ if TYPE_CHECKING:
     from geoengine.network.network import Network
 
 _FOLD_STEPS, _FINAL_STEPS = 80, 80
+_DENSE_SPANS = 200_000  # with more, two folds are enough
 _INDEXED_ROWS = 1_000_000
 _LOGGED_ROWS = 2_500_000  # of a fold: the latest this many feed the LSTM's series
 _EXAMPLE_ROWS = 1_200_000
 _WILD = 3.0  # trips this many times off the model do not count towards its overall pace
+_CENTRING_ROWS = 600_000
 _MEAN_LEAD_S = 1200.0
 
 
@@ -51,19 +53,11 @@ class Options(NamedTuple):
     progress: bool
 
 
-class Fitted(NamedTuple):
-    """What training gives."""
-
-    history: History
-    correction: Correction
-    mm_h: Floats  # by row of the evidence; NaN where unknown
-
-
 def fit_everything(
     network: "Network", roads: Roads, evidence: Evidence, rain: Rain, options: Options
-) -> Fitted:
-    """Train on evidence that is in order of departure."""
-    folds = 2 if len(evidence.spans()[1]) > 200_000 else 4
+) -> tuple[Estimator, Floats]:
+    """Train on evidence that is in order of departure. Return the rain on each of its rows too."""
+    folds = 2 if np.count_nonzero(~np.isnan(evidence.left_s)) > _DENSE_SPANS else 4
     with repeatable(options.seed, threads=1), ThreadPoolExecutor(2) as pool:
         with progress_bar("Fitting links and turns", total=folds + 1, show=options.progress) as go:
             job = _Job(network, roads, evidence, rain, options, folds)
@@ -81,7 +75,11 @@ def fit_everything(
             device=options.device,
             progress=options.progress,
         )
-        return Fitted(final.result(), correction, job.links.mm_h)
+        history, mm_h = final.result(), job.links.mm_h
+    estimator = Estimator(
+        roads, history, correction, options.rule, _average_mm_h(history.costs, mm_h)
+    )
+    return _centred(estimator, job.sample, rain), mm_h
 
 
 class _Job:
@@ -202,6 +200,35 @@ class _Job:
                 )
             )
         return Examples(*map(np.concatenate, zip(*both, strict=True)))
+
+
+def _centred(estimator: Estimator, indexed: Evidence, rain: Rain) -> Estimator:
+    """Shift the median so that half of the indexed trips lie above it.
+
+    The LSTM learned beside the folds' link models, whose levels differ a little from the final one.
+    A trip must not meet itself among the past trips, so each is timed with its group taken out.
+    """
+    history, errors = estimator.history, []
+    groups = min(5, len(indexed))
+    group = np.arange(len(indexed)) % groups
+    for each in range(groups):
+        others = part_of_index(history.trips, np.repeat(group != each, indexed.paths.sizes + 1))
+        some = indexed.take(np.flatnonzero(group == each))
+        some = some.take(_evenly(some, _CENTRING_ROWS // groups))
+        without = estimator._replace(history=history._replace(trips=others))
+        p50_s = without.estimate(some.paths, rain, None, history.costs, None).p50_s
+        errors.append(np.log(some.duration_s / p50_s))
+    calibration = estimator.correction.calibration.copy()
+    calibration[0] += np.median(np.concatenate(errors))
+    return estimator._replace(correction=estimator.correction._replace(calibration=calibration))
+
+
+def _average_mm_h(costs: Costs, mm_h: Floats) -> float:
+    """Return the steady rain that slows traffic as much as the training weather did on average."""
+    some = mm_h[:: len(mm_h) // 100_000 + 1]
+    known = some[~np.isnan(some)]
+    level = np.interp(known, costs.rain_knot_mm_h, costs.rain_level).mean() if len(known) else 0
+    return float(np.interp(level, costs.rain_level, costs.rain_knot_mm_h))
 
 
 def _evenly(evidence: Evidence, rows: int, *, skip: bool = False) -> Ints:

@@ -48,7 +48,7 @@ class Inputs(NamedTuple):
 
     window: Floats  # (sub-paths, BINS, CHANNELS), oldest first
     facts: Floats  # (sub-paths, FACTS)
-    dry_s: Floats  # the link model's time, live factors included
+    expected_s: Floats  # the link model's dry time, live factors included
 
 
 def week_hours(pace: Pace, time_s: Floats) -> Floats:

@@ -9,15 +9,29 @@ from scipy import sparse
 
 from geoengine.compiled import Bools, Floats, Ints, frozen
 from geoengine.learning.training import minimise
-from geoengine.network.arrays import NONE
-from geoengine.network.ragged import ranges
-from geoengine.routing.costs import PUBLISHED_RAIN, SLOT_S, Costs, slot_starts, week_slots
+from geoengine.routing.costs import (
+    DAY_SLOTS,
+    PUBLISHED_RAIN,
+    SLOT_S,
+    Costs,
+    slot_starts,
+    week_slots,
+)
 from geoengine.traveltime import priors
 from geoengine.traveltime.evidence import Evidence
 from geoengine.traveltime.misfit import CURVES, Spans, Values, misfit
-from geoengine.traveltime.paths import ILLEGAL_TURN_S, find_bends, first_rows
-from geoengine.traveltime.rain import Rain, rain_at
+from geoengine.traveltime.paths import ILLEGAL_TURN_S
+from geoengine.traveltime.rain import Rain
 from geoengine.traveltime.roads import Roads
+from geoengine.traveltime.spans import (
+    DRY,
+    FIRST_TURN,
+    UNKNOWN_RAIN,
+    lay_out,
+    rain_of_ids,
+    take_spans,
+    typed,
+)
 from geoengine.traveltime.week import KNOT_SLOTS, Week, by_slot
 
 if TYPE_CHECKING:
@@ -28,7 +42,7 @@ Effects = dict[str, torch.Tensor]  # each unit normal beforehand
 _SHARED_VARIANCE = 0.02  # relative, of any span: the driver, the day
 _VARIANCE_S = 14.0  # and each second adds this many square seconds: lights, queues
 _TAXI_DEVIANCE = 1.0  # the upper quartile of held-out taxi trips, under those two
-_POOLED_SLOTS = 6  # like passes of one link within half an hour become one row
+_STAND_IN_TURNS_S = (0.0, ILLEGAL_TURN_S)
 _DAY_SPREAD, _HOUR_SPREAD = 0.02, 0.012  # what is peculiar to one day or hour is not kept
 _MIX_SPREAD = 0.7
 _RAIN_SPREAD, _GRADE_SPREAD = 1.0, 0.8
@@ -55,19 +69,25 @@ class LinkModel:
         grades_mm_h: Sequence[float],
         holidays: Ints,
     ) -> None:
-        paths = evidence.paths
         self._roads, self._holidays = roads, holidays
-        bends = find_bends(roads, paths)
-        pair_count = len(roads.pairs.key)
-        passes = np.bincount(paths.links, minlength=len(roads))
-        pair_passes = np.bincount(bends.pair + 1, minlength=pair_count + 1)[1:]
-        self._links, self._pairs = np.flatnonzero(passes), np.flatnonzero(pair_passes)
-
-        terms = priors.road_terms(network, roads, passes, pair_passes)
         self._turn_start_s = priors.starting_turn_s(network, roads)
+        turn_s = np.concatenate([_STAND_IN_TURNS_S, self._turn_start_s])
+        starts_s = slot_starts(evidence.paths.depart_s[0], evidence.paths.depart_s[-1])
+        spans, self._fold, self.mm_h = lay_out(
+            roads, evidence, fold, turn_s, rain.rainfall(starts_s), starts_s
+        )
+        start_s = roads.links.cost_s[spans.link] + turn_s[spans.turn]
+        self._pace = float(evidence.duration_s.sum() / (start_s * spans.passes).sum())
+
+        passes = np.bincount(spans.link, spans.passes, len(roads))
+        pair_passes = np.bincount(spans.turn, spans.passes, len(turn_s))[FIRST_TURN:]
+        self._links, self._pairs = np.flatnonzero(passes), np.flatnonzero(pair_passes)
+        seen_turns = np.concatenate([np.ones(FIRST_TURN, bool), pair_passes > 0])
+        self._start_link_s, self._start_turn_s = roads.links.cost_s[self._links], turn_s[seen_turns]
+        terms = priors.road_terms(network, roads, passes, pair_passes)
         self._designs = {
             "link": priors.design(terms.link, len(roads), self._links),
-            "turn": priors.design(terms.turn, pair_count, self._pairs),
+            "turn": priors.design(terms.turn, len(pair_passes), self._pairs),
             "mix": priors.design(terms.mix, len(roads), self._links),
             "rain": priors.design(terms.rain, len(roads), self._links),
         }
@@ -75,44 +95,20 @@ class LinkModel:
             name: matrix[self._pairs if name == "turn" else self._links]
             for name, matrix in self._designs.items()
         }
-        self._week = Week()
+
         self._knots_mm_h = np.array([0, *grades_mm_h], np.float32)
         published = np.interp(self._knots_mm_h, [*PUBLISHED_RAIN], [*PUBLISHED_RAIN.values()])
         self._rain_steps = torch.tensor(np.diff(published).clip(0.002), dtype=torch.float32)
+        mm_h = rain_of_ids(int(spans.rain.max()) + 1)
+        climbed = (mm_h[:, None] - self._knots_mm_h[:-1]) / np.diff(self._knots_mm_h)
+        self._climbed = torch.tensor(climbed.clip(0, 1), dtype=torch.float32)  # of each step
 
-        # The two turns after the real ones stand for no turn, and for an illegal one.
-        turn = np.where(bends.pair == NONE, len(self._pairs), _ranks(pair_passes)[bends.pair])
-        turn[bends.illegal] = len(self._pairs) + 1
-        self._start_link_s = roads.links.cost_s[self._links]
-        self._start_turn_s = np.append(self._turn_start_s[self._pairs], (0, ILLEGAL_TURN_S))
-        link = _ranks(passes)[paths.links]
-        start_s = self._start_link_s[link] + self._start_turn_s[turn]
-        self._pace = float(evidence.duration_s.sum() / start_s.sum())
-
-        moment_s = evidence.moments_s(evidence.spread(start_s))
-        starts_s = slot_starts(moment_s.min(), moment_s.max())
-        slot = ((moment_s - starts_s[0]) // SLOT_S).astype(np.int64)
-        self.mm_h = rain_at(rain.rainfall(starts_s), starts_s, paths.links, moment_s)
-        rain_id = self._lay_out_rain()
-
-        first, took_s = evidence.spans()
-        ones = np.ones(len(link))
-        spans = Spans(first, took_s, took_s, link, turn, slot, rain_id, ones)
-        spans, self._fold = _pool(spans, fold[paths.owner[first[:-1]]], len(self._pairs))
+        self._week = Week()
         slot = self._lay_out_clock(spans.slot, starts_s)
-        self._spans = spans._replace(slot=slot, took_s=spans.took_s.clip(0.05))
+        link, turn = _ranks(passes)[spans.link], _ranks(seen_turns)[spans.turn]
+        self._spans = spans._replace(link=link, turn=turn, slot=slot)
         busy = np.bincount(self._week_of_slot.numpy()[slot], spans.passes, len(self._week.design))
         self._busy_knots = torch.tensor(busy / busy.sum(), dtype=torch.float32)
-
-    def _lay_out_rain(self) -> Ints:
-        """Give each intensity an id, and note how far it is up each step of the rain curve."""
-        rounded = np.round(np.sqrt(np.nan_to_num(self.mm_h)) * 10).astype(np.int64)
-        codes = np.where(np.isnan(self.mm_h), 0, rounded + 1)
-        counts = np.bincount(codes)
-        mean_mm_h = np.bincount(codes, np.nan_to_num(self.mm_h)) / counts.clip(1)
-        climbed = (mean_mm_h[:, None] - self._knots_mm_h[:-1]) / np.diff(self._knots_mm_h)
-        self._climbed = torch.tensor(climbed.clip(0, 1), dtype=torch.float32)
-        return codes
 
     def _lay_out_clock(self, slot: Ints, starts_s: Ints) -> Ints:
         """Give each quarter hour an id, and note its knot of the week, its hour and its day."""
@@ -121,7 +117,7 @@ class LinkModel:
         used = np.flatnonzero(counts)
         week_slot = week_slots(starts_s, self._roads.timezone, self._holidays)[used]
         self._week_of_slot = torch.from_numpy(week_slot.astype(np.int64) // KNOT_SLOTS)
-        hour, day = used // 12, (used - week_slot % 288) // 288
+        hour, day = used * SLOT_S // 3600, (used - week_slot % DAY_SLOTS) // DAY_SLOTS
         self._hour_of_slot = torch.from_numpy(np.unique(hour, return_inverse=True)[1])
         self._day_of_slot = torch.from_numpy(np.unique(day, return_inverse=True)[1])
         return _ranks(counts)[slot]
@@ -148,12 +144,12 @@ class LinkModel:
 
     def _weighed(self, keep: Bools) -> tuple[Spans, Floats]:
         """Return some spans with their weights, and each row's share of its span's weight."""
-        spans = _take(self._spans, keep)
+        spans = take_spans(self._spans, keep)
         row_s = spans.passes * (self._start_link_s[spans.link] + self._start_turn_s[spans.turn])
         span_s = np.add.reduceat(row_s, spans.first[:-1])
         weight = 1 / span_variance(span_s * self._pace)
         told = row_s * np.repeat(weight / span_s, np.diff(spans.first))
-        return _typed(spans._replace(weight=weight)), told
+        return typed(spans._replace(weight=weight)), told
 
     def fit(
         self,
@@ -180,10 +176,13 @@ class LinkModel:
         return {name: free[name].detach() * scale for name, scale in scales.items()}
 
     def _scales(self, spans: Spans, told: Floats) -> Effects:
-        """Return a step size for each effect: small where much evidence bears on it."""
+        """Return a step size for each effect: small where much evidence bears on it.
+
+        These shape only the solver's path, so rough constants do.
+        """
         by_link = np.bincount(spans.link, told, len(self._links))
-        wet = np.bincount(spans.link, told * (spans.rain > 1), len(self._links)) * 0.01
-        by_turn = np.bincount(spans.turn, told, len(self._pairs) + 2)[:-2] * 0.1
+        wet = np.bincount(spans.link, told * (spans.rain > DRY), len(self._links)) * 0.01
+        by_turn = np.bincount(spans.turn, told, len(self._start_turn_s))[FIRST_TURN:] * 0.1
         by_time = np.bincount(spans.slot, told, len(self._week_of_slot))
         by_week = np.bincount(self._week_of_slot, by_time, len(self._week.design))
         week = self._week.design.square().numpy().T @ by_week
@@ -197,7 +196,7 @@ class LinkModel:
             "hour": np.bincount(self._hour_of_slot, by_time) * _HOUR_SPREAD**2,
             "day": np.bincount(self._day_of_slot, by_time) * _DAY_SPREAD**2,
             "grades": np.full(len(self._rain_steps) + 1, wet.sum()),
-            "unknown": np.full(1, told[spans.rain == 0].sum() * 0.01),
+            "unknown": np.full(1, told[spans.rain == UNKNOWN_RAIN].sum() * 0.01),
         }
         return {
             name: torch.tensor((1 + each) ** -0.24, dtype=torch.float32)
@@ -215,9 +214,9 @@ class LinkModel:
             + _DAY_SPREAD * effects["day"][self._day_of_slot]
         )
         curves = curves.index_select(0, self._week_of_slot) * peculiar.exp()[:, None]
-        level = self._climbed[1:] @ self._rain_rises(effects)
+        level = self._climbed @ self._rain_rises(effects)
         unknown = 0.01 * (1.5 * effects["unknown"]).exp()
-        turn_s = torch.cat([turn_s, torch.tensor([0, ILLEGAL_TURN_S])])
+        turn_s = torch.cat([torch.tensor(_STAND_IN_TURNS_S), turn_s])
         return link_s, turn_s, weights, curves, rain_weight, torch.cat([unknown, level])
 
     def _road_values(
@@ -315,38 +314,6 @@ class _Misfit(torch.autograd.Function):
         return None, *(torch.from_numpy(each) * float(gradients[0]) for each in context.gradient)
 
 
-def _ranks(counts: Ints) -> Ints:
-    """Return new, dense ids for those that occur. An extra entry lets NONE be looked up."""
-    return np.append(np.cumsum(counts > 0) - 1, 0).astype(np.int32)
-
-
-def _take(spans: Spans, keep: Bools) -> Spans:
-    sizes = np.diff(spans.first)[keep]
-    rows = ranges(spans.first[:-1][keep], sizes)
-    by_row = (each[rows] for each in spans[3:])
-    return Spans._make([first_rows(sizes), spans.took_s[keep], spans.weight[keep], *by_row])
-
-
-def _typed(spans: Spans) -> Spans:
-    kinds = (np.int64, np.float32, np.float32, np.int32, np.int32, np.int32, np.int32, np.float32)
-    return Spans(*(each.astype(kind) for each, kind in zip(spans, kinds, strict=True)))
-
-
-def _pool(spans: Spans, fold: Ints, turns: int) -> tuple[Spans, Ints]:
-    """Merge the one-link spans that differ in nothing but a few minutes. Return their folds too."""
-    single = np.diff(spans.first) == 1
-    ones, others = _take(spans, single), _take(spans, ~single)
-    # A real turn tells its link; the two stand-ins after them do not.
-    move = np.where(ones.turn < turns, ones.turn * 3, ones.link * 3 + 1 + ones.turn % 2)
-    key = ones.slot // _POOLED_SLOTS
-    for part in (move, ones.rain, fold[single]):
-        key = key * (int(part.max(initial=0)) + 1) + part
-    _, one, group, count = np.unique(key, True, True, True)
-    took_s = np.bincount(group, ones.took_s, len(count))
-    slot = np.round(np.bincount(group, ones.slot, len(count)) / count).astype(np.int64)
-    by_row = (ones.link[one], ones.turn[one], slot, ones.rain[one], count)
-    took_s = np.concatenate([took_s, others.took_s])
-    first = np.concatenate([np.arange(len(count)), others.first + len(count)])
-    joined = (np.concatenate(each) for each in zip(by_row, others[3:], strict=True))
-    pooled = Spans._make([first, took_s, took_s, *joined])
-    return pooled, np.concatenate([fold[single][one], fold[~single]])
+def _ranks(counts: np.ndarray) -> Ints:
+    """Return new, dense ids for those that occur."""
+    return (np.cumsum(counts > 0) - 1).astype(np.int32)

@@ -19,6 +19,8 @@ from geoengine.traveltime.roads import Roads
 if TYPE_CHECKING:
     from geoengine.network.network import Network
 
+Numbers = Ints | Floats
+
 _MINOR = arrays.ROAD_CLASSES.index("unclassified")
 _TURN_EDGES_DEG = (-135, -50, -20, 20, 50, 135, 179.5)
 
@@ -40,7 +42,7 @@ class Terms(NamedTuple):
     rain: list[Term]  # a link's sensitivity to rain
 
 
-def road_terms(network: "Network", roads: Roads, passes: Ints, pair_passes: Ints) -> Terms:
+def road_terms(network: "Network", roads: Roads, passes: Numbers, pair_passes: Numbers) -> Terms:
     """Return the terms of a network, given how often each link and pair of links was driven."""
     links, link = roads.links, np.arange(len(roads))
     kind, minor = links.road_class, links.road_class >= _MINOR
@@ -142,7 +144,7 @@ def design(terms: Sequence[Term], count: int, seen: Ints) -> sparse.csr_array:
     return matrix
 
 
-def _busyness(passes: Ints | Floats, all_passes: Ints) -> Floats:
+def _busyness(passes: Numbers, all_passes: Numbers) -> Floats:
     """Return the log of passes over those of a busy link, so that it means the same in any log."""
     return np.log((passes + 2) / (np.average(all_passes, weights=all_passes) + 2)).clip(-6, 2)
 

@@ -51,7 +51,9 @@ def rain_grades(mm_h: Floats, grades_mm_h: Sequence[float] = GRADES_MM_H) -> Flo
     >>> rain_grades(np.array([0, 0.1, 7, 80, np.nan])).tolist()
     [0.0, 1.0, 3.0, 6.0, nan]
     """
-    return np.where(np.isnan(mm_h), np.nan, np.searchsorted(grades_mm_h, mm_h + 1e-6, "right"))
+    return np.where(
+        np.isnan(mm_h), np.nan, np.searchsorted(grades_mm_h, mm_h * (1 + 1e-6), "right")
+    )
 
 
 @dataclass(frozen=True, eq=False)

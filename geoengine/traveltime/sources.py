@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterator
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 _NO_TIME = np.iinfo(np.int64).min
 _LINK_COLUMNS = ("link_id", "enter_time", "exit_time")
 _EXTRA_COLUMNS = ("path_id", "trip_id", "vehicle_id", "share", "fix_gap_s", "wrong_way", "occupied")
+_SLICE_ROWS = 5_000_000
 _WHOLE = 0.999
 _DENSE_GAP_S = 20.0  # across longer gaps between fixes, only sums over several links are trusted
 _LONG_GAP_S = 120.0  # a gap over this, and three times the usual one, may hide a stop or a detour
@@ -60,13 +62,15 @@ def gather(
             parts.append(_from_trips(table, vacant, roads, left_out, label))
         elif len(passes := _from_links(table, vacant, roads, left_out, label)):
             parts.append(_without_parking(passes, roads, left_out, jams=jams))
-    evidence = join_evidence(parts)
-    if len(parts) > 2:
+    evidence, several = join_evidence(parts), len(parts) > 2
+    del parts
+    if several:
         paths = evidence.paths
         identity = [paths.depart_s, evidence.duration_s, paths.sums(paths.links)]
         once = np.unique(np.column_stack(identity), axis=0, return_index=True)[1]
         left_out["trips given twice"] += len(evidence) - len(once)
-        evidence = evidence.take(once)
+        if len(once) < len(evidence):
+            evidence = evidence.take(once)
     return evidence, +left_out
 
 
@@ -118,7 +122,13 @@ def _tables(
             wanted = [each for each in _LINK_COLUMNS + _EXTRA_COLUMNS if each in present]
             if "path_id" in wanted:
                 wanted = [each for each in wanted if each not in ("trip_id", "vehicle_id")]
-            source = links.select(wanted).collect().to_pandas()
+            # In slices, to bound memory. A path across two of them is merely cut in two.
+            for start in count(0, _SLICE_ROWS):
+                piece = links.select(wanted).slice(start, _SLICE_ROWS).collect().to_pandas()
+                yield label, piece
+                if len(piece) < _SLICE_ROWS:
+                    break
+            continue
         if not hasattr(source, "iloc"):
             raise InputError(
                 f"{label}: expected matched traces or a trips table, not {type(source).__name__}"
@@ -250,13 +260,13 @@ def _alone(links: Ints, time_s: Floats) -> Bools:
     return alone
 
 
-def _medians(groups: Ints, values: Floats, count: int, *, at_least: int) -> Floats:
+def _medians(groups: Ints, values: Floats, group_count: int, *, at_least: int) -> Floats:
     """Return each group's median, or 0 for groups with too few values."""
     ceiling = values.max() + 1
     ordered = np.sort(groups * ceiling + values)
-    sizes = np.bincount(groups, minlength=count)
+    sizes = np.bincount(groups, minlength=group_count)
     middle = np.minimum(np.cumsum(sizes) - (sizes + 1) // 2, len(values) - 1)
-    return np.where(sizes >= at_least, ordered[middle] - np.arange(count) * ceiling, 0)
+    return np.where(sizes >= at_least, ordered[middle] - np.arange(group_count) * ceiling, 0)
 
 
 def _nothing() -> Evidence:

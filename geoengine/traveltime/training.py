@@ -6,9 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from geoengine.compiled import Floats
 from geoengine.errors import InputError
-from geoengine.routing.costs import Costs
 from geoengine.tables.moment import to_moment
 from geoengine.traveltime import dates
 from geoengine.traveltime.eta import Estimator
@@ -23,7 +21,6 @@ if TYPE_CHECKING:
     from geoengine.network.network import Network
 
 _FEWEST_TRIPS = 5
-_CENTRING_TRIPS = 8000
 
 
 def train_model(
@@ -68,7 +65,7 @@ def train_model(
     from geoengine.traveltime.fitting import Options, fit_everything
 
     options = Options(sundays, grades_mm_h, rule, hidden_size, seed, device, progress)
-    history, correction, mm_h = fit_everything(network, roads, evidence, weather, options)
+    estimator, mm_h = fit_everything(network, roads, evidence, weather, options)
     report = make_report(
         roads,
         evidence,
@@ -78,20 +75,7 @@ def train_model(
         left_out=left_out,
         notes=weather.notes,
     )
-    estimator = Estimator(roads, history, correction, rule, _average_mm_h(history.costs, mm_h))
-    return _centred(estimator, evidence, weather), report
-
-
-def _centred(estimator: Estimator, evidence: Evidence, rain: Rain) -> Estimator:
-    """Shift the median so that half of the training trips lie above it.
-
-    The LSTM learned beside the folds' link models, whose levels differ a little from the final one.
-    """
-    some = evidence.take(np.arange(0, len(evidence), len(evidence) // _CENTRING_TRIPS + 1))
-    p50_s = estimator.estimate(some.paths, rain, None, estimator.history.costs, None).p50_s
-    calibration = estimator.correction.calibration.copy()
-    calibration[0] += np.median(np.log(some.duration_s / p50_s))
-    return estimator._replace(correction=estimator.correction._replace(calibration=calibration))
+    return estimator, report
 
 
 def select_trips(
@@ -117,10 +101,3 @@ def select_trips(
             f"trips: {len(evidence)} can be used, and training needs {_FEWEST_TRIPS}{causes}"
         )
     return evidence, +left_out
-
-
-def _average_mm_h(costs: Costs, mm_h: Floats) -> float:
-    """Return the steady rain that slows traffic as much as the training weather did on average."""
-    known = mm_h[~np.isnan(mm_h)]
-    level = np.interp(known, costs.rain_knot_mm_h, costs.rain_level).mean() if len(known) else 0
-    return float(np.interp(level, costs.rain_level, costs.rain_knot_mm_h))
