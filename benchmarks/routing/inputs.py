@@ -10,7 +10,7 @@ import geoengine as ge
 from benchmarks import peers
 from geoengine.network.arrays import RESTRICTED
 
-# Run in a new process, so that imports and peak memory count.
+# Run in a new process, so that Python's start, imports and peak memory count.
 _BUILD = """
 import re, sys, time
 from pathlib import Path
@@ -22,7 +22,7 @@ link = network.graph.turns.component.argmin()
 ends = [(nodes.lon[node], nodes.lat[node]) for node in (links.tail[link], links.head[link])]
 ge.Planner(network).route(*ends)
 peak_kb = re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1]
-Path(sys.argv[2] + ".kb").write_text(peak_kb)
+Path(sys.argv[2] + ".usage").write_text(f"{time.process_time()} {int(peak_kb) / 1024}")
 """
 
 
@@ -45,8 +45,8 @@ def random_pairs(network: ge.Network, count: int) -> Pairs:
 
 def timed_build(extract: Path, output: Path) -> peers.Usage:
     """Read an extract, save its network and find a first route, in a process of its own."""
-    usage = peers.measure([sys.executable, "-c", _BUILD, extract, output])
-    return usage._replace(peak_mb=int(Path(f"{output}.kb").read_text()) / 1024)
+    peers.measure([sys.executable, "-c", _BUILD, extract, output])
+    return peers.Usage(*map(float, Path(f"{output}.usage").read_text().split()))
 
 
 def rival(job: str, **given: Any) -> Any:

@@ -105,7 +105,9 @@ class Porto:
         made_up = ge.Planner(self._network, MadeUpModel(self._network))
         times = pd.date_range(DEPART, periods=len(pairs), freq="50min").strftime("%Y-%m-%d %H:%M")
         ours_s = cpu_s(
-            lambda row: made_up.route(*pairs[row], depart=times[row]).geometry, range(len(pairs))
+            lambda row: made_up.route(*pairs[row], depart=times[row]).geometry,
+            range(len(pairs)),
+            rounds=10,
         )
         yield Row("The same, made-up rush hours, all week", ours_s, "Valhalla", peer_s, "20")
 

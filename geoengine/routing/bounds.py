@@ -10,7 +10,7 @@ import numpy as np
 
 from geoengine.compiled import Floats, Ints, frozen, inlined, step
 from geoengine.routing.casts import i64, u32, u64
-from geoengine.routing.keys import MINOR_BITS, MOST_TICKS, Arcs
+from geoengine.routing.keys import MINOR_BITS, MINOR_MASK, MOST_TICKS, Arcs
 from geoengine.routing.metric import Metric
 from geoengine.routing.query import climb, plant
 from geoengine.routing.snapping import Anchors
@@ -23,8 +23,7 @@ class Guide(NamedTuple):
 
     parent: Ints
     first: Ints
-    ancestor: Ints
-    key: Ints
+    key: Ints  # as `for_bounds` leaves it
     progress: Floats  # by slot's start: ticks of bound usable so far. Empty for one a tick.
 
 
@@ -51,13 +50,24 @@ def new_bounds(ranks: int, height: int) -> Bounds:
     return Bounds(ticks, known, np.zeros(1, np.int64), np.empty((2, height), np.int64))
 
 
+def for_bounds(metric: Metric) -> Metric:
+    """Return what bounds need of a metric. The minor half of each key holds the arc's ancestor.
+
+    Bounds break no ties and unpack no paths, and one array is quicker to read than two.
+    """
+    none, key = np.zeros((2, 0), np.int32), metric.key & ~MINOR_MASK | metric.ancestor
+    return frozen(
+        metric._replace(key=key, ancestor=none, shortcut=none, halves=none.astype(np.int64))
+    )
+
+
 def make_guide(metric: Metric | None, progress: Floats | None = None) -> Guide:
-    """Return the guide of a metric, or with None the one that guides nothing."""
+    """Return the guide of a metric made `for_bounds`, or with None the one that guides nothing."""
     progress = np.zeros(0) if progress is None else progress
     if metric is None:
         rows = np.zeros((2, 0), np.int32)
-        return frozen(Guide(rows[0], rows, rows, rows.astype(np.int64), progress))
-    return frozen(Guide(metric.parent, metric.first, metric.ancestor, metric.key, progress))
+        return frozen(Guide(rows[0], rows, rows.astype(np.int64), progress))
+    return frozen(Guide(metric.parent, metric.first, metric.key, progress))
 
 
 @step
@@ -76,7 +86,7 @@ def aim(metric: Metric, arcs: Arcs, bounds: Bounds, goals: Anchors, goal: int, s
         bounds.ticks[rank] = bounds.labels[1 - side, metric.rank_depth[rank]] >> MINOR_BITS
         count, rank = count + 1, metric.parent[rank]
     bounds.size[0] = count
-    _descend(metric.first, metric.ancestor, metric.key, bounds, side, i64(0))
+    _descend(metric.first, metric.key, bounds, side, i64(0))
 
 
 @step
@@ -87,18 +97,18 @@ def bound_ticks(guide: Guide, bounds: Bounds, side: int, rank: int) -> int:
         bounds.known[bounds.size[0]], bounds.ticks[above] = above, MOST_TICKS
         bounds.size[0] += 1
         above = guide.parent[above]
-    _descend(guide.first, guide.ancestor, guide.key, bounds, side, start)
+    _descend(guide.first, guide.key, bounds, side, start)
     return bounds.ticks[rank]
 
 
 @inlined
-def _descend(first: Ints, ancestor: Ints, key: Ints, bounds: Bounds, side: int, start: int) -> None:
+def _descend(first: Ints, key: Ints, bounds: Bounds, side: int, start: int) -> None:
     """Finish the bounds of the ranks known from `start` on, the highest first."""
     way = u64(side)
     for row in range(bounds.size[0] - 1, start - 1, -1):
         rank = u32(bounds.known[row])
         ticks = i64(bounds.ticks[rank])
         for arc in range(u32(first[way, rank]), u32(first[way, rank + 1])):
-            onward = bounds.ticks[u32(ancestor[way, arc])]
+            onward = bounds.ticks[u32(key[way, arc])]
             ticks = min(ticks, (key[way, arc] >> MINOR_BITS) + onward)
         bounds.ticks[rank] = ticks

@@ -14,7 +14,7 @@ import numpy as np
 from geoengine.compiled import Floats, Ints
 from geoengine.network.arrays import NONE
 from geoengine.network.hierarchy import LEAVING, Hierarchy
-from geoengine.routing.bounds import Compass, aim, make_guide
+from geoengine.routing.bounds import Compass, aim, for_bounds, make_guide
 from geoengine.routing.costs import SLOT_S, Pace
 from geoengine.routing.direct import direct
 from geoengine.routing.guides import PERIOD_SLOTS, Guides
@@ -37,6 +37,7 @@ from geoengine.routing.sweep import plan_descent, sweep_keys
 RowFiller = Callable[[Ints, Ints], None]
 
 _aim, _best_path, _search = direct(aim), direct(best_path), direct(search)
+_share_on, _trace = direct(share_on), direct(trace)
 _UNGUIDED = make_guide(None)
 _STATES_PER_GUIDED = 6000  # a guided search takes about as long as settling this many states
 _LABELS_PER_LINK = 4  # a search with tight bounds labels no more states than this
@@ -158,7 +159,7 @@ class Engine(ABC):
     def _traced(self, space: Space, trip: Trip, key: int, link: int, rank: int) -> Path:
         if key >= NEVER:
             return NO_PATH
-        links = trace(self.arcs.link, space.parent, ~link if rank == NONE else rank)
+        links = _trace(self.arcs.link, space.parent, ~link if rank == NONE else rank)
         if trip.side == LEAVING:
             links = links[::-1].copy()
         else:
@@ -168,8 +169,8 @@ class Engine(ABC):
 
 def path_of(trip: Trip, key: int, links: Ints) -> Path:
     """Return the path of a trip along links that start and end at its places."""
-    start = share_on(trip.origins, trip.origin, int(links[0]))
-    return Path(key, links, start, share_on(trip.destinations, trip.destination, int(links[-1])))
+    start = _share_on(trip.origins, trip.origin, int(links[0]))
+    return Path(key, links, start, _share_on(trip.destinations, trip.destination, int(links[-1])))
 
 
 class Steady(Engine):
@@ -179,18 +180,19 @@ class Steady(Engine):
 
     def __init__(self, hierarchy: Hierarchy, arcs: Arcs, pace: Pace, spaces: Spaces) -> None:
         super().__init__(hierarchy, arcs, pace, spaces)
-        self._metric: Memo[Metric] = Memo(1)
+        self._metric: Memo[Metric] = Memo(2)
 
     @property
     def metric(self) -> Metric:
         """The hierarchy, customised when first needed."""
-        return self._metric.get(None, customise, self.hierarchy, self.arcs)
+        return self._metric.get("paths", customise, self.hierarchy, self.arcs)
 
     def path(self, trip: Trip) -> Path:  # noqa: D102
         return Path._make(_best_path(self.metric, self.arcs, *trip[:4]))
 
     def compass(self, time_s: float, side: int) -> Compass:  # noqa: ARG002, D102
-        return Compass(self.metric, self.arcs, make_guide(self.metric))
+        metric = self._metric.get("bounds", for_bounds, self.metric)
+        return Compass(metric, self.arcs, make_guide(metric))
 
     def pair_keys(  # noqa: D102
         self, origins: Anchors, origin: Ints, destinations: Anchors, destination: Ints,

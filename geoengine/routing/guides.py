@@ -1,9 +1,9 @@
 """Making the metrics that guide timed searches, and choosing among them.
 
-A guiding metric is made for a window of some hours. It gives each link the least, over the window,
-of its factor divided by the network's typical factor. In any slot, true costs are then at least
-some multiple of the metric's, so its bounds hold at all times if they are used up at a rate that
-follows the clock. They are tightest in its own window, and at times like it.
+A guiding metric is made for a window as long as a long trip. It gives each link the least, over the
+window, of its factor divided by the network's typical factor. In any slot, true costs are then at
+least some multiple of the metric's, so its bounds hold at all times if they are used up at a rate
+that follows the clock. They are tightest in its own window, and at times like it.
 
 The first timed search makes one. Another is made only when loose bounds have wasted as much work
 as making it takes. The route found is the same whichever is used.
@@ -19,7 +19,7 @@ from geoengine.compiled import Floats, Ints, frozen
 from geoengine.network.arrays import Graph
 from geoengine.network.hierarchy import LEAVING, Hierarchy
 from geoengine.network.nearest import metres_per_degree
-from geoengine.routing.bounds import Compass, make_guide
+from geoengine.routing.bounds import Compass, for_bounds, make_guide
 from geoengine.routing.costs import DAY_SLOTS, SLOT_S, Costs, Pace, scaled_costs
 from geoengine.routing.keys import TICKS_PER_S, Arcs, weigh_arcs
 from geoengine.routing.metric import Metric, customise
@@ -29,11 +29,21 @@ PERIOD_SLOTS = 3  # searches that start within one period share a guide
 _KEPT_BYTES = 200e6
 _KEPT_AT_LEAST = 3
 _CHOICES_KEPT = 1024
-_CROSSING_M_S = 8.0  # a window lasts as long as crossing the map at this speed
+_LONG_TRIP = 0.45  # of the time to cross the map: how long a window is
+_CRAWL_S_PER_M = 0.3  # closed and very slow links do not stretch a window further
 _WINDOW_ROWS = 32  # of a longer window's slots, this many stand for it
 _SAMPLE_LINKS = 256
-_WORTH_MAKING = 1.01  # a new metric's bounds must be this much tighter
+_LABELS_PER_STATE = 3  # making a metric takes as long as labelling every state this often
+_WORTH_MAKING = 1.02  # a new metric's bounds must be this much tighter
 _ROUNDING_S = 2 / TICKS_PER_S  # taken off each link's bound, for the rounding of true costs
+
+
+class _Sample(NamedTuple):
+    """Links such as routes use, which are mostly fast ones."""
+
+    weights: Floats
+    rain_weight: float  # their mean
+    crossing_s: float  # the map's diagonal at their typical pace
 
 
 class _Mix(NamedTuple):
@@ -68,15 +78,15 @@ class Guides:
             if key not in self._chosen:
                 if len(self._chosen) >= _CHOICES_KEPT:
                     self._chosen.clear()
-                self._chosen[key] = pace, self._choose(pace, self._window(period, side))
+                self._chosen[key] = pace, self._choose(pace, self._window(pace, period, side))
             return self._chosen[key][1]
 
     def charge(self, pace: Pace, period: int, side: int, wasted: int) -> None:
         """Note the states that a search labelled in vain, and make it a metric if it is time."""
         self._wasted += wasted
-        if self._wasted > len(self._hierarchy.link):
+        if self._wasted > _LABELS_PER_STATE * len(self._hierarchy.link):
             with self._lock:
-                self._wasted, slots = 0, self._window(period, side)
+                self._wasted, slots = 0, self._window(pace, period, side)
                 mix = self._mix(pace, slots)
                 best = max(self._tightness(each.mix, pace, slots) for each in self._kept)
                 if self._tightness(mix, pace, slots) > _WORTH_MAKING * best:
@@ -92,33 +102,36 @@ class Guides:
         progress = np.append(0, np.cumsum(SLOT_S * TICKS_PER_S / multiple))
         return Compass(metric, arcs, make_guide(metric, progress))
 
-    def _window(self, period: int, side: int) -> Ints:
-        """Return the slots of a window, in the order in which a search meets them."""
-        if side == LEAVING:
-            return period * PERIOD_SLOTS + np.arange(self._window_slots)
-        return (period + 1) * PERIOD_SLOTS - 1 - np.arange(self._window_slots)
+    def _window(self, pace: Pace, period: int, side: int) -> Ints:
+        """Return the slots of a long trip, in the order in which a search meets them."""
+        sign = 1 if side == LEAVING else -1
+        start = period * PERIOD_SLOTS + (PERIOD_SLOTS - 1) * (side != LEAVING)
+        curves = pace.curves[pace.week_slot[start + sign * 2 * PERIOD_SLOTS]]
+        long_s = self._sample.crossing_s * float(self._sample.weights.mean(axis=0) @ curves)
+        size = min(PERIOD_SLOTS + int(_LONG_TRIP * long_s / SLOT_S) + 2, DAY_SLOTS)
+        return start + sign * np.arange(size)
 
     @cached_property
-    def _window_slots(self) -> int:
-        west, south, east, north = self._graph.tree.box[-1].tolist()
-        lon_m, lat_m = metres_per_degree((south + north) / 2)
-        crossing_s = np.hypot((east - west) * lon_m, (north - south) * lat_m) / _CROSSING_M_S
-        return int(np.clip(crossing_s / SLOT_S + PERIOD_SLOTS, 3 * PERIOD_SLOTS, DAY_SLOTS))
-
-    @cached_property
-    def _sample(self) -> tuple[Floats, float]:
-        """The weights, and the mean rain weight, of links such as routes use: mostly fast ones."""
-        links = self._graph.links
+    def _sample(self) -> _Sample:
+        links, costs = self._graph.links, self._costs
         use = np.cumsum(links.length_m * links.speed_kph**3)
         chosen = np.searchsorted(use, (np.arange(_SAMPLE_LINKS) + 0.5) / _SAMPLE_LINKS * use[-1])
-        return self._costs.weights[chosen], float(self._costs.rain_weight[chosen].mean())
+        s_per_m = np.minimum(costs.link_s[chosen] / links.length_m[chosen], _CRAWL_S_PER_M).mean()
+        west, south, east, north = self._graph.tree.box[-1].tolist()
+        lon_m, lat_m = metres_per_degree((south + north) / 2)
+        across_m = np.hypot((east - west) * lon_m, (north - south) * lat_m)
+        return _Sample(
+            costs.weights[chosen],
+            float(costs.rain_weight[chosen].mean()),
+            float(across_m * s_per_m),
+        )
 
     @cached_property
     def _rain_weights(self) -> tuple[float, float]:
         return float(self._costs.rain_weight.min()), float(self._costs.rain_weight.max())
 
     def _mix(self, pace: Pace, slots: Ints) -> _Mix:
-        weights, week = self._sample[0], pace.curves
+        weights, week = self._sample.weights, pace.curves
         typical = week @ weights.mean(axis=0)
         rows = pace.week_slot[slots[:: len(slots) // _WINDOW_ROWS + 1]]
         curves = week[rows] / typical[rows, None]
@@ -134,10 +147,10 @@ class Guides:
         return (1 + weight * level) / (1 + weight * mix.rain_level)
 
     def _tightness(self, mix: _Mix, pace: Pace, slots: Ints) -> float:
-        slots = slots[: len(slots) // 2]  # most trips are over by then
+        slots = slots[: 2 * len(slots) // 3]  # most trips are over by then
         tightness, level = mix.tightness[pace.week_slot[slots]], pace.rain_level[slots]
         if mix.rain_level or level.any():
-            weight = self._sample[1]
+            weight = self._sample.rain_weight
             tightness *= self._by_rain(mix, level.min(axis=1)) * (1 + weight * mix.rain_level)
             tightness /= 1 + weight * level.mean(axis=1)
         return float(tightness.sum())
@@ -152,12 +165,9 @@ class Guides:
         link_s, turn_s = scaled_costs(self._graph.turns, self._costs, factors)
         link_s, length_m = np.maximum(link_s - _ROUNDING_S, 0), self._graph.links.length_m
         arcs = weigh_arcs(self._hierarchy, link_s, turn_s, length_m, shortest=False)
-        metric = customise(self._hierarchy, arcs)
-
-        # Bounds are never unpacked into paths, and read only the keys of links from the arcs.
-        none = np.zeros((2, 0), np.int64)
-        metric = frozen(metric._replace(shortcut=none.astype(np.int32), halves=none))
-        self._kept.append(_Guiding(mix, metric, frozen(arcs._replace(key=none))))
-        size = metric.key.nbytes + metric.ancestor.nbytes + metric.depth.nbytes
+        metric = for_bounds(customise(self._hierarchy, arcs))
+        ends = frozen(arcs._replace(key=arcs.key[:, :0].copy()))  # only links' keys are read
+        self._kept.append(_Guiding(mix, metric, ends))
+        size = metric.key.nbytes + metric.depth.nbytes + ends.link_key.nbytes
         del self._kept[: -max(int(_KEPT_BYTES / (size + 1)), _KEPT_AT_LEAST)]
         self._chosen.clear()

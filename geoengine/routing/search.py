@@ -30,7 +30,7 @@ from geoengine.routing.prefetch import prefetch
 from geoengine.routing.query import straight_on
 from geoengine.routing.snapping import Anchors
 
-_PLAIN_STEP, _GUIDED_STEP = 14 * TICKS_PER_S, TICKS_PER_S  # how far the threshold rises
+_PLAIN_STEP, _GUIDED_STEP = 14 * TICKS_PER_S, 2 * TICKS_PER_S  # how far the threshold rises
 _SLACK = TICKS_PER_S // 4  # covers the rounding in a guide's bounds
 _UNSEEN, _TAKEN = (1 << 31) - 1, -(1 << 31)  # priorities
 _TOUCHED, _FAR, _NEAR = range(3)
