@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 LEAVING, ENTERING = 0, 1  # the two rows of arrays that hold each turn from both of its ends
 
+_DEAD_END_ROUNDS = 6
 _TYPES = "int32 int32 int32 uint16 int64 uint16 int32 int32 int32 uint8"  # of the fields below
 
 
@@ -98,30 +99,44 @@ def check_hierarchy(hierarchy: Hierarchy, graph: "Graph") -> None:
 
 
 def _dissect(links: Links) -> Ints:
-    """Return each link's place in a nested-dissection order of the roads. Twins share one."""
+    """Return each link's place in a nested-dissection order of the roads. Twins share one.
+
+    Dead ends come first, from their tips inwards: contracting one adds no shortcut.
+    """
+    ids = np.arange(len(links.tail))
+    lower_twin = np.where(links.twin == NONE, ids, np.minimum(ids, links.twin))
+    rest, dead_ends = np.flatnonzero(lower_twin == ids), []
+    for _ in range(_DEAD_END_ROUNDS):
+        ends = np.stack([links.tail[rest], links.head[rest]])
+        is_tip = (np.bincount(ends.ravel())[ends] == 1).any(axis=0)
+        dead_ends.append(rest[is_tip])
+        rest = rest[~is_tip]
+    order = np.concatenate([*dead_ends, rest[_metis_order(links, rest)]])
+    place = np.empty_like(ids)
+    place[order] = np.arange(len(order))
+    return place[lower_twin]
+
+
+def _metis_order(links: Links, roads: Ints) -> Ints:
+    """Return the order in which to contract some roads, as positions in `roads`."""
     import pymetis
     from scipy import sparse
 
-    ids = np.arange(len(links.tail))
-    lower_twin = np.where(links.twin == NONE, ids, np.minimum(ids, links.twin))
-    roads, road, directions = np.unique(lower_twin, return_inverse=True, return_counts=True)
-    at_node = sparse.csr_array(
-        (
-            np.ones(2 * len(roads), np.bool_),
-            (np.tile(np.arange(len(roads)), 2), np.append(links.tail[roads], links.head[roads])),
-        )
-    )
+    if len(roads) < 3:
+        return np.arange(len(roads))
+    rows, nodes = np.tile(np.arange(len(roads)), 2), np.append(links.tail[roads], links.head[roads])
+    at_node = sparse.csr_array((np.ones(len(rows), np.bool_), (rows, nodes)))
     meeting = at_node @ at_node.T
     meeting.setdiag(False)
     meeting.eliminate_zeros()
     if meeting.nnz == 0:
-        return road
-    _, place = pymetis.nested_dissection(
+        return np.arange(len(roads))
+    order, _ = pymetis.nested_dissection(
         pymetis.CSRAdjacency(meeting.indptr.astype(np.int64), meeting.indices.astype(np.int64)),
-        vweights=directions,
+        vweights=1 + (links.twin[roads] != NONE),
         options=pymetis.Options(seed=1),
     )
-    return np.asarray(place)[road]
+    return np.asarray(order)
 
 
 def _lowest_neighbours(links: Links, link: Ints) -> Ints:
