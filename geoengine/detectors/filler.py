@@ -9,6 +9,7 @@ import pandas as pd
 import torch
 
 from geoengine.compiled import Bools, Floats, Ints
+from geoengine.detectors.averaging import train_averaged
 from geoengine.detectors.basis import (
     Basis,
     Fields,
@@ -23,7 +24,7 @@ from geoengine.detectors.gaps import frame_gaps, pretended_gaps, with_outages
 from geoengine.detectors.model import tensors
 from geoengine.detectors.networks import FRAMES, RepairNet
 from geoengine.detectors.panel import Clock
-from geoengine.learning.training import Schedule, train
+from geoengine.learning.training import Schedule
 
 FORMS = ("full", "paper", "unet")
 _BATCH_CELLS = 1536  # on the grid, of which a part are examples
@@ -116,7 +117,7 @@ def fit_filler(
     clues = [each.shape[1] for each in examples.batch.clues] or None
     net = RepairNet(width, clues, residual=form != "unet").to(device)
 
-    def loss(given: _Examples, picked: Ints) -> torch.Tensor:
+    def loss(net: RepairNet, given: _Examples, picked: Ints) -> torch.Tensor:
         sizes = np.diff(given.first)[picked]
         frame = np.repeat(np.arange(len(picked)), sizes)
         cell = np.arange(len(frame)) + (given.first[picked] - sizes.cumsum() + sizes)[frame]
@@ -128,10 +129,10 @@ def fit_filler(
         target, weight = tensors(device, given.target[cell], given.weight[cell])
         return ((estimate - target).abs() * weight).sum() / max(len(cell), 1)
 
-    train(
+    net = train_averaged(
         net,
-        lambda picked: loss(examples, picked),
-        lambda: loss(held_out, np.arange(len(later))),
+        lambda net, picked: loss(net, examples, picked),
+        lambda net: loss(net, held_out, np.arange(len(later))),
         rows=len(examples.first) - 1,
         schedule=schedule._replace(batch_size=frames),
         **training,

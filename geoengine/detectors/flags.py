@@ -74,7 +74,7 @@ def _false_zeros(flow: Floats, clock: Clock, zone: str) -> Bools:
         before = np.append(skipped[1:] & ~skipped[:-1], False)
     false = (flow == 0) & skipped[:, None]
     for row in np.flatnonzero(before):
-        false[row] = (flow[row] == 0) & (np.nansum(flow[row]) == 0)
+        false[row] = (flow[row] == 0) & ((flow[row] == 0).sum() > (flow[row] > 0).sum())
     return false
 
 

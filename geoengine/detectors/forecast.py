@@ -32,7 +32,9 @@ from geoengine.errors import InputError
 from geoengine.learning.training import Schedule, pick_device, repeatable
 from geoengine.storage import Saved
 
-SCHEDULE = Schedule(steps=2000, batch_size=384, learning_rate=6e-3, weight_decay=0.05, checks=10)
+SCHEDULE = Schedule(
+    1400, batch_size=384, learning_rate=6e-3, weight_decay=0.05, checks=14, patience=4
+)
 _FEWEST_ROWS = 24
 _FULL_EFFORT_READINGS = 50_000  # smaller tables have less to teach, and train for fewer steps
 _MOST_STEPS = 60

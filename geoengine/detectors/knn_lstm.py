@@ -9,6 +9,7 @@ import pandas as pd
 import torch
 
 from geoengine.compiled import Floats, Ints
+from geoengine.detectors.averaging import train_averaged
 from geoengine.detectors.basis import (
     LEVEL,
     RESIDUAL,
@@ -24,7 +25,7 @@ from geoengine.detectors.clues import Cells, Detective
 from geoengine.detectors.model import tensors
 from geoengine.detectors.networks import ForecastNet
 from geoengine.detectors.panel import Clock
-from geoengine.learning.training import Schedule, train
+from geoengine.learning.training import Schedule
 
 WINDOW = 8  # rows that the LSTM reads
 K_CHOICES = (1, 2, 3, 4, 5, 6)
@@ -226,17 +227,14 @@ class _School:
             reader.predictor.nearest, is_full=reader.is_full, has_rain=reader.rain is not None
         )
         net = ForecastNet(count, series, self._plan.steps, self.clues).to(self._device)
-        train(
+        return train_averaged(
             net,
-            lambda picked: self._loss(
-                net, self._earlier, picked, self._rng.choice(ks, len(picked))
-            ),
-            lambda: self._loss(net, self._later, slice(None), ks[-1]),
+            lambda net, rows: self._loss(net, self._earlier, rows, self._rng.choice(ks, len(rows))),
+            lambda net: self._loss(net, self._later, slice(None), ks[-1]),
             rows=len(self._earlier.target),
             schedule=self._schedule,
             **self._training,
         )
-        return net
 
     def error(self, net: ForecastNet, k: int) -> float:
         """Return the mean absolute error on validation, over every step."""

@@ -141,8 +141,12 @@ class Snapshot(Explorable):
     ----------
     time
         The start of the period.
+    row
+        That period's row of the detectors' clock.
     ahead_min
         How far past its end the forecasts look.
+    columns
+        The arrays that `table` adds to the sites.
     """
 
     def __init__(
@@ -153,7 +157,7 @@ class Snapshot(Explorable):
         ahead_min: float,
         found: dict[str, Any],
     ) -> None:
-        self._monitor, self._row, self._found = monitor, row, found
+        self._monitor, self.row, self.columns = monitor, row, found
         self.detectors, self.network = detectors, detectors.network
         self.quantities = tuple(monitor.repairer.quantities)
         self.time = detectors.clock.part(row, row + 1).times[0]
@@ -166,22 +170,22 @@ class Snapshot(Explorable):
         For flow: flow (gaps repaired), flow_observed, flow_usual and, if it is forecast,
         flow_forecast, flow_p10 and flow_p90.
         """
-        sites = self.detectors.sites.drop(columns=list(self._found), errors="ignore")
-        return pd.concat([sites, pd.DataFrame(self._found)], axis=1)
+        sites = self.detectors.sites.drop(columns=list(self.columns), errors="ignore")
+        return pd.concat([sites, pd.DataFrame(self.columns)], axis=1)
 
     @cached_property
     def history(self) -> pd.DataFrame:
         """The readings of the last six hours, each repaired from its own past."""
-        stop = min(self._row + 1, self.detectors.clock.count)
+        stop = min(self.row + 1, self.detectors.clock.count)
         first = max(stop - max(_HISTORY_S // self.detectors.clock.period_s, 1), 0)
         filled = self._monitor.repairer.fill(self.detectors.part(0, stop), first)
         return filled.part(first, stop).readings
 
     def summary(self) -> str:
         """Count the detectors in each state, and those that were repaired."""
-        counts = pd.Series(self._found["state"]).value_counts(sort=False)
+        counts = pd.Series(self.columns["state"]).value_counts(sort=False)
         states = [f"{count:,} {state}" for state, count in counts.items() if counts.any()]
-        facts = ", ".join([*states, f"{self._found['repaired'].sum():,} repaired"])
+        facts = ", ".join([*states, f"{self.columns['repaired'].sum():,} repaired"])
         return f"{len(self.detectors.ids):,} detectors at {self.time:%Y-%m-%d %H:%M}: {facts}"
 
     def __repr__(self) -> str:

@@ -1,6 +1,7 @@
 """Readings as arrays of time by detector, on an even clock. NaN is missing."""
 
 from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ import pandas as pd
 
 from geoengine.compiled import Bools, Floats, Ints
 from geoengine.errors import InputError
-from geoengine.tables.moment import to_moment
+from geoengine.tables.moment import to_moment, zone
 from geoengine.tables.readings import QUANTITIES, STATES, usual_step_s
 from geoengine.tables.times import NAT, from_utc_ns, to_utc_ns
 
@@ -60,6 +61,13 @@ class Clock:
     def part(self, first: int, stop: int) -> "Clock":
         """Return the clock of some rows, which may lie beyond either end."""
         return replace(self, start_s=self.start_s + first * self.period_s, count=stop - first)
+
+    def anchored(self, timezone: str, near_s: float) -> "Clock":
+        """Return this clock in UTC seconds. A wall clock is read as `timezone` is at `near_s`."""
+        if self.timezone:
+            return self
+        offset = datetime.fromtimestamp(near_s, zone(timezone)).utcoffset() or timedelta()
+        return replace(self, start_s=self.start_s - int(offset.total_seconds()), timezone=timezone)
 
     def rows_before(self, moment: Any, name: str) -> float:
         """Return how many periods lie between the first row and a caller's time."""

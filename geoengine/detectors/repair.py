@@ -32,7 +32,7 @@ from geoengine.errors import InputError
 from geoengine.learning.training import Schedule, pick_device, repeatable
 from geoengine.storage import Saved
 
-SCHEDULE = Schedule(steps=1600, learning_rate=6e-3, weight_decay=0.05, checks=10, patience=8)
+SCHEDULE = Schedule(steps=1400, learning_rate=6e-3, weight_decay=0.05, checks=10, patience=4)
 _FEWEST_ROWS = 8
 _FULL_EFFORT_READINGS = 20_000  # smaller tables have less to teach, and train for fewer steps
 

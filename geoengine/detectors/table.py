@@ -77,12 +77,12 @@ class Detectors(Explorable):
         clock_zone = (local_zone or "UTC") if is_zoned else None
         period_s = None if period is None else to_period_s(period)
 
-        self.network = network
+        self.network, self.radius_m = network, float(radius_m)
         self.panel: Panel = flag_faults(
             lay_out(frame, column, self.ids, clock_zone, period_s), local_zone
         )
         self.quantities = tuple(self.panel.values)
-        attached = attach(places, network, float(radius_m))
+        attached = attach(places, network, self.radius_m)
         self._sites = places.drop(columns=attached.columns, errors="ignore").join(attached)
         self._filled: Mapping[str, Floats] | None = None
 
@@ -194,7 +194,7 @@ class Detectors(Explorable):
         return "\n".join(lines)
 
     def quantity(self, name: str | None) -> str:
-        """Return the standard name of a quantity that the readings have; by default the first."""
+        """Return the standard name of one of the quantities; by default the first."""
         name = "speed_kph" if name == "speed" else name or self.quantities[0]
         if name not in self.quantities:
             raise InputError(
@@ -239,7 +239,8 @@ class Detectors(Explorable):
         first, last = (f"{time:%Y-%m-%d %H:%M}" for time in self.clock.times[[0, -1]])
         return (
             f"{len(self.ids):,} detector{'s' * (len(self.ids) != 1)} with "
-            f"{', '.join(self.quantities)} every {self.clock.period_s / 60:g} min, {first} to {last}"
+            f"{', '.join(self.quantities)} every {self.clock.period_s / 60:g} min, "
+            f"{first} to {last}"
         )
 
     def __repr__(self) -> str:

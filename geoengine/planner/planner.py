@@ -382,15 +382,26 @@ class Planner(Explorable):
         )
         return planner
 
-    def with_live(self, *, matched: Any, now: Any = "now", rain: Any = None) -> Planner:
-        """Return a planner that reacts to the trips driven before `now`, less as they age.
+    def with_live(
+        self, *, matched: Any = None, detectors: Any = None, now: Any = "now", rain: Any = None
+    ) -> Planner:
+        """Return a planner that reacts to what was seen before `now`, less as it ages.
 
-        `rain` is what fell on those trips. Questions with no time then leave at `now`.
+        Give `matched` trips, `detectors` (`Detectors`, or a monitor's snapshot), or both. `rain` is
+        what fell on them. Questions with no time then leave at `now`.
         """
         old = self._outlook
-        if self.model is None:
-            raise InputError("with_live: needs a model, to tell live speeds from usual ones")
-        recent = self.model.live(matched, old.seconds(now, "now"), rain=rain)
+        now_s, recent = old.seconds(now, "now"), None
+        if matched is None and detectors is None:
+            raise InputError("with_live: give matched trips, detectors, or both")
+        if matched is not None:
+            if self.model is None:
+                raise InputError("with_live: needs a model, to tell live speeds from usual ones")
+            recent = self.model.live(matched, now_s, rain=rain)
+        if detectors is not None:
+            from geoengine.detectors.live import with_detectors
+
+            recent = with_detectors(recent, detectors, self.network, old.router.costs, now_s, rain)
         planner = copy.copy(self)
         planner._outlook = Outlook(old.snapper, old.router.for_other_live(), self.model, recent)
         return planner

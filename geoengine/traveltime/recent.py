@@ -40,7 +40,7 @@ class Recent(NamedTuple):
     """What recent trips tell at one moment. `TravelTimeModel.live` makes it."""
 
     factors: Live
-    log: Log
+    log: Log | None  # None where the factors come from detectors alone
 
 
 class Series(NamedTuple):
