@@ -23,6 +23,7 @@ _COMMANDS = {
     "isochrones": "isochrones",
     "detectors": "detectors",
     "map": "map",
+    "serve": "serve",
 }
 
 

@@ -1,0 +1,125 @@
+"""One vehicle's trace as drives from fix to fix, with what the planner expects each to take."""
+
+import math
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from geoengine.compiled import Floats, Ints, Records
+from geoengine.errors import NoRouteError
+from geoengine.matching import status
+from geoengine.matching.batch import PARKED_S, checked_limits
+from geoengine.matching.datum import check_axes, check_datum
+from geoengine.matching.fixes import sort_fixes
+from geoengine.matching.pipeline import match_runs
+from geoengine.network.arrays import NONE
+from geoengine.network.nearest import metres_per_degree
+from geoengine.network.ragged import firsts, owners, ranges
+from geoengine.planner.course import Course
+from geoengine.planner.places import Place
+from geoengine.planner.planner import Planner
+from geoengine.planner.snapped import Waypoint
+
+_UNTIMED_M_S = 8.0  # fixes with no times are taken to be driven at a town's pace
+
+
+class Drive(NamedTuple):
+    """A connected part of a trace."""
+
+    fixes: list[int]  # positions in the trace, in driving order
+    waypoints: list[Waypoint]  # by fix
+    confidence: list[float]  # by fix: the probability that it is on the right link
+    along_m: list[float]  # by fix: from the start of the course
+    course: Course  # at all-week typical costs; the times observed are the trace's own
+
+    def legs(self, stops: list[int]) -> list[Course]:
+        """Return the course between each two of some of its fixes, given by their place in it."""
+        links, from_m, to_m, duration_s = self.course
+        end_m = np.cumsum(to_m - from_m)
+        cuts_m = np.array(self.along_m)[stops]
+        first_row = np.searchsorted(end_m[:-1], cuts_m[:-1], "right")
+        counts = np.maximum(np.searchsorted(end_m[:-1], cuts_m[1:]) - first_row, 0) + 1
+        first, row = firsts(counts), ranges(first_row, counts)
+        leg = owners(first)
+        start, stop = (
+            np.clip(to_m[row] - (end_m[row] - at_m), from_m[row], to_m[row])
+            for at_m in (cuts_m[leg], cuts_m[leg + 1])
+        )
+        share = (stop - start) / np.maximum(to_m - from_m, 1e-9)[row]
+        parts = (links[row], start, stop, duration_s[row] * share)
+        return [Course._make(part[a:b] for part in parts) for a, b in pairwise(first.tolist())]
+
+
+def match_trace(
+    planner: Planner,
+    lonlat: Floats,
+    *,
+    times_s: Any = None,
+    accuracy_m: Any = None,
+    split_gaps: bool = True,
+) -> list[Drive]:
+    """Match one vehicle's fixes as `match` does, and raise `NoRouteError` if none can be used.
+
+    `times_s` are seconds since 1970. Without `split_gaps`, no gap or stop ends a drive.
+    """
+    network, lon, lat = planner.network, lonlat[:, 0].copy(), lonlat[:, 1].copy()
+    steps_m = np.hypot(np.diff(lon) * math.cos(math.radians(lat[0])), np.diff(lat)) * 111_200
+    if times_s is None:
+        times_s, split_gaps = np.cumsum(np.append(0, steps_m / _UNTIMED_M_S + 0.1)), False
+    time = pd.DatetimeIndex((np.asarray(times_s) * 1e6).astype("datetime64[us]"), tz="UTC")
+    columns = {"vehicle_id": 0, "time": time, "lon": lon, "lat": lat}
+    if accuracy_m is not None:
+        columns["accuracy_m"] = np.array(accuracy_m, np.float64)
+
+    check_datum(network, lon, lat)
+    runs = sort_fixes(network, pd.DataFrame(columns))
+    limits = checked_limits(None, PARKED_S) if split_gaps else checked_limits(math.inf, math.inf)
+    point, leg, piece, _ = match_runs(network, runs, limits)
+    if not len(piece):
+        check_axes(network, lon, lat)
+        commonest = status.NAMES[np.bincount(point["status"], minlength=1).argmax()]
+        raise NoRouteError(f"no part of the trace matches a road; most fixes are {commonest}")
+
+    drives, first_leg = [], firsts(piece["n_legs"])
+    for index, (first, stop) in enumerate(pairwise(first_leg.tolist())):
+        on_it = np.flatnonzero(point["path"] == index)
+        on_it = on_it[np.argsort(runs.row[on_it])]
+        drives.append(_drive(planner, lonlat, runs.row[on_it], point[on_it], leg[first:stop]))
+    return drives
+
+
+def _drive(planner: Planner, lonlat: Floats, fixes: Ints, point: Records, leg: Records) -> Drive:
+    network, links = planner.network, leg["link"].copy()
+    from_m, to_m = leg["from_m"].copy(), leg["to_m"].copy()
+    length_m = network.graph.links.length_m[np.maximum(links, ~links)]
+    to_m = np.where(to_m > length_m * (1 - 1e-5), length_m, to_m)  # matched in single precision
+    course = Course(links, from_m, to_m, _typical_s(planner, links, (to_m - from_m) / length_m))
+    along_m = np.maximum.accumulate(point["along_m"] - leg["start_m"][0])
+    along_m[0], along_m[-1] = 0, course.distance_m
+
+    given = lonlat[fixes]
+    apart = (np.column_stack([point["lon"], point["lat"]]) - given + 180) % 360 - 180
+    distance_m = np.hypot(*(apart * metres_per_degree(given[0, 1])).T)
+    names = network.graph.links.name[point["link"]].tolist()
+    columns = (given, point["lon"], point["lat"], distance_m, point["link"], point["offset_m"])
+    waypoints = [
+        Waypoint(
+            Place(*place), lon, lat, away_m, link, at_m, None if n == NONE else network.names[n]
+        )
+        for n, place, lon, lat, away_m, link, at_m in zip(
+            names, *(column.tolist() for column in columns), strict=True
+        )
+    ]
+    return Drive(fixes.tolist(), waypoints, point["confidence"].tolist(), along_m.tolist(), course)
+
+
+def _typical_s(planner: Planner, signed: Ints, share: Floats) -> Floats:
+    """Return the cost of each part of a link with the turn after it. A banned turn is free."""
+    turns, costs, link = planner.network.graph.turns, planner.costs, np.maximum(signed, ~signed)
+    counts = turns.first_turn[link[:-1] + 1] - turns.first_turn[link[:-1]]
+    turn, row = ranges(turns.first_turn[link[:-1]], counts), owners(firsts(counts))
+    taken = (turns.state_link[turns.to_state[turn]] == signed[row + 1]) & (signed[row] >= 0)
+    turn_s = np.bincount(row[taken], costs.turn_s[turn[taken]], len(link))
+    return costs.link_s[link] * share + turn_s

@@ -1,0 +1,138 @@
+"""From a URL or a JSON body to a checked request."""
+
+import re
+from functools import lru_cache
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+import msgspec
+
+from geoengine.server.limits import MOST_POINTS, RefusalError, at_most
+from geoengine.server.options import BODIES, OPTIONS, SEPARATORS, General
+from geoengine.server.polylines import decode
+
+NUMBER = r"[-+]?[0-9]{1,30}(?:\.[0-9]{0,400})?(?:[eE][-+]?[0-9]{1,3})?"
+COORDINATES = rf"{NUMBER},{NUMBER}(?:;{NUMBER},{NUMBER})*"
+
+_NUMBER, _COORDINATES = re.compile(NUMBER), re.compile(COORDINATES)
+_POLYLINE = re.compile(r"polyline(6?)\(([?-~]*)\)")
+_OTHER_MODES = re.compile("foot|walk|pedestr|hik|bik|cycl|transit|train|truck|hgv", re.IGNORECASE)
+_BY_POINT = ("bearings", "radiuses", "approaches", "timestamps")
+_WORDS = {"": None, "true": True, "false": False}
+_SHORT_QUERY = 200  # clients repeat these, so they are read once
+
+
+class Request(NamedTuple):
+    """One question to a service."""
+
+    service: str
+    coordinates: list[tuple[float, float]]
+    options: Any
+
+
+def split_path(path: str) -> tuple[str, str]:
+    """Return the service and the coordinates in ``/service/v1/profile/coordinates``."""
+    parts = path.split("/", 4)
+    if len(parts) < 4 or not parts[3]:
+        raise RefusalError("InvalidUrl", "expected /SERVICE/v1/driving/COORDINATES; see /docs")
+    _, service, version, profile = parts[:4]
+    if service not in OPTIONS:
+        code = "NotImplemented" if service in ("trip", "tile") else "InvalidService"
+        raise RefusalError(code, f"{service!r:.40} is not among the services: {', '.join(OPTIONS)}")
+    if version != "v1":
+        raise RefusalError("InvalidVersion", f"the version is v1, not {version!r:.40}")
+    if profile != "driving" and _OTHER_MODES.search(profile):
+        raise RefusalError("InvalidValue", f"profile: routes are for cars, not {profile!r:.40}")
+    return service, parts[4].removesuffix(".json") if len(parts) > 4 else ""
+
+
+def from_url(service: str, coordinates: str, query: bytes) -> Request:
+    """Read the decoded coordinates of a GET, and its raw query."""
+    if _COORDINATES.fullmatch(coordinates):
+        numbers = map(float, coordinates.replace(";", ",").split(","))
+        points = list(zip(numbers, numbers, strict=True))
+    elif (found := _POLYLINE.fullmatch(coordinates)) and (
+        decoded := decode(found[2], 6 if found[1] else 5)
+    ):
+        points = decoded
+    else:
+        raise RefusalError(
+            "InvalidQuery" if coordinates else "InvalidUrl",
+            f"coordinates: expected LON,LAT;LON,LAT or polyline(...), not {coordinates!r:.60}",
+        )
+    read = _repeated_options if len(query) < _SHORT_QUERY else _options
+    return _checked(Request(service, points, read(service, query)))
+
+
+def from_body(service: str, body: bytes) -> Request:
+    """Read the JSON of a POST."""
+    options = read_json(body, BODIES[service])
+    return _checked(Request(service, options.coordinates, options))
+
+
+def read_json(body: bytes, kind: Any) -> Any:
+    """Return JSON as a type, or refuse it, naming the field."""
+    try:
+        return msgspec.json.decode(body, type=kind)
+    except (ValueError, RecursionError, msgspec.DecodeError) as error:
+        raise _malformed(error) from None
+
+
+def _options(service: str, query: bytes) -> General:
+    """Give a query the form of a POST's body, so that one set of types checks both."""
+    given: dict[str, Any] = {}
+    for pair in filter(None, query.decode("latin-1").split("&")):
+        name, _, text = map(unquote, pair.partition("="))
+        if name in given:
+            raise RefusalError("InvalidQuery", f"{name:.40}: is given twice")
+        if name == "hints":
+            given[name] = []
+        elif name in ("depart", "arrive", "day") and not _NUMBER.fullmatch(text):
+            given[name] = re.sub(r"^(.{10})\+", r"\1T", text)  # a form writes its space as +
+        elif name in SEPARATORS and text not in ("all", "true", "false"):
+            given[name] = [_value(each) for each in text.split(SEPARATORS[name])]
+        else:
+            given[name] = _value(text)
+    try:
+        return msgspec.convert(given, OPTIONS[service])
+    except msgspec.ValidationError as error:
+        raise _malformed(error) from None
+
+
+_repeated_options = lru_cache(maxsize=256)(_options)
+
+
+def _value(text: str) -> Any:
+    if "," in text:
+        return [_value(each) for each in text.split(",")]
+    if _NUMBER.fullmatch(text):
+        return int(text) if text.lstrip("+-").isdecimal() else float(text)
+    return _WORDS.get(text, text)
+
+
+def _malformed(error: Exception) -> RefusalError:
+    cause, _, where = str(error).partition(" - at `$")
+    cause = cause.replace("Object contains unknown field", "this service cannot honour")
+    return RefusalError("InvalidQuery", f"{where.strip('.`'):.80}{': ' * bool(where)}{cause:.200}")
+
+
+def _checked(request: Request) -> Request:
+    service, points, options = request
+    count = len(points)
+    if service in MOST_POINTS:
+        at_most(count, MOST_POINTS[service], "coordinates")
+        if count < 2:
+            raise RefusalError("InvalidOptions", f"coordinates: {service} needs two at least")
+    elif count != (needed := 1 if service == "nearest" else 2):
+        raise RefusalError("InvalidOptions", f"coordinates: {service} takes {needed}, not {count}")
+    for index, (lon, lat) in enumerate(points):
+        if not (-180 <= lon <= 180 and -90 <= lat <= 90):
+            code = "InvalidOptions" if service in ("table", "nearest") else "InvalidValue"
+            raise RefusalError(code, f"coordinate {index}: ({lon:g}, {lat:g}) is not a lon,lat")
+    for name in _BY_POINT:
+        values = getattr(options, name, None)
+        if values is not None and len(values) != count:
+            raise RefusalError(
+                "InvalidOptions", f"{name}: has {len(values):,} elements for {count:,} coordinates"
+            )
+    return request

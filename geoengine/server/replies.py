@@ -1,0 +1,192 @@
+"""The planner's results as OSRM's objects."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, get_args
+
+import numpy as np
+import orjson
+
+from geoengine.compiled import Floats
+from geoengine.network.arrays import NONE
+from geoengine.planner.course import Course
+from geoengine.planner.directions import Directions, Junction, Step
+from geoengine.planner.route import Route
+from geoengine.planner.snapped import Snapped, Waypoint
+from geoengine.server.options import Annotation, Drawn, General
+from geoengine.server.polylines import encode, thinned
+
+Json = dict[str, Any]
+
+ETA_RANGE = ("p10_s", "p50_s", "p90_s")
+
+
+def to_bytes(reply: Any) -> bytes:
+    """Return JSON, with null for NaN."""
+    return orjson.dumps(reply, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def grid(values: Floats, decimals: int) -> list[orjson.Fragment]:
+    """Return a matrix, written a row at a time so that other threads can run in between."""
+    return [orjson.Fragment(to_bytes(row)) for row in values.round(decimals)]
+
+
+def waypoint(point: Waypoint, options: General) -> Json:
+    """Return where a place was put."""
+    location = round(point.lon * 1e6) / 1e6, round(point.lat * 1e6) / 1e6
+    return _waypoint(location, point.name, round(point.distance_m * 100) / 100, options)
+
+
+def snapped_waypoints(places: Snapped, directions: Directions, options: General) -> list[Json]:
+    """Return where each place of a table was put."""
+    network = directions.network
+    return [
+        _waypoint(location, None if name == NONE else network.names[name], away_m, options)
+        for location, name, away_m in zip(
+            places.snapped_lonlat.round(6).tolist(),
+            network.graph.links.name[places.link_ids].tolist(),
+            places.distances_m.round(2).tolist(),
+            strict=True,
+        )
+    ]
+
+
+def _waypoint(location: Any, name: str | None, away_m: float, options: General) -> Json:
+    if options.generate_hints:
+        return {"location": location, "name": name or "", "distance": away_m, "hint": ""}
+    return {"location": location, "name": name or "", "distance": away_m}
+
+
+def found_route(route: Route, directions: Directions, options: Drawn) -> Json:
+    """Return a route, with when it is driven and in what rain, and any ETA."""
+    if options.steps or options.annotations or options.waypoints or options.overview == "by_legs":
+        courses = [Course.of(leg) for leg in route.legs]
+        if stops := options.waypoints:
+            courses = [Course.joined(courses[a:b]) for a, b in pairwise(stops)]
+        legs = [leg(course, directions, options) for course in courses]
+    else:
+        legs = [_bare_leg(each.distance_m, each.duration_s) for each in route.legs]
+    reply = _measures(route.distance_m, route.duration_s)
+    reply["weight_name"], reply["legs"], reply["rain"] = "duration", legs, route.rain
+    if options.overview in ("simplified", "full"):
+        reply["geometry"] = _overview(route.coordinates, options)
+    if (depart := route.depart) and (arrive := route.arrive):
+        reply["depart"] = depart.isoformat(timespec="seconds")
+        reply["arrive"] = arrive.isoformat(timespec="seconds")
+        if eta := route.eta:
+            reply["eta"] = {name: round(getattr(eta, name), 2) for name in ETA_RANGE}
+            reply["eta"] |= {
+                "observed_share": round(eta.observed_share, 3),
+                "rain_note": eta.rain_note,
+            }
+    return reply
+
+
+def driven_route(courses: Sequence[Course], directions: Directions, options: Drawn) -> Json:
+    """Return the route along the legs of a matched trace."""
+    whole = Course.joined(courses)
+    reply = _measures(whole.distance_m, float(whole.duration_s.sum()))
+    reply["weight_name"] = "duration"
+    reply["legs"] = [leg(course, directions, options) for course in courses]
+    if options.overview in ("simplified", "full"):
+        reply["geometry"] = _overview(whole.line(directions.network)[0], options)
+    return reply
+
+
+def leg(course: Course, directions: Directions, options: Drawn) -> Json:
+    """Return the part of a route between two waypoints."""
+    reply = _bare_leg(course.distance_m, float(course.duration_s.sum()))
+    if options.steps:
+        steps = directions.steps(course)
+        side = "left" if directions.network.drives_left else "right"
+        reply["steps"] = [_step(step, side, options) for step in steps]
+        reply["summary"] = _summary(steps)
+    if options.annotations:
+        names = get_args(Annotation) if options.annotations is True else options.annotations
+        reply["annotation"] = _annotation(course, directions, names)
+    if options.overview == "by_legs":
+        reply["geometry"] = _geometry(course.line(directions.network)[0], options)
+    return reply
+
+
+def _measures(distance_m: float, duration_s: float) -> Json:
+    duration_s = round(duration_s * 100) / 100  # several times as quick as rounding to places
+    return {"distance": round(distance_m * 10) / 10, "duration": duration_s, "weight": duration_s}
+
+
+def _bare_leg(distance_m: float, duration_s: float) -> Json:
+    reply = _measures(distance_m, duration_s)
+    reply["summary"], reply["steps"] = "", ()
+    return reply
+
+
+def _overview(lonlat: Floats, options: Drawn) -> Any:
+    return _geometry(thinned(lonlat) if options.overview == "simplified" else lonlat, options)
+
+
+def _geometry(lonlat: Floats, options: Drawn) -> Any:
+    if options.geometries == "geojson":
+        return {"type": "LineString", "coordinates": lonlat.round(6)}
+    return encode(lonlat, 6 if options.geometries == "polyline6" else 5)
+
+
+def _step(step: Step, side: str, options: Drawn) -> Json:
+    location, bearings, _, arm_in, arm_out = step.junctions[0]
+    maneuver = {
+        "location": location,
+        "bearing_before": 0 if arm_in is None else (bearings[arm_in] + 180) % 360,
+        "bearing_after": 0 if arm_out is None else bearings[arm_out],
+        "type": step.manoeuvre,
+    }
+    if step.direction:
+        maneuver["modifier"] = step.direction
+    if step.exit:
+        maneuver["exit"] = step.exit
+    return _measures(step.distance_m, step.duration_s) | {
+        "geometry": _geometry(step.coordinates, options),
+        "name": step.name or "",
+        "mode": "ferry" if step.is_ferry else "driving",
+        "driving_side": side,
+        "maneuver": maneuver,
+        "intersections": [*map(_intersection, step.junctions)],
+    }
+
+
+def _intersection(junction: Junction) -> Json:
+    location, bearings, entry, arm_in, arm_out = junction
+    reply = {
+        "location": location,
+        "bearings": bearings,
+        "entry": entry,
+        "in": arm_in,
+        "out": arm_out,
+    }
+    if arm_in is None or arm_out is None:
+        del reply["in" if arm_in is None else "out"]
+    return reply
+
+
+def _summary(steps: list[Step]) -> str:
+    """Return the two roads that are driven the farthest, in the order in which they are met."""
+    driven_m: dict[str, float] = {}
+    for step in steps:
+        if step.name:
+            driven_m[step.name] = driven_m.get(step.name, 0.0) + step.distance_m
+    longest = sorted(driven_m, key=driven_m.__getitem__)[-2:]
+    return ", ".join(name for name in driven_m if name in longest)
+
+
+def _annotation(course: Course, directions: Directions, names: Sequence[str]) -> Json:
+    distance_m, duration_s, nodes = course.segments(directions.network)
+    columns = {
+        "nodes": nodes,
+        "distance": distance_m.round(2),
+        "duration": duration_s.round(2),
+        "weight": duration_s.round(2),
+        "speed": (distance_m / np.maximum(duration_s, 1e-9)).round(1),
+        "datasources": np.zeros(len(distance_m), np.int64),
+    }
+    reply: Json = {name: columns[name] for name in names}
+    if "datasources" in names:
+        reply["metadata"] = {"datasource_names": ["geoengine"]}
+    return reply

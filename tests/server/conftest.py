@@ -1,0 +1,46 @@
+import pandas as pd
+import pytest
+
+import geoengine as ge
+from tests import builders
+from tests.maps.conftest import browser  # noqa: F401 (a fixture)
+from tests.server import town as plan
+from tests.server.running import Server
+
+
+@pytest.fixture(scope="session")
+def town():
+    return plan.network()
+
+
+@pytest.fixture(scope="session")
+def model(town):
+    """Trained on the western street, where driving north takes three times as long at eight."""
+    depart = pd.date_range("2024-08-19", periods=14 * 48, freq="30min", tz=town.timezone)
+    north = pd.DataFrame({"depart": depart, "duration_s": 80 + 160 * (depart.hour == 8)})
+    north["links"] = [builders.link_ids(town, 1, 11, 21, 31)] * len(north)
+    south = north.assign(links=[builders.link_ids(town, 31, 21, 11, 1)] * len(north), duration_s=80)
+    trips = pd.concat([north, south], ignore_index=True).reset_index(names="trip_id")
+    return ge.TravelTimeModel.fit(town, trips)
+
+
+@pytest.fixture(scope="session")
+def planner(town, model):
+    return ge.Planner(town, model)
+
+
+@pytest.fixture(scope="session")
+def saved(town, model, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("served")
+    town.save(folder / "town.net")
+    model.save(folder / "town.model")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def server(saved):
+    """One worker with the town and its model, and no live data. It must log no fault."""
+    with Server(saved / "town.net", "--model", saved / "town.model") as server:
+        yield server
+    faults = [line for line in server.errors.splitlines() if "Invalid HTTP request" not in line]
+    assert (server.process.returncode, faults) == (0, [])
