@@ -20,6 +20,7 @@ PACKAGES = (
     "fastmm==0.3.2",
     "numpy",
     "osrm-bindings==26.10.0",
+    "pandana==0.8",
     "pyroutingkit==0.2.1",
     "pyvalhalla==3.9.1",
     "routingkit-cch==0.1.4",

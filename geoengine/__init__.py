@@ -34,10 +34,12 @@ _HOMES = {
     "explore": "maps.explore",
     "save_map": "maps.page",
 }
-__all__ = sorted(_HOMES)
+__all__ = sorted([*_HOMES, "studies"])
 
 
 def __getattr__(name: str) -> Any:
+    if name == "studies":
+        return import_module("geoengine.studies")
     if name not in _HOMES:
         raise AttributeError(f"module 'geoengine' has no attribute {name!r}")
     globals()[name] = getattr(import_module(f"geoengine.{_HOMES[name]}"), name)

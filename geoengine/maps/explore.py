@@ -26,6 +26,7 @@ _SCENES = {
     "TravelTimeModel": "speeds.model_scene",
     "Detectors": "detectors.detectors_scene",
     "Snapshot": "detectors.snapshot_scene",
+    "Study": "studies.study_scene",
     "DataFrame": "frames.frame_scene",
 }
 

@@ -12,6 +12,7 @@ from geoengine.maps.packing import Numbers
 from geoengine.maps.scene import Field, Measure
 
 _UNITS = {
+    "_vehicle_h_per_km": "vehicle-hours per km",
     "_kph": "km/h",
     "_mm_h": "mm/h",
     "_mm": "mm",
@@ -19,6 +20,7 @@ _UNITS = {
     "_m": "m",
     "_s": "s",
     "_min": "min",
+    "_vehicle_h": "vehicle-hours",
     "_h": "h",
     "_deg": "°",
     "_pct": "%",

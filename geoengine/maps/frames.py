@@ -1,5 +1,6 @@
 """Any table of links, points or zones, coloured by a column."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -23,11 +24,13 @@ from geoengine.maps.packing import Numbers
 from geoengine.maps.scene import Control, Field, Layer, Measure, Panel, Scene
 from geoengine.network.network import Network
 
+MOST_STEPS = 2016
+
 _MOST_VALUES = 4_000_000  # features times steps of the slider times measures
-_MOST_STEPS = 2016
 _MOST_VERTICES = 1_500_000
 _MOST_FIELDS = 8
 _HEADINGS = ("name", "id", "zone_id", "node_id")
+_KEYS = ("node_id", "origin_id", "destination_id", "from_link_id", "to_link_id")
 _UNTOLD = ("u", "v", "lon", "lat")
 
 
@@ -35,7 +38,7 @@ def frame_scene(
     frame: pd.DataFrame,
     *,
     column: str | Sequence[str] | None = None,
-    slider: str | None = None,
+    slider: str | Sequence[str] | None = None,
     size: str | None = None,
     tooltip: Sequence[str] | None = None,
     breaks: Sequence[float] | None = None,
@@ -49,7 +52,8 @@ def frame_scene(
     column
         What gives the colour. With several, the reader switches between them.
     slider
-        A column, such as the hour, that tells a feature's rows apart.
+        A column, such as the hour, that tells a feature's rows apart. Any after the first become
+        switches.
     size
         A column, such as the load, that gives the width.
     tooltip
@@ -63,7 +67,7 @@ def frame_scene(
         raise InputError("explore: takes a pandas frame; call to_pandas() first")
     if not frame.columns.is_unique:
         raise InputError("explore: the table has two columns of one name")
-    columns = [column] if isinstance(column, str) else list(() if column is None else column)
+    columns, sliders = as_names(column), as_names(slider)
     if not columns and any(option is not None for option in (slider, breaks, unit)):
         raise InputError("slider, breaks and unit: need a column to colour by")
     if network is not None and "link_id" in frame and "lon" not in frame:
@@ -74,7 +78,7 @@ def frame_scene(
     frame = pd.DataFrame(frame.select_dtypes(exclude="geometry"))[placed].reset_index(drop=True)
     geometries = geometries[placed]
 
-    rows, controls = _rows_by_step(frame, geometries, slider)
+    rows, controls = _rows_by_step(frame, geometries, sliders)
     first = rows.max(axis=0, initial=-1)
     ranks = _ranks(frame)[first]
     most = min(roads.MOST_LINES, _MOST_VALUES // max(len(rows) * len(columns), 1))
@@ -82,13 +86,13 @@ def frame_scene(
     rows, first, geometries = rows[:, kept], first[kept], geometries[first[kept]]
     geometries, simplified = _simplified(geometries)
 
-    by_step = frame.reindex(rows.ravel()) if slider else frame.iloc[first]
+    by_step = frame.reindex(rows.ravel()) if sliders else frame.iloc[first]
     measures = [
         column_measure(require_column(by_step, name, "column"), unit=unit, breaks=breaks)
         for name in columns
     ]
     style: dict[str, Any] = {
-        "fields": _fields(frame, rows, by_step, tooltip, {slider, *columns}),
+        "fields": _fields(frame, rows, by_step, tooltip, {*sliders, *columns}),
         "measures": measures,
         "controls": controls,
         "sizes": _sizes(frame, rows, size),
@@ -98,6 +102,11 @@ def frame_scene(
     notes += [f"Width shows {label_and_unit(size)[0].lower()}."] if size else []
     panel = Panel(_title(measures), notes=notes + left_out + simplified)
     return Scene(panel, layers, network)
+
+
+def as_names(given: str | Sequence[str] | None) -> list[str]:
+    """Return an option that names no column, one or several as a list."""
+    return [given] if isinstance(given, str) else list(() if given is None else given)
 
 
 def _title(measures: Sequence[Measure]) -> str:
@@ -134,22 +143,35 @@ def _geometries(frame: Any) -> np.ndarray:
 
 
 def _rows_by_step(
-    frame: pd.DataFrame, geometries: np.ndarray, slider: str | None
+    frame: pd.DataFrame, geometries: np.ndarray, sliders: list[str]
 ) -> tuple[Ints, list[Control]]:
-    """Return the row of each step and feature, or -1, and the slider."""
-    if slider is None or frame.empty:
+    """Return the row of each combination of steps and each feature, or -1, and the controls."""
+    if not sliders or frame.empty:
         return np.arange(len(frame))[None], []
-    step, options = as_texts(require_column(frame, slider, "slider"))
-    if np.isnan(step).any() or len(options) > _MOST_STEPS:
-        raise InputError(f"slider: {slider!r} must have no blank and up to {_MOST_STEPS} values")
-    key = frame["link_id"] if "link_id" in frame else pd.Series(shapely.to_wkb(geometries))
-    feature, distinct = pd.factorize(key, use_na_sentinel=False)
-    rows = np.full((len(options), len(distinct)), -1, np.int32)
-    rows[step.astype(int), feature] = np.arange(len(frame))
+    steps, options = zip(
+        *(as_texts(require_column(frame, name, "slider")) for name in sliders), strict=True
+    )
+    shape, named = [*map(len, options)], ", ".join(map(str, sliders))
+    if np.isnan(steps).any() or math.prod(shape) > MOST_STEPS:
+        raise InputError(f"slider: {named!r} must have no blank and up to {MOST_STEPS} values")
+    if "link_id" in frame:
+        keys = frame[["link_id"]]
+    else:
+        keys = frame[[name for name in _KEYS if name in frame and name not in sliders]]
+        keys = keys.assign(shape=shapely.to_wkb(geometries))
+    feature = keys.groupby(list(keys), dropna=False, sort=False).ngroup().to_numpy()
+    rows = np.full((math.prod(shape), feature.max() + 1), -1, np.int32)
+    rows[np.ravel_multi_index(tuple(np.array(steps, int)), shape), feature] = np.arange(len(frame))
     if np.count_nonzero(rows >= 0) < len(frame):
-        raise InputError(f"slider: a feature has several rows for one {slider}; aggregate them")
-    fullest = int((rows >= 0).sum(axis=1).argmax())
-    return rows, [Control(label_and_unit(slider)[0], "slider", options, fullest)]
+        raise InputError(f"slider: a feature has several rows for one {named}; aggregate them")
+    fullest = np.unravel_index((rows >= 0).sum(axis=1).argmax(), shape)
+    controls = []
+    for name, texts, chosen in zip(sliders, options, fullest, strict=True):
+        label, unit = label_and_unit(name)
+        kind: Any = "slider" if not controls else "switch" if len(texts) <= 7 else "list"
+        texts = [f"{text.removesuffix('.0')} {unit}" for text in texts] if unit else texts
+        controls.append(Control(label, kind, texts, int(chosen)))
+    return rows, controls
 
 
 def _ranks(frame: pd.DataFrame) -> Ints:
@@ -172,7 +194,7 @@ def _fields(
     rows: Ints,
     by_step: pd.DataFrame,
     tooltip: Sequence[str] | None,
-    shown: set[str | None],
+    shown: set[str],
 ) -> list[Field]:
     """Return the tooltip. A column that changes with the slider has a value for each step."""
     names = [tooltip] if isinstance(tooltip, str) else tooltip

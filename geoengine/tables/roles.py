@@ -60,7 +60,7 @@ POSITION = (
         + " lats gps_lat gps_latitude latitud breitengrad 纬度 緯度",
         "y northing y_coord coord_y point_y gps_y pos_y stop_lat",
     ),
-    Role("geometry", "", "wkt geom the_geom polyline"),
+    Role("geometry", "", "wkt wkt_epsg_4326 geom the_geom polyline"),
 )
 
 TRACES = (

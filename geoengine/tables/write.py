@@ -17,6 +17,7 @@ _TEXT = {".csv": ",", ".tsv": "\t", ".csv.gz": ",", ".tsv.gz": "\t"}
 _GIS_DRIVERS = {".gpkg": "GPKG", ".geojson": "GeoJSON", ".fgb": "FlatGeobuf"}
 _STREAMED = (*_TEXT, ".parquet")
 _FORMATS = (*_STREAMED, ".geoparquet", ".xlsx", *_GIS_DRIVERS)
+_WKT = "_WKT_EPSG_4326"  # from this name GDAL takes both the geometry and its CRS
 _EXCEL_ROWS = 1_048_575
 _FORMULA = r"^(\s*[=+@-]|[\t\r])"
 _NUMBER = r"^[-+]?[0-9]+(\.[0-9]+)?$"
@@ -106,7 +107,7 @@ def _as_polars(frame: Any) -> pl.DataFrame:
 
     if getattr(frame, "active_geometry_name", None):
         frame = (frame.to_crs(4326) if frame.crs else frame).to_wkt(rounding_precision=7)
-        frame = frame.rename(columns={"geometry": "WKT"})  # the name by which GDAL finds it
+        frame = frame.rename(columns={"geometry": _WKT})
     return from_pandas(frame)
 
 
@@ -170,6 +171,9 @@ def _write_workbook(rows: pl.DataFrame, draft: Path) -> None:
 def _write_layer(frame: Any, draft: Path, path: Path, driver: str) -> None:
     if driver == "GeoJSON" and frame.crs:
         frame = frame.to_crs(4326)
+    if driver == "GPKG":  # its standard allows no other zone
+        zoned = frame.select_dtypes("datetimetz")
+        frame = frame.assign(**{name: zoned[name].dt.tz_convert("UTC") for name in zoned})
     plain = frame.drop(columns=frame.active_geometry_name)
     lists = _as_polars(plain).select(pl.selectors.nested())
     frame = frame.assign(**{column.name: column.to_numpy() for column in _as_text(lists)})

@@ -17,6 +17,8 @@ from geoengine.maps.explore import explore
 from geoengine.maps.page import combine
 from geoengine.routing.costs import link_factor, make_pace, slot_starts
 from tests.builders import link_ids, lonlat
+from tests.studies.made_up import drive
+from tests.studies.made_up import matched as made_up_match
 
 SOUTH_WEST, NORTH_WEST, NORTH_EAST = lonlat(0, 10), lonlat(0, 590), lonlat(590, 600)
 
@@ -189,3 +191,23 @@ def test_folium_layers_stack_on_ours_and_ours_outlives_their_libraries(show, tow
     tab.page.close()
     assert all("ERR_INTERNET_DISCONNECTED" in error for error in tab.errors)
     tab.errors.clear(), tab.requests.clear()
+
+
+def test_a_study_shows_names_as_text_and_follows_its_controls(show, town, names):
+    south = [1, 2, 3, 4]
+    drives = [
+        drive(town, south, seconds, at=f"2024-09-{at}")
+        for seconds, at in ((15, "02 07:00"), (90, "02 08:00"), (15, "03 08:00"))
+    ]
+    tab = show(ge.studies.link_speeds(made_up_match(town, *drives), fold="week").explore())
+    assert "Observed speeds" in tab.panel
+    assert "Speed (km/h)" in tab.panel
+    for block, name in enumerate(names):
+        assert name in tab.tooltip(100 + 200 * block, 0)
+    assert "48" in tab.tooltip(100, 0)
+    early = tab.image()
+    tab.page.locator("input[type=range]").fill("1")
+    assert "Speed 8" in tab.tooltip(300, 0)
+    assert (tab.image() != early).any()
+    tab.press("Tue")
+    assert "Speed 48" in tab.tooltip(100, 0)

@@ -1,0 +1,189 @@
+"""Adding up the places that lie within a time of each of many origins.
+
+One search from a group of neighbouring origins finds the *region* that any of them reaches. No
+path within the limit leaves it, so a sweep up and down the region's own part of the hierarchy gives
+every origin's times at once, in a *lane* each. Unlike a matrix's sweep it keeps no distances and
+stores no cells, and its work shrinks with the limit.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from geoengine.compiled import Floats, Ints, frozen, inlined, kernel, step
+from geoengine.network.arrays import NONE
+from geoengine.network.hierarchy import ENTERING, LEAVING
+from geoengine.network.ragged import firsts, owners
+from geoengine.routing.casts import i64, u64
+from geoengine.routing.engines import Steady
+from geoengine.routing.keys import MINOR_BITS, MINOR_MASK, MOST_TICKS, TICKS_PER_S, Arcs, part_of
+from geoengine.routing.metric import Metric
+from geoengine.routing.query import straight_on
+from geoengine.routing.snapping import Anchors
+
+LANES = 128
+
+
+class Targets(NamedTuple):
+    """Places to add up, listed by the ranks at which routes to them end."""
+
+    anchors: Anchors
+    weight: Floats  # float64 by place
+    tags: Ints  # int32 (2, places): an origin passes over a place with which it shares either
+    first_at: Ints  # int32 by rank
+    place_at: Ints  # int32
+
+
+class _Region(NamedTuple):
+    rank: Ints  # rising
+    slot: Ints  # int32 by rank: its row here, or NONE
+    ticks: Ints  # int32 (rows, lanes): from each origin to the start of the rank's link
+    is_used: Ints  # uint8 (2, rows): on the way up from an origin, and down to a place
+
+
+def index_targets(places: Anchors, weight: Floats, tags: Ints, ranks: int) -> Targets:
+    """List places by rank."""
+    first_at = firsts(np.bincount(places.rank, minlength=ranks))
+    place_at = owners(places.first)[np.argsort(places.rank, kind="stable")]
+    return frozen(Targets(frozen(places), weight, tags, first_at, place_at))
+
+
+def weigh_within(
+    engine: Steady, targets: Targets, limit_s: float, groups: list[tuple[Anchors, Ints]]
+) -> list[Floats]:
+    """Return the weight within reach of each origin, for groups of origins and their tags."""
+    limit, found = int(limit_s * TICKS_PER_S), []
+    limit_key = limit << MINOR_BITS | MINOR_MASK
+    slot = np.full(len(engine.arcs.link), NONE, np.int32)
+    is_listed = np.zeros(len(targets.weight), np.bool_)
+    with engine.spaces.borrow() as space:
+        for origins, tags in groups:
+            as_one = origins._replace(first=np.array([0, len(origins.link)]))
+            engine.spread(space, as_one, 0, 0.0, LEAVING, limit=limit_key)
+            ranks = np.sort(space.touched[space.key.take(space.touched) <= limit_key])
+            given = (engine.metric, engine.arcs, targets, origins, tags)
+            found.append(_weigh(*given, ranks, limit, slot, is_listed))
+    return found
+
+
+@kernel
+def _weigh(
+    metric: Metric, arcs: Arcs, targets: Targets, origins: Anchors, tags: Ints,
+    ranks: Ints, limit: int, slot: Ints, is_listed: Ints,
+) -> Floats:  # fmt: skip
+    """Return one group's totals. `slot` and `is_listed` are left as they were found."""
+    ticks = np.empty((len(ranks) + 1, tags.shape[1]), np.int32)  # the last row is for one place
+    region = _Region(ranks, slot, ticks, np.zeros((2, len(ranks)), np.uint8))
+    places, totals = np.empty(len(is_listed), np.int32), np.zeros(tags.shape[1])
+    for row in range(len(ranks)):
+        slot[ranks[row]] = row
+        region.is_used[ENTERING, row] = (
+            targets.first_at[ranks[row] + 1] > targets.first_at[ranks[row]]
+        )
+    beside = _list_places(targets, origins.rank, is_listed, places, i64(0))
+    count = _list_places(targets, ranks, is_listed, places, beside)
+    _sweep(metric, arcs, origins, region)
+    _add_up(arcs, targets, origins, tags, region, places[:count], beside, limit, totals)
+    for rank in ranks:
+        slot[rank] = NONE
+    for place in places[:count]:
+        is_listed[place] = False
+    return totals
+
+
+@inlined
+def _list_places(targets: Targets, ranks: Ints, is_listed: Ints, places: Ints, count: int) -> int:
+    """Add the places at some ranks to a list, and return its new length."""
+    for rank in ranks:
+        for at in range(targets.first_at[rank], targets.first_at[rank + 1]):
+            place = targets.place_at[at]
+            if not is_listed[place]:
+                places[count], is_listed[place], count = place, True, count + 1
+    return count
+
+
+@inlined
+def _plant(arcs: Arcs, origins: Anchors, region: _Region) -> None:
+    """Label the links that follow each origin's own."""
+    for lane in range(region.ticks.shape[1]):
+        for anchor in range(origins.first[lane], origins.first[lane + 1]):
+            rank = origins.rank[anchor]
+            behind = part_of(arcs.link_key[origins.link[anchor]], origins.share[anchor])
+            for arc in range(arcs.first[LEAVING, rank], arcs.first[LEAVING, rank + 1]):
+                row = region.slot[arcs.other[LEAVING, arc]]
+                if row != NONE:
+                    _open(region, row)
+                    start = (arcs.key[LEAVING, arc] - behind) >> MINOR_BITS
+                    region.ticks[row, lane] = min(region.ticks[row, lane], start)
+
+
+@step
+def _sweep(metric: Metric, arcs: Arcs, origins: Anchors, region: _Region) -> None:
+    """Carry labels up from the origins, noting the ranks that places need, then down to those."""
+    ranks, slot, ticks, is_used = region
+    _plant(arcs, origins, region)
+    for row in range(len(ranks)):
+        rank = ranks[row]
+        for side in range(2):
+            if is_used[side, row]:
+                for arc in range(metric.first[side, rank], metric.first[side, rank + 1]):
+                    above = slot[metric.ancestor[side, arc]]
+                    if above != NONE and side == LEAVING:
+                        _open(region, above)
+                        _offer(ticks, row, above, metric.key[side, arc])
+                    elif above != NONE:
+                        is_used[side, above] = 1
+
+    for row in range(len(ranks) - 1, -1, -1):
+        if is_used[ENTERING, row]:
+            _open(region, row)
+            rank = ranks[row]
+            for arc in range(metric.first[ENTERING, rank], metric.first[ENTERING, rank + 1]):
+                above = slot[metric.ancestor[ENTERING, arc]]
+                if above != NONE:
+                    _offer(ticks, above, row, metric.key[ENTERING, arc])
+
+
+@step
+def _add_up(
+    arcs: Arcs, targets: Targets, origins: Anchors, tags: Ints, region: _Region,
+    places: Ints, beside: int, limit: int, totals: Floats,
+) -> None:  # fmt: skip
+    """Add each place to the lanes that reach it. The first `beside` share a link with an origin."""
+    ends, ticks, last = targets.anchors, region.ticks, u64(len(region.rank))
+    lanes = range(u64(len(totals)))
+    for row in range(len(places)):
+        place = places[row]
+        for lane in lanes:
+            ticks[last, lane] = MOST_TICKS
+        for end in range(ends.first[place], ends.first[place + 1]):
+            link, there = ends.link[end], region.slot[ends.rank[end]]
+            if there != NONE:
+                _offer(ticks, there, last, part_of(arcs.link_key[link], ends.share[end]))
+            for lane in range(len(totals) if row < beside else 0):
+                for anchor in range(origins.first[lane], origins.first[lane + 1]):
+                    ahead = straight_on(arcs, origins, anchor, ends, end) >> MINOR_BITS
+                    ticks[last, lane] = min(ticks[last, lane], ahead)
+        weight, one, other = targets.weight[place], targets.tags[0, place], targets.tags[1, place]
+        for lane in lanes:
+            counts = (
+                (ticks[last, lane] <= limit) & (tags[0, lane] != one) & (tags[1, lane] != other)
+            )
+            totals[lane] += weight if counts else 0.0
+
+
+@inlined
+def _open(region: _Region, row: int) -> None:
+    """Give a row its first labels, unless it has some."""
+    if not region.is_used[LEAVING, row]:
+        region.is_used[LEAVING, row] = 1
+        for lane in range(u64(region.ticks.shape[1])):
+            region.ticks[u64(row), lane] = MOST_TICKS
+
+
+@inlined
+def _offer(ticks: Ints, source: int, target: int, key: int) -> None:
+    """Lower one row's labels to another's plus a key's time. Two times always fit an int32."""
+    time, one, other = np.int32(key >> MINOR_BITS), u64(source), u64(target)
+    for lane in range(u64(ticks.shape[1])):
+        ticks[other, lane] = min(ticks[other, lane], np.int32(ticks[one, lane] + time))

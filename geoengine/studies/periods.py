@@ -1,0 +1,97 @@
+"""Local time: which moments a study takes, and the periods that it sorts them into."""
+
+import re
+from collections.abc import Iterable
+from datetime import timedelta
+from typing import Any, Literal
+
+import polars as pl
+
+from geoengine.errors import InputError
+from geoengine.planner.places import number
+from geoengine.tables.moment import to_moment
+
+Fold = Literal["day", "week"] | None
+
+_DAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+_DAY_GROUPS = {"weekdays": _DAYS[:5], "weekends": _DAYS[5:]}
+_UNIT_MIN = {"min": 1, "h": 60, "d": 1440}
+_DAY_MIN = 1440
+
+TIME = pl.col("time")  # zone-aware and local, in every table that is sorted into periods
+_MINUTE = TIME.dt.hour().cast(pl.Int32) * 60 + TIME.dt.minute()
+
+
+def period_keys(period: str | timedelta | None, fold: Fold) -> dict[str, pl.Expr]:
+    """Return the columns that name a moment's period.
+
+    That is ``period_start``, or when folded ``time_of_day``, with ``weekday`` for a week.
+    """
+    if fold not in (None, "day", "week"):
+        raise InputError(f"fold: expected day or week, not {fold!r:.60}")
+    if period is None:
+        if fold is not None:
+            raise InputError('fold: needs a period, such as period="1h"')
+        return {}
+    minutes = _minutes(period)
+    if fold is None:
+        return {"period_start": TIME.dt.truncate("1d" if minutes == _DAY_MIN else f"{minutes}m")}
+    clock = [f"{at // 60:02}:{at % 60:02}" for at in range(0, _DAY_MIN, minutes)]
+    keys = {"time_of_day": _labelled(_MINUTE // minutes, clock)}
+    if fold == "week":
+        keys["weekday"] = _labelled(TIME.dt.weekday() - 1, _DAYS)
+    return keys
+
+
+def window(timezone: str, since: Any, until: Any, days: Any, hours: Any) -> tuple[pl.Expr, str]:
+    """Return whether a moment is wanted, and the days and hours in words."""
+    wanted, words = TIME.is_not_null(), []
+    if since is not None:
+        wanted &= TIME.dt.epoch("us") >= _microseconds(since, timezone, "since")
+    if until is not None:
+        wanted &= TIME.dt.epoch("us") < _microseconds(until, timezone, "until")
+    if days is not None:
+        given = [days] if isinstance(days, str) or not isinstance(days, Iterable) else list(days)
+        names = [day for each in given for day in _days(each)]
+        wanted &= TIME.dt.weekday().is_in([1 + _DAYS.index(name) for name in names])
+        words += given
+    if hours is not None:
+        if not (isinstance(hours, tuple | list) and len(hours) == 2) or hours[0] == hours[1]:
+            raise InputError(
+                f"hours: expected a start and an end, such as (7, 9), not {hours!r:.60}"
+            )
+        start, end = (round(60 * number(each, "hours", 0, 24)) for each in hours)
+        after, before = _MINUTE.ge(start), _MINUTE.lt(end)
+        wanted &= (after & before) if start < end else (after | before)
+        words.append(f"{start // 60:02}:{start % 60:02} to {end // 60:02}:{end % 60:02}")
+    return wanted, "".join(f", {word}" for word in words)
+
+
+def _minutes(period: object) -> int:
+    minutes = period / timedelta(minutes=1) if isinstance(period, timedelta) else 0.0
+    if written := re.fullmatch(r"(\d*)\s*(min|h|d)", str(period).lower()):
+        minutes = int(written[1] or 1) * _UNIT_MIN[written[2]]
+    if minutes < 1 or minutes % 1 or _DAY_MIN % minutes:
+        raise InputError(
+            f'period: expected a length that divides a day, such as "15min", "1h" or "1d", '
+            f"not {period!r:.60}"
+        )
+    return int(minutes)
+
+
+def _labelled(index: pl.Expr, labels: Iterable[str]) -> pl.Expr:
+    texts = list(labels)
+    return index.replace_strict(dict(enumerate(texts)), return_dtype=pl.Enum(texts))
+
+
+def _days(given: object) -> tuple[str, ...]:
+    name = str(given).lower()
+    if name not in _DAY_GROUPS and name[:3].title() not in _DAYS:
+        raise InputError(
+            f"days: expected weekdays, weekends or names such as Mon, not {given!r:.60}"
+        )
+    return _DAY_GROUPS.get(name, (name[:3].title(),))
+
+
+def _microseconds(moment: Any, timezone: str, name: str) -> int:
+    return round(to_moment(moment, timezone, name=name).timestamp() * 1e6)

@@ -1,0 +1,58 @@
+"""What the studies that ask a planner share: its costs at one time, and that time in words."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from geoengine.compiled import Floats, frozen
+from geoengine.errors import InputError
+from geoengine.planner.outlook import Ask, Outlook
+from geoengine.planner.planner import Planner
+from geoengine.routing.costs import Costs, scaled_costs
+from geoengine.routing.held import mean_factors
+
+
+def outlook_of(planner: Any) -> Outlook:
+    """Return a planner's roads, costs and engines."""
+    if not isinstance(planner, Planner):
+        raise InputError(f"planner: expected ge.Planner(network, model), not {planner!r:.60}")
+    return planner._outlook
+
+
+def held_costs(outlook: Outlook, ask: Ask, span_s: float) -> Costs:
+    """Return costs whose base is the mean over a span from a departure, its rain included."""
+    costs = outlook.router.costs
+    if outlook.is_timed(ask):
+        factors = mean_factors(outlook.engine(ask).pace, float(ask.time_s or 0), float(span_s))
+    else:
+        level = np.interp(ask.rain.steady_mm_h or 0, costs.rain_knot_mm_h, costs.rain_level)
+        factors = 1 + costs.rain_weight * level
+    link_s, turn_s = scaled_costs(outlook.network.graph.turns, costs, factors)
+    return frozen(costs._replace(link_s=link_s, turn_s=turn_s))
+
+
+def conditions(planner: Planner, ask: Ask) -> str:
+    """Return the costs, the time and the rain of a question in words."""
+    when = "typical of the week"
+    if ask.time_s is not None:
+        when = f"leaving {outlook_of(planner).moment(ask.time_s):%a %Y-%m-%d %H:%M}"
+    return f"{speeds_of(planner)}, {when}, {ask.rain}"
+
+
+def speeds_of(planner: Planner) -> str:
+    """Say where a planner's speeds come from."""
+    source = "Tagged speeds" if planner.model is None else "Learned speeds"
+    return source + " in a scenario" * bool(planner.scenario) + ", live" * planner.is_live
+
+
+def amounts(column: Any, name: str) -> Floats:
+    """Return a column of trips, jobs or the like, refusing blanks and negative numbers."""
+    given = pd.Series(column)
+    values = pd.to_numeric(given, errors="coerce").to_numpy(np.float64, na_value=np.nan, copy=True)
+    if (bad := ~((values >= 0) & np.isfinite(values))).any():
+        row = int(bad.argmax())
+        raise InputError(
+            f"{name}: row {given.index[row]} has {given.iloc[row]!s:.60}, not a number of 0 or more"
+        )
+    return values
