@@ -24,7 +24,7 @@ def live() -> None:
     model = ge.TravelTimeModel.fit(network, matched, rain=rain, until=TEST_FROM)
     trips, _ = gather(matched, Roads.of(network), network, jams=True)
     detectors, weather = sets.sample(network), Rain.of(rain, network)
-    monitor = ge.Monitor.fit(detectors.between(end=TEST_FROM))
+    monitor = ge.Monitor.fit(detectors.between(end=TEST_FROM), effort=0.3)
 
     closures = pd.read_csv(sets.SAMPLE / "truth" / "closures.csv", parse_dates=["start", "end"])
     start_s, end_s = (

@@ -17,11 +17,12 @@ _SIDE_M = 1.5  # a site further than this from the centre line shows which side 
 
 def attach(sites: pd.DataFrame, network: Network | None, radius_m: float) -> pd.DataFrame:
     """Return link_id, node_id, offset_m, distance_m and attach_status for each site."""
+    rows: list[tuple[int | None, float, float, str]]
     rows = [(None, np.nan, np.nan, "no network")] * len(sites)
     if network is not None:
         found = new_found(_CANDIDATES)
         places = sites[["lon", "lat", "bearing_deg"]].to_numpy(np.float64, na_value=np.nan)
-        rows = [_attach_one(network, *place, radius_m, found) for place in places.tolist()]
+        rows = [_attach_one(network, place, radius_m, found) for place in places.tolist()]
     table = pd.DataFrame(rows, sites.index, ["link_id", "offset_m", "distance_m", "attach_status"])
     table["link_id"] = table["link_id"].astype("Int64")
     nodes = pd.Series(pd.NA, sites.index, "Int64")
@@ -34,8 +35,9 @@ def attach(sites: pd.DataFrame, network: Network | None, radius_m: float) -> pd.
 
 
 def _attach_one(
-    network: Network, lon: float, lat: float, bearing_deg: float, radius_m: float, found: Found
+    network: Network, place: list[float], radius_m: float, found: Found
 ) -> tuple[int | None, float, float, str]:
+    lon, lat, bearing_deg = place
     if np.isnan(lon + lat):
         return None, np.nan, np.nan, "no coordinates"
     graph, wrapped = network.graph, float(network.wrap_lon(lon))
@@ -43,7 +45,8 @@ def _attach_one(
     if not count:
         return None, np.nan, np.nan, why_off_network(network, lon, lat, radius_m)
 
-    link, offset_m, away_m, near_lon, near_lat, east, north = (each[:count] for each in found[:7])
+    link = found.link[:count]
+    offset_m, away_m, near_lon, near_lat, east, north = (each[:count] for each in found[1:7])
     twin, length_m = graph.links.twin[link], graph.links.length_m[link]
     if np.isnan(bearing_deg):
         # Its side of the road tells the direction. On the centre line, it faces the nearer node.

@@ -35,7 +35,7 @@ def with_neighbours(values: Floats, usual: Floats) -> Floats:
     residual, known = np.nan_to_num(values - usual), ~np.isnan(values)
     size = np.sqrt((residual**2).sum(0) / known.sum(0).clip(1)) + 1e-9
     standard = residual / size
-    likeness = standard.T @ standard / (np.float32(known).T @ np.float32(known)).clip(1)
+    likeness = standard.T @ standard / (1.0 * known.T @ known).clip(1)
     np.fill_diagonal(likeness, -np.inf)
     best = np.argsort(-likeness)[:, : min(_NEIGHBOURS, len(size) - 1)]
     total = sum(standard[:, each] for each in best.T)

@@ -95,7 +95,7 @@ def fit_scales(values: Floats, clock: Clock, *, counts: bool) -> tuple[Scales, F
     noise = 1.4 * np.nanmean(np.abs(some - usual[rows]) / np.sqrt(1 + growth * usual[rows]), axis=0)
     spread, high = np.nanstd(some, axis=0) + least, np.nanquantile(some, 0.8, axis=0)
     noise = np.maximum(noise, np.maximum(least * 0.2, 0.01 * mean))
-    return Scales(profile, *np.float32([mean, spread, high, noise, growth])), usual
+    return Scales(profile, *np.array([mean, spread, high, noise, growth], np.float32)), usual
 
 
 def fit_basis(

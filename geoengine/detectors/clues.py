@@ -91,7 +91,9 @@ class Detective:
 
     def _nearest(self, cells: Cells, edge: Ints, side: int) -> tuple[list[Floats], list[Floats]]:
         """Describe the nearest known readings on one side, from row `edge` outwards."""
-        guesses, facts, column = [], [], cells.column
+        guesses: list[Floats] = []
+        facts: list[Floats] = []
+        column = cells.column
         nearest = self._last_known if side < 0 else self._next_known
         is_archive = self._sight == Sight.ARCHIVE
         for _ in range(_NEAREST):

@@ -27,5 +27,5 @@ def memberships(points: Floats, centres: Floats) -> Floats:
     [[0.8, 0.2]]
     """
     squared = sum((axis[:, None] - at) ** 2 for axis, at in zip(points.T, centres.T, strict=True))
-    closeness = 1 / (squared + 1e-12)
+    closeness = np.reciprocal(squared + 1e-12)
     return closeness / closeness.sum(1, keepdims=True)

@@ -99,7 +99,7 @@ def evaluate_forecast(
     ahead_min, scores = models["KNN-LSTM"].ahead_min, []
     for step in steps or sorted({1, len(ahead_min)}):
         simple = later.long(last=baselines.last_values(values, step)[cut:], usual=usual[cut:])
-        case = {"ahead_min": ahead_min[step - 1]}
+        case: dict[str, Any] = {"ahead_min": ahead_min[step - 1]}
         for method, model in models.items():
             found = model.backtest(detectors, rain=rain, **case)
             truth, forecast, low, high = found[["observed", "forecast", "p10", "p90"]].to_numpy().T

@@ -32,8 +32,10 @@ def flag_faults(panel: Panel, local_zone: str | None) -> Panel:
             values[name][faulty] = np.nan
 
     observed = values.pop("pct_observed", None)
-    for each in values.values():
-        flags[np.isnan(each)] = MISSING
+    blanks = [np.isnan(each) for each in values.values()]
+    flags[np.all(blanks, axis=0)] = MISSING
+    for each in blanks:  # what a detector never measures is not missing
+        flags[each & ~each.all(0)] = MISSING
     if observed is not None:
         blank(list(values), observed == 0, NOT_OBSERVED)
     for name, each in values.items():

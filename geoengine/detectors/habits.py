@@ -30,7 +30,7 @@ def fit_habits(values: Mapping[str, Floats]) -> Habits:
         dwell = np.where((flow >= _FEW_VEHICLES) & (occupancy > 0), occupancy / flow, np.nan)
         free_kph = np.nanquantile(speed, 0.8, axis=0)
         found = free_kph, np.nanquantile(dwell, 0.2, axis=0), np.nanquantile(flow, 0.98, axis=0)
-    return Habits(*np.float32(found))
+    return Habits(*np.array(found, np.float32))
 
 
 def measures(values: Mapping[str, Floats]) -> tuple[Floats, Floats, Floats]:

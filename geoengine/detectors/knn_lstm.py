@@ -57,7 +57,7 @@ class Predictor(NamedTuple):
             inputs = reader.window(chunk, self.k), chunk.column, *reader.clues(chunk)
             with torch.inference_mode():
                 output = self.net(*tensors(torch.device("cpu"), *inputs)).numpy().transpose(1, 0, 2)
-            middle, below, above = output[0], *(output[1:] * self.stretch[:, None])
+            middle, (below, above) = output[0], output[1:] * self.stretch[:, None]
             centre, size = reader.scaling(chunk)
             found.append(
                 np.stack([middle, middle - below, middle + above], 1) * size[:, None]

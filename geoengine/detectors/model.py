@@ -164,5 +164,5 @@ def unpack_basis(saved: Saved, sight: Sight, roster: Roster) -> Basis:
 def tensors(device: torch.device, *arrays: Any) -> list[torch.Tensor]:
     """Return arrays as tensors on a device, floats as float32."""
     kinds = [np.float32 if np.asarray(each).dtype.kind in "fb" else np.int64 for each in arrays]
-    plain = (np.require(each, kind, "CW") for each, kind in zip(arrays, kinds, strict=True))
+    plain = (np.require(each, kind, ["C", "W"]) for each, kind in zip(arrays, kinds, strict=True))
     return [torch.from_numpy(each).to(device) for each in plain]

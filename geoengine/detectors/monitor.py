@@ -117,7 +117,7 @@ class Monitor(Model):
         """Return the header and the arrays of the model's file."""
         models = {"repair": self.repairer, "state": self.classifier, **self.forecasters}
         meta: dict[str, Any] = {"forecast": list(self.forecasters)}
-        arrays = {}
+        arrays: Arrays = {}
         for name, model in models.items():
             if model is not None:
                 meta[name], own = model.pack()

@@ -15,7 +15,7 @@ from geoengine.tables.readings import QUANTITIES, STATES, usual_step_s
 from geoengine.tables.times import NAT, from_utc_ns, to_utc_ns
 
 DAY_S = 86_400
-MOST_CELLS = 100_000_000
+MOST_DETECTORS, MOST_CELLS = 10_000, 100_000_000
 _THURSDAY = 3  # 1 January 1970
 
 
@@ -126,6 +126,10 @@ def lay_out(
 
     A time between two slots goes to the nearer, and several in one slot are averaged.
     """
+    if len(ids) > MOST_DETECTORS:
+        raise InputError(
+            f"readings: {len(ids):,} detectors are over the limit of {MOST_DETECTORS:,}"
+        )
     times_s = _seconds(readings["time"], timezone, column)
     if (skipped := times_s == NAT).any():
         readings, column, times_s = readings[~skipped], column[~skipped], times_s[~skipped]

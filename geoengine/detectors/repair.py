@@ -138,7 +138,7 @@ class Repairer(Model):
             fields = read_fields(self._fillers[name].basis, values, clock, rows, usual=usual)
             whole = values.copy()
             whole[wanted] = self._estimates(
-                name, fields, rows_of(wanted, rows.start, rows.stop) == 1
+                name, fields, rows_of(wanted.astype(np.float32), rows.start, rows.stop) == 1
             )
             filled[name] = whole[:, columns]
         return detectors.with_panel(detectors.panel, filled)
@@ -158,7 +158,7 @@ class Repairer(Model):
         """Return the header and the arrays of the model's file."""
         meta: dict[str, Any] = {"roster": self.roster, "digest": self._digest}
         meta |= {"past_only": self.past_only, "quantities": list(self._fillers)}
-        arrays = {}
+        arrays: Arrays = {}
         for name, (form, basis, (place, side), days, clues, net) in self._fillers.items():
             meta[name] = {"form": form, "side": side, "days": days, "clues": clues}
             own = {"place": place, "reports": self._reports[name]}

@@ -283,8 +283,11 @@ def _zone_of(times: pd.Series, sites: pd.DataFrame) -> str | None:
     """Return the zone that the times name, or else the one in which the sites stand."""
     named = getattr(times.dt.tz, "key", None)
     placed = sites[["lon", "lat"]].dropna()
-    if named not in (None, "UTC") or placed.empty:
+    if named not in (None, "UTC"):
         return named
+    if placed.empty:
+        offset = times.dt.tz.utcoffset(None) if times.dt.tz else None
+        return f"Etc/GMT{-round(offset.total_seconds() / 3600):+d}" if offset else named
     import tzfpy
 
     lon, lat = placed.iloc[len(placed) // 2]

@@ -37,8 +37,8 @@ def fit_usual(values: Floats, clock: Clock) -> tuple[Floats, Floats]:
     weekday = weekday_of(clock.day.min() + np.arange(len(cube)))
 
     def days_of(columns: slice) -> _Days:
-        known = ~np.isnan(cube[..., columns])
-        return _Days(np.nan_to_num(cube[..., columns]), np.float32(known), weekday, clock.period_s)
+        known = (~np.isnan(cube[..., columns])).astype(np.float32)
+        return _Days(np.nan_to_num(cube[..., columns]), known, weekday, clock.period_s)
 
     trial = days_of(slice(None, None, -(-values.shape[1] // _TRIAL_DETECTORS)))
     width = min(_WIDTHS, key=lambda each: _day_errors(trial, each, _DOUBTS[1]).sum())

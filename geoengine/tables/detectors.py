@@ -125,6 +125,8 @@ def _listed_sites(
     """Read a table of sites. One with no ids is joined by the one column that `readings` shares."""
     found = find_columns(table.columns, (_ID, *_PLACE), table.options, table=table.name)
     rows = table.read(bare_ids=True)
+    if not rows.height:
+        table.fail("lists no detectors")
     ids = _ids(table, rows, found, id_columns)
     if ids is None:
         shared = [name for name in table.columns if name in readings.columns]
@@ -180,7 +182,8 @@ def _sites(
         standard.append(rows[found["kind"].name].alias("kind"))
     sites = to_frame(table, rows, standard, used if others else rows.columns)
 
-    spread = sites.groupby("detector_id")[["lon", "lat"]].transform(lambda v: v.max() - v.min())
+    places = sites.groupby("detector_id")[["lon", "lat"]]
+    spread = places.transform("max") - places.transform("min")
     if (moved := spread.max(axis=1) > 1e-3).any():
         at = int(moved.argmax())
         table.fail(

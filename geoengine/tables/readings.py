@@ -58,6 +58,7 @@ _STATE_WORDS = {
 }
 _SLOT = re.compile(r"(?P<stem>[^\d:]*)(?P<number>\d{1,4})(:(?P<minute>\d\d).*)?")
 _FEWEST_SLOTS = 12
+_TOTALS = ("total", "sum", "mean", "average", "合计", "总计")  # columns of a wide table
 
 
 class Layout(NamedTuple):
@@ -79,18 +80,17 @@ def parse_readings(
     """Return detector_id, time and the measured columns, whichever way `rows` are laid out."""
     if not rows.height:
         table.fail("has no readings")
-    slots = _slot_columns(table.columns) if {"date", "day"} & set(found) else {}
+    times, timed_by = _times(table, rows, found, layout)
+    is_daily = bool(timed_by) and (times.dt.truncate("1d") == times).all()
+    slots = _slot_columns(table.columns) if is_daily else {}
     is_long = not slots and any(name in found for name in QUANTITIES)
     if is_long and layout.quantity not in (None, *found):
         raise missing_column(str(layout.quantity), table.columns, table=table.name)
-    times, timed_by = _times(table, rows, found, layout)
     if is_long:
         names = [layout.quantity] if layout.quantity else QUANTITIES
         names = [name for name in (*names, "pct_observed") if name in found]
         ids = pl.repeat("1", rows.height, eager=True) if ids is None else ids
-        columns = [
-            parse_numbers(table, rows, found[n].name, small=n != "flow").alias(n) for n in names
-        ]
+        columns = [_numbers(table, rows, found[n].name, n).alias(n) for n in names]
         columns = [_without_repairs(table, rows, column) for column in columns]
         if "state" in found:
             columns.append(_states(table, rows, found["state"].name, layout.states))
@@ -99,9 +99,11 @@ def parse_readings(
     else:
         if ids is not None and not slots:
             table.fail("has no flow, speed or occupancy column; name one with the columns option")
-        cells = list(slots) or [name for name in table.columns if name not in timed_by]
+        cells = list(slots) or [
+            n for n in table.columns if n not in timed_by and plain(n) not in _TOTALS
+        ]
         quantity = _quantity(table, cells if slots else [], layout.quantity)
-        frame = _melted(table, rows, cells, ids, times, slots).rename(columns={"value": quantity})
+        frame = _melted(table, rows, cells, ids, times, slots, quantity)
         sizes = {quantity: _stated_size(table, quantity, None)}
     if layout.states and "state" not in frame:
         table.fail("has no state column for the states option")
@@ -145,6 +147,17 @@ def as_share(occupancy: pd.Series) -> pd.Series:
     """Return occupancy from 0 to 1. It is a percentage if more than a stray few are over 1."""
     is_percent = occupancy.between(1, 100, inclusive="right").sum() > 0.01 * (occupancy > 0).sum()
     return occupancy / 100 if is_percent else occupancy
+
+
+def _numbers(table: Table, rows: pl.DataFrame, column: str, quantity: str) -> pl.Series:
+    """Parse a column. Among whole counts, 1.036 may well be a thousand and thirty-six."""
+    text = rows[column]
+    if quantity == "flow" and text.dtype == pl.String and not table.options.get("decimal"):
+        dotted = text.str.contains(".", literal=True)
+        if dotted.any() and text.filter(dotted).str.contains(r"^[1-9]\d?\.\d{3}$").all():
+            why = "may have a decimal point or a thousands point; say which with the decimal option"
+            table.refuse(rows, column, dotted, why)
+    return parse_numbers(table, rows, column, small=quantity != "flow")
 
 
 def _without_repairs(table: Table, rows: pl.DataFrame, values: pl.Series) -> pl.Series:
@@ -222,21 +235,22 @@ def _melted(
     ids: pl.Series | None,
     times: pl.Series,
     slots: Mapping[str, int],
+    quantity: str,
 ) -> pd.DataFrame:
     """Return a row for each cell, of a wide table or of one with `slots`."""
     cells = [n for n in cells if not (n.startswith("column_") and rows[n].is_null().all())]
-    values = np.column_stack([parse_numbers(table, rows, name).to_numpy() for name in cells])
+    values = np.column_stack([_numbers(table, rows, name, quantity).to_numpy() for name in cells])
     stamps = pd.DatetimeIndex(times.to_pandas())
     if not slots:
         detector, time = (
             np.repeat(cells, rows.height),
             stamps[np.tile(range(len(stamps)), len(cells))],
         )
-        return pd.DataFrame({"detector_id": detector, "time": time, "value": values.T.ravel()})
+        return pd.DataFrame({"detector_id": detector, "time": time, quantity: values.T.ravel()})
     offsets = pd.to_timedelta(np.tile(list(slots.values()), rows.height), unit="s")
     detector = "1" if ids is None else np.repeat(ids.to_numpy(), len(cells))
     time = stamps.normalize().repeat(len(cells)) + offsets
-    return pd.DataFrame({"detector_id": detector, "time": time, "value": values.ravel()})
+    return pd.DataFrame({"detector_id": detector, "time": time, quantity: values.ravel()})
 
 
 def _without_skipped_slots(frame: pd.DataFrame, table: Table) -> pd.DataFrame:

@@ -111,6 +111,18 @@ def test_a_word_among_the_counts_names_its_row(tmp_path):
         read(tmp_path, "time,flow\n2024-09-13 08:00,1\n2024-09-13 09:00,ten\n2024-09-13 10:00,3\n")
 
 
+def test_a_thousands_point_is_not_guessed(tmp_path):
+    text = "time;flow\n2024-09-13 08:00;987\n2024-09-13 09:00;1.036\n"
+    with pytest.raises(ge.InputError, match="decimal option"):
+        read(tmp_path, text)
+    assert read(tmp_path, text, decimal=",").readings["flow"].tolist() == [987, 1036]
+
+
+def test_numbered_detectors_are_not_slots_and_a_total_is_no_detector(tmp_path):
+    wide = pd.DataFrame(1, TIMES.rename("date"), range(24)).assign(Total=24)
+    assert len(read(tmp_path, wide.to_csv(), quantity="flow").sites) == 24
+
+
 def test_real_exports_open(shared):
     folder = shared / "detectors"
     paris = ge.Detectors(None, folder / "paris_convention.csv")
