@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 Bools = NDArray[np.bool_]
 Ints = NDArray[np.integer[Any]]
 Floats = NDArray[np.floating[Any]]
+Index = Any  # an integer of any width; an unsigned one spares the check for negative indices
 Records = Any  # a structured array, whose fields kernels read as attributes
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Bundle = TypeVar("_Bundle", bound=tuple[Any, ...])
 
 # No fastmath: searches rely on infinity, and tables on NaN.
-_OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy"}
 
 
 def kernel(function: _Function) -> _Function:
@@ -31,7 +32,7 @@ def step(function: _Function) -> _Function:
     It does no reference counting, which otherwise costs two atomic operations for every array
     of every bundle at each call. Inner loops belong in steps.
     """
-    return cast("_Function", numba.njit(**_OPTIONS, _nrt=False)(function))
+    return cast("_Function", numba.njit(**_OPTIONS | {"_nrt": False})(function))
 
 
 def inlined(function: _Function) -> _Function:
@@ -39,8 +40,8 @@ def inlined(function: _Function) -> _Function:
 
     It then costs no call, and compiles several times quicker for having no Python wrapper.
     """
-    options = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-    return cast("_Function", register_jitable(**options, forceinline=True)(function))
+    options: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+    return register_jitable(**options, forceinline=True)(function)
 
 
 def read_only(array: NDArray[Any]) -> NDArray[Any]:

@@ -31,7 +31,9 @@ def real(data: Path) -> Iterator[str]:
     for one in tracks.real_tracks(data / "gps" / "kubicka.zip"):
         network = one.network()
         scorer, cases = Scorer(network), [[tracks.thinned(one.track, s)] for s in REAL_STEPS_S]
-        scores["geoengine"].append([[_score(scorer, case, our_lines(network, case))] for case in cases])
+        scores["geoengine"].append(
+            [[_score(scorer, case, our_lines(network, case))] for case in cases]
+        )
         with tempfile.TemporaryDirectory() as folder:
             extract = Path(folder) / f"track{one.name}.osm.pbf"
             for engine in ("osrm", "valhalla"):
@@ -75,7 +77,9 @@ def simulated_cases(network: Network, seed: int) -> list[list[Track]]:
     long = tracks.simulate_drives(network, 200, length_km=(6, 20), seed=seed)
     drives = {1: short[:50], 12: short, 60: short, 180: long, 300: long}
     return [
-        tracks.observe(network, drives[step_s], step_s, noise_m, drifting=drifting, seed=seed + case)
+        tracks.observe(
+            network, drives[step_s], step_s, noise_m, drifting=drifting, seed=seed + case
+        )
         for case, (step_s, noise_m, drifting) in enumerate(CASES)
     ]
 
@@ -97,7 +101,7 @@ def _calibration(network: Network, cases: list[list[Track]]) -> Iterator[str]:
         frames.append(points[["confidence"]].assign(right=right, step_s=step_s).dropna())
     points = pd.concat(frames)
     bands = pd.cut(points["confidence"], [0, 0.5, 0.7, 0.85, 0.95, 1], include_lowest=True)
-    yield "| Mean confidence / share on the true link | 0-0.5 | 0.5-0.7 | 0.7-0.85 | 0.85-0.95 | 0.95-1 |"
+    yield "| Confidence / share right | 0-0.5 | 0.5-0.7 | 0.7-0.85 | 0.85-0.95 | 0.95-1 |"
     yield "|---|---|---|---|---|---|"
     for step_s, rows in points.groupby([points["step_s"], bands]).mean().groupby(level=0):
         cells = [f"{row.confidence:.2f} / {row.right:.2f}" for row in rows.itertuples()]
@@ -141,5 +145,9 @@ def _best(by_setting: Floats) -> float:
 
 
 def _row(labels: list[str], shares: list[float]) -> str:
-    cells = [*labels, *(f"{share:.2%}" for share in shares), f"{1 - shares[0] / min(shares[1:]):.0%}"]
+    cells = [
+        *labels,
+        *(f"{share:.2%}" for share in shares),
+        f"{1 - shares[0] / min(shares[1:]):.0%}",
+    ]
     return f"| {' | '.join(cells)} |"

@@ -61,26 +61,38 @@ def thinned_with_speeds(track: Track, step_s: int) -> pd.DataFrame:
     metres = track.lonlat * 111_200 * [np.cos(np.radians(track.lonlat[0, 1])), 1]
     speed_kph = 3.6 * np.hypot(*np.gradient(metres, axis=0).T) / np.gradient(track.seconds)
     thin = tracks.thinned(track, step_s)
-    return tracks.as_frame([thin]).assign(speed_kph=np.interp(thin.seconds, track.seconds, speed_kph))
+    return tracks.as_frame([thin]).assign(
+        speed_kph=np.interp(thin.seconds, track.seconds, speed_kph)
+    )
 
 
 def crossing_times(matched: Matched) -> pd.DataFrame:
-    """Return each node crossed, at our `time`, and at the `plain_s` of interpolation by distance."""
+    """Return each node crossed: at our `time`, and at `plain_s` by interpolating distance."""
     graph, links = matched.network.graph, matched.links.copy()
     link = links["link_id"].to_numpy()
-    links["node"] = graph.nodes.label[np.where(links["wrong_way"], graph.links.tail[link], graph.links.head[link])]
+    links["node"] = graph.nodes.label[
+        np.where(links["wrong_way"], graph.links.tail[link], graph.links.head[link])
+    ]
     links["end_m"] = (links["share"] * graph.links.length_m[link]).cumsum()
     links["time"] = links["exit_time"]
 
-    points = matched.points.query("match_status == 'matched'").astype({"path_id": int, "link_id": int})
+    points = matched.points.query("match_status == 'matched'").astype(
+        {"path_id": int, "link_id": int}
+    )
     passes = links[["path_id", "link_id", "enter_time", "end_m", "share", "wrong_way"]]
     passes = passes.assign(is_last=links["path_id"].diff(-1) != 0).sort_values("enter_time")
     points = pd.merge_asof(
-        points.sort_values("time"), passes, left_on="time", right_on="enter_time", by=["path_id", "link_id"]
+        points.sort_values("time"),
+        passes,
+        left_on="time",
+        right_on="enter_time",
+        by=["path_id", "link_id"],
     ).dropna(subset="end_m")
     length_m = graph.links.length_m[points["link_id"]]
     driven_m = np.where(points["wrong_way"], length_m - points["offset_m"], points["offset_m"])
-    points["along_m"] = points["end_m"] + driven_m - length_m * np.where(points["is_last"], points["share"], 1)
+    points["along_m"] = (
+        points["end_m"] + driven_m - length_m * np.where(points["is_last"], points["share"], 1)
+    )
 
     links = links[links["path_id"].diff(-1) == 0]
     by_path = dict(list(points.groupby("path_id")))
@@ -96,7 +108,9 @@ def compared(matched: Matched, truth: pd.DataFrame, trip: str) -> pd.DataFrame:
     found = crossing_times(matched)
     if len(found) == 0:
         return found
-    truth = truth.assign(time=truth["time"].astype(found["time"].dtype), true_s=_seconds(truth["time"]))
+    truth = truth.assign(
+        time=truth["time"].astype(found["time"].dtype), true_s=_seconds(truth["time"])
+    )
     found = pd.merge_asof(
         found.sort_values("time"),
         truth.sort_values("time"),

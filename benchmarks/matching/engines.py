@@ -1,6 +1,6 @@
 """Runs in the peers' environment: match tracks with one engine, under each of some settings.
 
-The time is the CPU time of building the requests and matching, not of reading the lines out.
+Times are CPU seconds: of building the requests and matching, and of reading the lines out.
 """
 
 import json
@@ -127,8 +127,10 @@ def main(job: dict) -> dict:
                 start = time.process_time()
                 results = [attempt(track, setting) for track in run["tracks"]]
                 seconds.append(time.process_time() - start)
-            found = [lines(one) if one and job["lines"] else [] for one in results]
-            report["runs"][-1].append({"seconds": min(seconds), "lines": found})
+            start = time.process_time()
+            found = [lines(one) if one else [] for one in results]
+            times = {"seconds": min(seconds), "reading_s": time.process_time() - start}
+            report["runs"][-1].append(times | {"lines": found if job["lines"] else []})
     return report
 
 

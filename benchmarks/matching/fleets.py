@@ -69,4 +69,6 @@ def stream(data: Path) -> Iterator[str]:
 
 def _metres(network: Network, links: pd.DataFrame) -> pd.Series:
     driven_m = links["share"] * network.graph.links.length_m[links["link_id"]]
-    return driven_m.groupby([links[key].to_numpy() for key in ("vehicle_id", "link_id", "wrong_way")]).sum()
+    return driven_m.groupby(
+        [links[key].to_numpy() for key in ("vehicle_id", "link_id", "wrong_way")]
+    ).sum()

@@ -31,7 +31,10 @@ def settings(engine: str, step_s: float, noise_m: float = 10.0) -> list[dict[str
             "gps_error": 20 * scale,
             "reverse_tolerance": (40 if dense else 0) * scale,
         }
-        changes = [{"reverse_tolerance": 60 * scale}, {"gps_error": 50 * scale, "max_candidates": 16}]
+        changes = [
+            {"reverse_tolerance": 60 * scale},
+            {"gps_error": 50 * scale, "max_candidates": 16},
+        ]
     elif engine == "osrm":
         first = {"radius": (25 if step_s < 60 else 15) * scale**0.5, "tidy": dense}
         changes = [{"radius": max(noise_m, 8)}, {"radius": 1.5 * first["radius"]}]
@@ -85,7 +88,9 @@ def _fastmm_links(network: Network, plane: pyproj.Proj) -> dict[str, Any]:
     links, shapes = network.graph.links, network.graph.shapes
     xy = np.column_stack(plane(shapes.lon, shapes.lat))
     file = folder / "links.npz"
-    np.savez(file, u=links.tail, v=links.head, s=links.speed_kph / 3.6, xy=xy, first=shapes.first_point)
+    np.savez(
+        file, u=links.tail, v=links.head, s=links.speed_kph / 3.6, xy=xy, first=shapes.first_point
+    )
     return {"links": str(file), "cache": str(folder), "table_m": FASTMM_TABLE_M}
 
 

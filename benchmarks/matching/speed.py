@@ -40,12 +40,14 @@ def speed(data: Path) -> Iterator[str]:
     rivals.run("fastmm", extract, network, [rivals.Run(taxis[:1], runs[0].settings)])  # its table
     fastmm = rivals.run("fastmm", extract, network, runs, timing=True)
 
-    yield "| Fixes per second, one thread | geoengine | fastmm | Ratio |"
-    yield "|---|---|---|---|"
+    yield "| Fixes per second | geoengine | fastmm | Ratio | Ratio, reading its lines too |"
+    yield "|---|---|---|---|---|"
     for ((label, _), case), (theirs,) in zip(cases.items(), fastmm["runs"], strict=True):
         frame = tracks.as_frame(case)
-        ours, peer = len(frame) / _best_s(network, frame), len(frame) / theirs["seconds"]
-        yield f"| {label} | {ours:,.0f} | {peer:,.0f} | {ours / peer:.1f} |"
+        ours_s, peer_s = _best_s(network, frame), theirs["seconds"]
+        rates = f"{len(frame) / ours_s:,.0f} | {len(frame) / peer_s:,.0f}"
+        ratios = f"{peer_s / ours_s:.1f} | {(peer_s + theirs['reading_s']) / ours_s:.1f}"
+        yield f"| {label} | {rates} | {ratios} |"
 
     long = [case for case in cases["Simulated, 12 s", 12] if len(case.seconds) >= 50][:20]
     short = [Track(one.seconds[:50], one.lonlat[:50], []) for one in long]

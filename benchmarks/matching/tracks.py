@@ -109,7 +109,9 @@ def simulate_drives(
 ) -> list[Drive]:
     """Drive through a random via point. Each driver has tastes of their own, and meets stops."""
     rng, links, turns = np.random.default_rng(seed), network.graph.links, network.graph.turns
-    streets = np.flatnonzero((turns.component == 0) & (links.road_class < ROAD_CLASSES.index("service")))
+    streets = np.flatnonzero(
+        (turns.component == 0) & (links.road_class < ROAD_CLASSES.index("service"))
+    )
     onto = turns.state_link[turns.to_state]
     drives: list[Drive] = []
     while len(drives) < count:
@@ -120,7 +122,9 @@ def simulate_drives(
         states = [int(rng.choice(streets))]
         for _ in range(2):
             budget_s = rng.uniform(*length_km) * 45
-            seconds, before = dijkstra(graph, indices=states[-1], limit=budget_s, return_predecessors=True)
+            seconds, before = dijkstra(
+                graph, indices=states[-1], limit=budget_s, return_predecessors=True
+            )
             far = streets[np.isfinite(seconds[streets]) & (seconds[streets] > budget_s / 2)]
             leg = [int(rng.choice(far))] if len(far) else [states[-1]]
             while leg[-1] != states[-1]:
@@ -145,7 +149,9 @@ def observe(
         along_m = np.interp(seconds, drive.knot_s, drive.knot_m)
         row = np.searchsorted(drive.start_m, along_m, side="right") - 1
         link, offset_m = drive.links[row], along_m - drive.start_m[row]
-        lonlat = np.array([point_at(shapes, *at) for at in zip(link.tolist(), offset_m, strict=True)])
+        lonlat = np.array(
+            [point_at(shapes, *at) for at in zip(link.tolist(), offset_m, strict=True)]
+        )
         shocks = rng.normal(0, noise_m, lonlat.shape)
         shocks[1:] *= np.sqrt(1 - memory**2)
         error_m = lfilter([1], [1, -memory], shocks, axis=0)
@@ -159,7 +165,9 @@ def observe(
 def _timed(network: Network, path: Ints, rng: np.random.Generator) -> Drive:
     links = network.graph.links
     length_m = links.length_m[path]
-    speed_m_s = links.speed_kph[path] / 3.6 * rng.uniform(0.7, 1.1) * rng.lognormal(0, 0.1, len(path))
+    speed_m_s = (
+        links.speed_kph[path] / 3.6 * rng.uniform(0.7, 1.1) * rng.lognormal(0, 0.1, len(path))
+    )
     stops = rng.random(len(path)) < np.where(links.flags[path] & SIGNAL, 0.4, 0.03)
     wait_s = stops * rng.uniform(5, 40, len(path))
     steps_m = np.column_stack([0.9 * length_m, 0 * length_m, 0.1 * length_m])

@@ -1,5 +1,7 @@
 """The entry point: lists the commands, and turns errors into one line and an exit code."""
 
+import atexit
+import gc
 import sys
 from importlib import import_module
 
@@ -42,7 +44,9 @@ def make_app(chosen: str | None = None) -> typer.Typer:
 
 def main(arguments: list[str] | None = None) -> int:
     """Run one command and return its exit code."""
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:
+        arguments = sys.argv[1:]
+        atexit.register(gc.freeze)  # collecting numba's objects at exit takes a quarter of a second
     app = make_app(arguments[0] if arguments else None)
     try:
         return app(arguments or ["--help"], prog_name="geoengine", standalone_mode=False) or 0

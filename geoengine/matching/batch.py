@@ -2,6 +2,8 @@
 
 import math
 import os
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,7 @@ from geoengine.progress import progress_bar
 from geoengine.tables.traces import as_traces
 
 PARKED_S = 300.0
+_MANY_FIXES = 50_000  # from here on, spare threads build the tables side by side
 
 
 def match(
@@ -91,7 +94,11 @@ def match_frame(
     with progress_bar("Matching", total=len(runs.row), show=progress) as advance:
         decoded = match_runs(network, runs, limits, threads=threads, advance=advance)
     path_id = first_path + np.arange(len(decoded.piece))
-    return Matched(network, FreshTables(network, frame, runs, decoded, path_id))
+    matched = Matched(network, FreshTables(network, frame, runs, decoded, path_id))
+    if threads > 1 and len(frame) >= _MANY_FIXES:
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(partial(getattr, matched), ("links", "paths", "points")))
+    return matched
 
 
 def positions(frame: pd.DataFrame) -> list[Any]:

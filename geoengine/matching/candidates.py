@@ -19,6 +19,9 @@ STATE = np.dtype(
         ("key", np.int32),
         ("offset_m", np.float32),  # along the arc
         ("distance_m", np.float32),  # from the key
+        ("left_m", np.float32),  # how far the key lies to the left
+        ("east", np.float32),  # the direction of travel
+        ("north", np.float32),
         ("misfit", np.float32),  # the emission cost
         ("slack", np.float32),  # how much dearer than the best is the best whole path through here
         ("before", np.int32),  # the state before it on its best path
@@ -29,7 +32,8 @@ STATE = np.dtype(
     align=True,
 )
 MOST_ROADS = 20
-_LEAST_GUESS_M, _UNDERRATED = 4.0, 1.6
+_LEAST_GUESS_M, _UNDERRATED = 4.0, 2.0
+_NOISE_PER_NEAREST, _GUESS_KEYS = 1.4, 8  # the radius follows the noise of the latest keys
 _PRECIOUS_S = 8.0  # so sparse a fix gets a second, wider search rather than none
 _LEAST_TRUST = 0.15
 _LANE_M = 3.0
@@ -57,26 +61,26 @@ def find_states(
     for trip, own in enumerate(noise):
         start, stop, first_state = first_key[trip], first_key[trip + 1], size
         heading = weights.heading * _headings_are_real(fixes, keys, start, stop)
-        guess_m = seen_m = max(own.total_m, _LEAST_GUESS_M)
+        prior_m = seen_m = max(own.total_m, _LEAST_GUESS_M)
         for attempt in range(2):  # once more, farther out, if the noise was underrated
-            size = first_state
+            size, guess_m = first_state, prior_m
             for index in range(start, stop):
                 key = keys[index]
-                radius_m = _radius_m(max(guess_m, _reported_m(fixes, key)), weights)
-                count = links_near(tree, shapes, key.lon, key.lat, radius_m, found)
-                if not count and keys[min(max(index, start + 1), stop - 1)].wait_s > _PRECIOUS_S:
-                    count = links_near(tree, shapes, key.lon, key.lat, 2 * radius_m, found)
-                key.nearest_m, key.first_state = found.distance_m[0] if count else np.inf, size
+                is_sparse = keys[min(max(index, start + 1), stop - 1)].wait_s > _PRECIOUS_S
+                noise_m = max(guess_m, _reported_m(fixes, key))
+                count = _roads_near(tree, shapes, key, noise_m, is_sparse, weights, found)
+                key.first_state, place = size, (index, index == start, heading)
                 for road in range(count):
-                    place = (index, index == start, heading)
                     size = _add_road(
                         arcs, lanes, found, road, fixes, key, place, weights, states, size
                     )
                 key.n_states = size - key.first_state
+                if count and not attempt:
+                    guess_m += (_NOISE_PER_NEAREST * key.nearest_m - guess_m) / _GUESS_KEYS
             seen_m = _seen_noise_m(keys[start:stop], sample)
-            if attempt or seen_m < _UNDERRATED * guess_m:
+            if seen_m < _UNDERRATED * prior_m:
                 break
-            guess_m = _UNDERRATED * seen_m
+            prior_m = 1.3 * seen_m
         if not own.jitter_m >= 0:
             own.total_m = seen_m
         _score_distances(fixes, keys[start:stop], seen_m, own.jitter_m, weights, states)
@@ -84,8 +88,21 @@ def find_states(
 
 
 @inlined
-def _radius_m(noise_m: float, weights: Weights) -> float:
-    return min(weights.radius_m + weights.radius_sigmas * noise_m, 2 * FARTHEST_M)
+def _roads_near(
+    tree: Tree,
+    shapes: Shapes,
+    key: Records,
+    noise_m: float,
+    is_sparse: bool,
+    weights: Weights,
+    found: Found,
+) -> int:
+    radius_m = min(weights.radius_m + weights.radius_sigmas * noise_m, FARTHEST_M)
+    count = links_near(tree, shapes, key.lon, key.lat, radius_m, found)
+    if is_sparse and not count:
+        count = links_near(tree, shapes, key.lon, key.lat, 2 * radius_m, found)
+    key.nearest_m = found.distance_m[0] if count else np.inf
+    return count
 
 
 @inlined
@@ -147,6 +164,8 @@ def _add_road(
 
     fix = key.first_fix + key.n_fixes // 2
     speed_m_s, angle = fixes.speed_m_s[fix], math.radians(fixes.heading_deg[fix])
+    left_m = found.east[road] * (key.lat - found.lat[road]) * DEGREE_M
+    left_m -= found.north[road] * (key.lon - found.lon[road]) * key.east_m
     along = 0.0
     if math.isnan(angle) or speed_m_s < _MOVING_M_S:
         heading = 0.0
@@ -159,6 +178,8 @@ def _add_road(
         if at_end and state.offset_m < length_m / 2 and not starts_trip:
             continue  # the ends of the arcs that lead here stand for this place
         state.distance_m = max(found.distance_m[road] - _LANE_M / 2 * max(lanes[link] - 1, 0), 0)
+        state.east, state.north = sense * found.east[road], sense * found.north[road]
+        state.left_m = sense * left_m
         state.misfit = heading * min(1 - sense * along, 1.5)
         if speed_m_s > arcs.top_speed_m_s[arc]:
             state.misfit += weights.speeding * (speed_m_s / arcs.top_speed_m_s[arc] - 1)
@@ -191,7 +212,7 @@ def _score_distances(
         if jitter_m > 0:
             variance = max(variance, jitter_m**2 / key.n_fixes)
         variance += weights.noise_floor_m**2
-        key.noise_m = math.sqrt(variance)
+        key.noise_m, key.drifts = math.sqrt(variance), drifts
         spacing_m = between_m(key, keys[index - 1]) if index else np.inf
         key.trust = min(_LEAST_TRUST + spacing_m / independent_m, 1.0)
         scale = np.float32(1 / (weights.tail * variance))

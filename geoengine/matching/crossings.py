@@ -64,14 +64,19 @@ def _fit(
     length_m: float, elapsed_s: float, start_m_s: float, end_m_s: float
 ) -> tuple[Profile, float, float]:
     """Return a profile, the seconds stood before it starts, and the factor on its times."""
-    needed = abs(end_m_s**2 - start_m_s**2) / (2 * length_m)
-    acceleration = max(_ACCELERATION, needed, abs(end_m_s - start_m_s) / elapsed_s)
     cruise = mean_m_s = length_m / elapsed_s
+    acceleration = max(  # enough to reach the end speed, and to cover the distance, in time
+        _ACCELERATION,
+        abs(end_m_s**2 - start_m_s**2) / (2 * length_m),
+        abs(end_m_s - start_m_s) / elapsed_s,
+        3 * (2 * mean_m_s - start_m_s - end_m_s) / elapsed_s,
+    )
     for _ in range(4):  # Newton's method on the distance covered
         up, down = cruise - start_m_s, cruise - end_m_s
         covered_m = cruise * elapsed_s - (up * abs(up) + down * abs(down)) / (2 * acceleration)
         cruising_s = max(elapsed_s - (abs(up) + abs(down)) / acceleration, elapsed_s / 4)
-        cruise = max(cruise + (length_m - covered_m) / cruising_s, _SLOWEST * mean_m_s)
+        cruise += (length_m - covered_m) / cruising_s
+        cruise = min(max(cruise, _SLOWEST * mean_m_s), 2 * mean_m_s)
 
     stood_before, stands_after = start_m_s < STANDING_M_S, end_m_s < STANDING_M_S
     if stood_before or stands_after:

@@ -32,7 +32,7 @@ class Runs(NamedTuple):
 
 
 def sort_fixes(network: Network, traces: pd.DataFrame) -> Runs:
-    """Return the runs of a frame with the standard columns. Of equal times, the western is first."""
+    """Return the runs of a standard frame. Of two fixes at one time, the western comes first."""
     vehicle = _codes(traces["vehicle_id"])
     time_ns = read_only(to_utc_ns(traces["time"], network.timezone, name="time", groups=vehicle))
     lon, lat = _numbers(traces, "lon"), _numbers(traces, "lat")
@@ -45,7 +45,7 @@ def sort_fixes(network: Network, traces: pd.DataFrame) -> Runs:
     if "valid" in traces:
         verdict[_numbers(traces, "valid") == 0] = status.INVALID
 
-    row = np.flatnonzero(verdict == 0)
+    row: Ints = np.flatnonzero(verdict == 0)
     trip = _codes(traces["trip_id"]) + 1 if "trip_id" in traces else np.zeros(len(traces), np.int64)
     if not _in_order(row, vehicle, time_ns, lon):
         row = row[np.argsort(vehicle[row], kind="stable")]
@@ -69,7 +69,7 @@ def _numbers(traces: pd.DataFrame, column: str) -> Floats:
 
 
 def _codes(ids: pd.Series) -> Ints:
-    """Number ids in order of first appearance, with -1 for a missing one."""
+    """Return a code for each id, in order of first appearance, with -1 for a missing one."""
     return pd.factorize(ids.array)[0].astype(np.int64)
 
 
@@ -84,7 +84,7 @@ def _in_order(row: Ints, vehicle: Ints, time_ns: Ints, lon: Floats) -> bool:
 
 @kernel
 def _group_runs(row: Ints, vehicle: Ints, trip: Ints, time_ns: Ints) -> tuple[Ints, Ints, Ints]:
-    """Regroup rows that are in order of vehicle and time by run, as one vehicle's trips may overlap.
+    """Regroup rows in order of vehicle and time by run, as one vehicle's trips may overlap.
 
     Return the rows, the first of each run, and why each run begins.
     """

@@ -27,8 +27,10 @@ KEY = np.dtype(
         ("n_states", np.int32),
         ("nearest_m", np.float32),  # to any road; infinite where none is near
         ("noise_m", np.float32),
+        ("drifts", np.float32),  # the share of its error that it has in common with its neighbours
         ("trust", np.float32),  # how much it adds to the evidence of the key before, up to 1
         ("pace_m_s", np.float32),  # the highest straight-line speed around it
+        ("in_doubt", np.bool_),  # its best state drives the wrong way
     ],
     align=True,
 )
@@ -36,7 +38,7 @@ NOISE = np.dtype([("total_m", np.float64), ("jitter_m", np.float64)])  # by trip
 
 FARTHEST_M = 120.0  # a fix farther than this from any road says nothing about the noise
 _DENSE_STEP_S = 3.5  # up to this, jitter can be told from acceleration
-_MERGING_STEP_S, _USUAL_NOISE_M = 8.0, 7.0  # sparser trips have too few fixes to merge to probe
+_MERGING_STEP_S, _USUAL_NOISE_M = 8.0, 8.0  # sparser trips have too few fixes to merge to probe
 _LEAST_MERGE_M = 14.0
 _MERGE_SIGMAS = 2.0
 _JITTER_M_PER_S = 5.0  # each this much jitter is averaged over one more second
@@ -157,7 +159,7 @@ def _merge(
         lon, lat, time_s = lon + d_lon / count, lat + d_lat / count, time_s + elapsed_s
     key.lon, key.lat, key.east_m = lon, lat, east_m
     key.time_s = fixes.time_s[start] + time_s / count
-    key.first_fix, key.n_fixes = start, count
+    key.first_fix, key.n_fixes, key.in_doubt = start, count, False
 
 
 @inlined

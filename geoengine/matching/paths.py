@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints, Records, inlined, kernel
+from geoengine.compiled import Floats, Records, inlined, kernel
 from geoengine.matching.arcs import Arcs
 from geoengine.matching.search import RESTARTED, TURNED
 from geoengine.matching.viterbi import Lattice
@@ -46,6 +46,7 @@ class Paths(NamedTuple):
     path: Records
     leg: Records
     along_m: Floats  # by key: NaN where it was skipped
+    off_m: Floats  # by key: its distance from the path
     on_path: Floats  # by key: the probability that the vehicle was on this path there
 
 
@@ -57,7 +58,7 @@ def read_paths(
     _spread_slack(keys, states, lattice)
     path = np.empty(len(keys), PATH)
     leg = np.empty(lattice.used[0] + 2 * len(keys), LEG)
-    along_m, on_path = np.full(len(keys), np.nan), np.zeros(len(keys))
+    along_m, off_m, on_path = np.full(len(keys), np.nan), np.empty(len(keys)), np.empty(len(keys))
     chain, leg_of = np.empty(len(keys), np.int32), np.empty(len(keys), np.int32)
     n_paths, n_legs = 0, 0
     for trip, last in enumerate(lattice.last_state):
@@ -78,11 +79,12 @@ def read_paths(
             path[n_paths - 1].last_key, path[n_paths - 1].last_leg = state.key, n_legs - 1
             now, leg_of[place] = leg[n_legs - 1], n_legs - 1
             along_m[state.key] = now.start_m + max(state.offset_m - now.from_m, 0.0)
+            off_m[state.key] = abs(state.left_m)
         for place in range(size):
             nearby = leg[leg_of[min(place + 1, size - 1)] : leg_of[max(place - 1, 0)] + 1]
             state, after = states[chain[place]], states[chain[max(place - 1, 0)]]
             on_path[state.key] = _posterior(keys[state.key], states, state, after, nearby, weights)
-    return Paths(path[:n_paths], leg[:n_legs], along_m, on_path)
+    return Paths(path[:n_paths], leg[:n_legs], along_m, off_m, on_path)
 
 
 @inlined

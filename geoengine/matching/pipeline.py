@@ -3,7 +3,7 @@
 Each run is matched on its own, so results do not depend on the batch or the thread count.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from typing import NamedTuple
@@ -80,10 +80,10 @@ def match_runs(
         return decoded
 
     if threads == 1 or len(cuts) == 2:
-        return _joined([match_chunk(span) for span in pairwise(cuts)])
+        return _joined([match_chunk(span) for span in pairwise(cuts)], map)
     pool = ThreadPoolExecutor(threads)
     try:
-        return _joined(list(pool.map(match_chunk, pairwise(cuts))))
+        return _joined(list(pool.map(match_chunk, pairwise(cuts))), pool.map)
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -185,7 +185,7 @@ def _report(
     return Decoded(point, leg[:n_legs], piece[:n_pieces], trace_m)
 
 
-def _joined(parts: list[Decoded]) -> Decoded:
+def _joined(parts: list[Decoded], each: Callable[..., Iterable[Records]]) -> Decoded:
     if len(parts) == 1:
         return parts[0]
     before = 0
@@ -193,8 +193,8 @@ def _joined(parts: list[Decoded]) -> Decoded:
         path = part.point["path"]
         np.add(path, before, out=path, where=path >= 0)
         before += len(part.piece)
-    points, legs, pieces, trace_m = zip(*parts, strict=True)
-    return Decoded(stack(points), stack(legs), stack(pieces), np.sum(trace_m, axis=0))
+    *records, trace_m = zip(*parts, strict=True)
+    return Decoded._make([*each(stack, records), np.sum(trace_m, axis=0)])
 
 
 def stack(arrays: Sequence[Records]) -> Records:

@@ -8,6 +8,7 @@ import numpy as np
 from geoengine.compiled import Floats, Ints, Records, inlined, kernel
 from geoengine.matching import status
 from geoengine.matching.cleaning import DEGREE_M, Fixes
+from geoengine.matching.keys import spread
 from geoengine.matching.paths import Paths, end_m
 from geoengine.matching.smoothing import MARK, STANDING_M_S, smooth, speed_at
 from geoengine.network.arrays import Shapes
@@ -30,8 +31,10 @@ POINT = np.dtype(
 _SHORTEST_M = 1.0  # a link touched for less at the end of a path is dropped
 _NOISE_SIGMAS = 2.0  # a path no longer than this is noise
 _QUEUE_SIGMAS, _LONGEST_QUEUE_M = 1.5, 7.0
+_PRIOR_KEYS = 3
 _TIE_BREAK = 0.01  # where a path doubles back, prefer the pass that fits the time
-_JUNCTION_M = 2.0  # how well a map says where one link ends and the next begins
+_JITTER_MARGIN = 1.25  # some jitter survives in the keys, and is counted twice in the total
+_JUNCTION_M = 1.5  # how well a map says where one link ends and the next begins
 
 
 class Placed(NamedTuple):
@@ -53,6 +56,7 @@ def place(shapes: Shapes, fixes: Fixes, keys: Records, noise: Records, paths: Pa
         legs = paths.leg[path.first_leg : path.last_leg + 1]
         stop = _project(shapes, fixes, keys, paths, path, legs, mark, start)
         marks, own = mark[start:stop], noise[path.trip]
+        _revise_noise(paths, path, own)
         smooth(marks, own.jitter_m if own.jitter_m >= 0 else own.total_m, end_m(legs[-1]))
         if marks[-1].along_m - marks[0].along_m < _SHORTEST_M + _NOISE_SIGMAS * own.total_m:
             stop = start
@@ -78,6 +82,20 @@ def clear_point(point: Records, reason: int) -> None:
     """Mark a point as unused, for the given reason."""
     point.status, point.path, point.link, point.confidence = reason, -1, -1, np.nan
     point.offset_m, point.lon, point.lat = np.nan, np.nan, np.nan
+
+
+@inlined
+def _revise_noise(paths: Paths, path: Records, noise: Records) -> None:
+    """Correct a trip's noise by how far its keys turned out to lie from the path."""
+    count = 0
+    for key in range(path.first_key, path.last_key + 1):
+        if not math.isnan(paths.along_m[key]):
+            paths.off_m[path.first_key + count] = paths.off_m[key]
+            count += 1
+    seen_m = spread(paths.off_m[path.first_key :], count)
+    if noise.jitter_m > 0:
+        seen_m = math.hypot(seen_m, noise.jitter_m)
+    noise.total_m += (seen_m - noise.total_m) * count / (count + _PRIOR_KEYS)
 
 
 @inlined
@@ -201,7 +219,9 @@ def _describe(
     shapes: Shapes, legs: Records, marks: Records, noise: Records, path: int, points: Records
 ) -> None:
     """Give each mark's fix its link, position and confidence."""
-    drift = noise.total_m**2 - noise.jitter_m**2 if noise.jitter_m >= 0 else 0.0
+    drift = 0.0  # the variance that smoothing cannot remove
+    if noise.jitter_m >= 0:
+        drift = max(noise.total_m**2 - _JITTER_MARGIN * noise.jitter_m**2, 0.0)
     row = 0
     for mark in marks:
         while row + 1 < len(legs) and end_m(legs[row]) < mark.along_m:

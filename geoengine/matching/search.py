@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints, Records, inlined
+from geoengine.compiled import Floats, Index, Ints, Records, inlined
 from geoengine.matching.arcs import Arcs, arcs_of
 from geoengine.matching.candidates import MOST_ROADS
 from geoengine.matching.cleaning import DEGREE_M
@@ -50,7 +50,7 @@ class Space(NamedTuple):
     label: Records  # by arc: the best path to its end
     arrival: Records  # by state of the later key: the best path to it
     queue: Ints  # a binary heap of (cost << 32 | arc)
-    count: Ints  # of searches so far
+    searches: Ints  # how many so far, as an array of one
     bend: Floats  # 1 - cos, by 256ths of a circle
 
 
@@ -86,7 +86,7 @@ def borrowed_space(network: Network) -> Iterator[Space]:
     except IndexError:
         space = _new_space(arcs_of(network))
     yield space
-    if space.count[0] < _MOST_SEARCHES:
+    if space.searches[0] < _MOST_SEARCHES:
         idle.append(space)
 
 
@@ -95,7 +95,7 @@ def _new_space(arcs: Arcs) -> Space:
         label=np.zeros(len(arcs.arc), LABEL),
         arrival=np.zeros(2 * MOST_ROADS, LABEL),
         queue=np.empty(_QUEUE_SIZE, np.int64),
-        count=np.zeros(2, np.int32),
+        searches=np.zeros(1, np.int32),
         bend=1 - np.cos(np.arange(256) * np.pi / 128),
     )
 
@@ -109,6 +109,9 @@ def price_step(earlier: Records, later: Records, weights: Weights) -> Prices:
     dense = 1 - sparse
     per_m = 1 / (weights.detour_m + weights.detour_share * span_m)
     time_share = dense * weights.dense_time_share + sparse * weights.sparse_time_share
+    split = dense * weights.dense_split + sparse * weights.sparse_split
+    # Wrong-way driving gets dearer as it goes on, so a new path beside it must stay in the beam.
+    beam = dense * weights.dense_beam + sparse * weights.sparse_beam + split * earlier.in_doubt
     return Prices(
         per_m * (1 - time_share),
         per_m * time_share,
@@ -122,9 +125,9 @@ def price_step(earlier: Records, later: Records, weights: Weights) -> Prices:
         weights.wrong_way,
         per_m * weights.aim,
         per_m * straight_m,
-        dense * weights.dense_beam + sparse * weights.sparse_beam,
+        beam,
         weights.dense_skip + sparse**2 * (weights.sparse_skip - weights.dense_skip),
-        dense * weights.dense_split + sparse * weights.sparse_split,
+        split,
     )
 
 
@@ -144,12 +147,12 @@ def search(
     Costs count from `base`, and leave out the target's misfit. Nothing dearer than `ceiling`,
     misfit included, is of interest.
     """
-    space.count[0] += 1
-    now = space.count[0]
-    for index, target in enumerate(targets):
-        _blank(space.arrival[index], now)
+    space.searches[0] += 1
+    now = space.searches[0]
+    for number, target in enumerate(targets):
+        _blank(space.arrival[number], now)
         _blank(space.label[np.uint32(target.arc)], now)
-        space.label[np.uint32(target.arc)].target = index
+        space.label[np.uint32(target.arc)].target = number
     aim = (goal.lon - arcs.centre[0], goal.lat - arcs.centre[1], goal.east_m, goal.nearest_m)
     size = _seed(arcs, sources, targets, goal.noise_m, base, aim, prices, space)
     horizon = _horizon(targets, space.arrival, ceiling, prices.beam)
@@ -161,7 +164,6 @@ def search(
         if behind.settled:
             continue
         behind.settled = True
-        space.count[1] += 1  # TEMP
         for slot in range(np.int64(came.n_onward)):
             index = np.uint32(came.first_onward + slot)
             arc, label = arcs.arc[index], space.label[index]
@@ -192,7 +194,7 @@ def _seed(
     prices: Prices,
     space: Space,
 ) -> int:
-    """Drive from each source to the end of its arc, ahead and after a U-turn. Return the queue's size."""
+    """Queue the end of each source's arc, ahead and after a U-turn. Return the queue's size."""
     size = 0
     for origin, source in enumerate(sources):
         index, from_m, cost = np.uint32(source.arc), source.offset_m + 0.0, source.score - base
@@ -200,8 +202,8 @@ def _seed(
             if cost == np.inf or (move == TURNED and cost > prices.beam):
                 break
             arc, label = arcs.arc[index], space.label[index]
-            if label.search != space.count[0]:
-                _blank(label, space.count[0])
+            if label.search != space.searches[0]:
+                _blank(label, space.searches[0])
             per_m = _cost(arc, prices) / arc.length_m
             if label.target >= 0:
                 arrives = cost + _slide(targets[label.target].offset_m - from_m, per_m, noise_m)
@@ -217,7 +219,7 @@ def _seed(
 
 @inlined
 def _horizon(targets: Records, arrival: Records, ceiling: float, beam: float) -> float:
-    """Return the cost past which a path can neither better a target in the beam nor rival the best."""
+    """Return the cost past which no path can better a target in the beam, or rival the best."""
     best, horizon = np.inf, 0.0
     for index, target in enumerate(targets):
         best = min(best, arrival[index].cost + target.misfit)
@@ -235,7 +237,7 @@ def _blank(label: Records, now: int) -> None:
 
 
 @inlined
-def _offer(label: Records, cost: float, parent: int, origin: int) -> bool:
+def _offer(label: Records, cost: float, parent: Index, origin: int) -> bool:
     """Keep a path if it is the best to here, or else the best from another origin."""
     if cost < label.cost and not label.settled:
         if origin != label.origin:
@@ -260,7 +262,7 @@ def _entry(came: Records, arc: Records, prices: Prices) -> float:
 
 @inlined
 def _turn(
-    came: Records, arc: Records, index: int, slot: int, prices: Prices, bend: Floats
+    came: Records, arc: Records, index: Index, slot: int, prices: Prices, bend: Floats
 ) -> float:
     angle = np.uint8(arc.start_bearing - came.end_bearing)
     cost = prices.turn * bend[angle] * (came.n_onward > 2)
@@ -284,7 +286,7 @@ def _still_to_go(arc: Records, aim: Aim, prices: Prices) -> float:
 
 
 @inlined
-def _push(queue: Ints, size: int, estimate: float, arc: int) -> int:
+def _push(queue: Ints, size: int, estimate: float, arc: Index) -> int:
     """Add an arc and return the new size. A full queue takes no more, which ends the search."""
     if size == len(queue):
         return size

@@ -6,6 +6,7 @@ a range of buckets, so it holds whole vehicles, whichever files their fixes were
 
 import json
 import zlib
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -66,7 +67,7 @@ def plan_parts(chunks: list[Path], part_fixes: int) -> tuple[list[list[Slice]], 
             Slice(str(path), *rows[[low, high]].tolist())
             for path, rows in zip(chunks, first, strict=True)
         ]
-        for low, high in zip(cuts, cuts[1:], strict=False)
+        for low, high in pairwise(cuts)
     ]
     return parts, _common_schema(schemas)
 

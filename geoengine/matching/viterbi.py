@@ -4,6 +4,7 @@ A state is reached in one of three ways, which compete on cost: by a path from t
 by a path from an earlier key that skips those between, or by starting a new path.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from geoengine.matching.weights import Weights
 RIVAL = np.dtype([("score", np.float64), ("state", np.int32), ("before", np.int32)])
 _LONGEST_OUTLIER, _MOST_SKIPPED = 3, 24  # keys
 _OFF_ROAD_SHARE = 0.85  # of the cost of a skip: a long run of lost keys is a break, not outliers
+_LEAST_LOSS = 0.6  # a key that adds little is still not lost for free
 _NOISE_SIGMAS = 2.0  # how much of a path's length may be noise, when judging its speed
 
 
@@ -70,8 +72,9 @@ def decode(
                 _connect(arcs, keys, start, index, states, prices, weights, space, lattice)
 
             best, key.score = _prune(targets, prices.beam)
-            unstarted += _OFF_ROAD_SHARE * key.trust * prices.skip
-            resting += _OFF_ROAD_SHARE * key.trust * prices.skip
+            key.in_doubt = best >= 0 and arcs.arc[targets[best].arc].link < 0
+            off_road = _OFF_ROAD_SHARE * max(key.trust, _LEAST_LOSS) * prices.skip
+            unstarted, resting = unstarted + off_road, resting + off_road
             if key.score < resting:
                 resting, ended = key.score, key.first_state + best
         lattice.last_state[trip] = ended
@@ -121,13 +124,13 @@ def _connect(
     space: Space,
     lattice: Lattice,
 ) -> None:
-    """Improve one key's states by paths from the key before, and from earlier ones if it may pay."""
+    """Improve a key's states by paths from the key before, and from earlier ones if that pays."""
     key = keys[index]
     targets = states[key.first_state : key.first_state + key.n_states]
     to_beat, lost, strayed_m = _best(targets)[1], 0.0, 0.0
     for skipped in range(min(index - start, _MOST_SKIPPED + 1)):
         earlier, after = keys[np.uint32(index - 1 - skipped)], keys[np.uint32(index - skipped)]
-        lost += after.trust * usual.skip * (skipped > 0)
+        lost += usual.skip * (after.trust if skipped > _LONGEST_OUTLIER else skipped > 0)
         strayed_m += between_m(earlier, after)
         base, penalty = earlier.score, lost
         if base + penalty >= to_beat:
@@ -145,59 +148,81 @@ def _connect(
         for slot, target in enumerate(targets):
             cheapest = min(cheapest, space.arrival[slot].cost + target.misfit)
         for slot, target in enumerate(targets):
-            cost = space.arrival[slot].cost + target.misfit
-            if cost <= cheapest + prices.beam and zero + cost < target.score:
-                _accept(arcs, earlier, key, states, slot, zero + cost, prices, space, lattice)
+            arrival = space.arrival[slot]
+            cost = arrival.cost + target.misfit
+            if cost > cheapest + prices.beam or zero + cost >= target.score:
+                continue
+            first_arc, first_rival = lattice.used[0], lattice.used[1]
+            source, ends = sources[arrival.origin], (earlier.first_state, key.first_state + slot)
+            length_m, least_s, move = _walk_back(
+                arcs, source, target, arrival, ends, space, lattice
+            )
+            score = zero + cost + _haste(earlier, key, length_m, least_s, prices)
+            score += _swerve(source, target, key, length_m, weights)
+            if score >= target.score:
+                lattice.used[0], lattice.used[1] = first_arc, first_rival
+                continue
+            target.score, target.before = score, earlier.first_state + arrival.origin
+            target.first_arc, target.n_arcs = first_arc, lattice.used[0] - first_arc
+            target.move = move
+            for rival in lattice.rival[first_rival : lattice.used[1]]:
+                rival.score += score
         to_beat = _best(targets)[1]
 
 
 @inlined
-def _accept(
+def _walk_back(
     arcs: Arcs,
-    earlier: Records,
-    key: Records,
-    states: Records,
-    slot: int,
-    score: float,
-    prices: Prices,
+    source: Records,
+    target: Records,
+    label: Records,
+    ends: tuple[int, int],
     space: Space,
     lattice: Lattice,
-) -> None:
-    """Walk the path to one state back, noting its arcs and rivals. Keep it if its speed allows."""
-    state, label = states[key.first_state + slot], space.arrival[slot]
-    first_arc, first_rival = lattice.used[0], lattice.used[1]
-    before = earlier.first_state + label.origin
-    arc, to_m, length_m, least_s = state.arc, state.offset_m + 0.0, 0.0, 0.0
+) -> tuple[float, float, int]:
+    """Note the arcs and rivals of a path. Return its length, its least time and its first move.
+
+    `ends` holds the earlier key's first state, and the target's own number.
+    """
+    arc, to_m, length_m, least_s = target.arc, target.offset_m + 0.0, 0.0, 0.0
     while True:
         if label.rival >= 0:
-            lost_by = max(label.rival_cost - label.cost, 0.0)
-            _note_rival(lattice, key.first_state + slot, earlier.first_state + label.rival, lost_by)
+            rival = lattice.rival[min(lattice.used[1], len(lattice.rival) - 1)]
+            rival.score = max(label.rival_cost - label.cost, 0.0)
+            rival.before, rival.state = ends[0] + label.rival, ends[1]
+            lattice.used[1] += 1
         if label.parent < 0:
             break
         lattice.trail[min(lattice.used[0], len(lattice.trail) - 1)] = arc
         lattice.used[0] += 1
-        length_m, least_s = length_m + to_m, least_s + to_m / arcs.top_speed_m_s[arc]
-        arc, label = label.parent, space.label[label.parent]
-        to_m = arcs.arc[arc].length_m + 0.0
-    from_m = states[before].offset_m + 0.0
-    to_m -= arcs.arc[arc].length_m - from_m if label.parent == TURNED else from_m
-    length_m, least_s = length_m + to_m, least_s + to_m / arcs.top_speed_m_s[arc]
-
-    elapsed_s, sure_m = key.time_s - earlier.time_s, length_m - _NOISE_SIGMAS * key.noise_m
-    if sure_m > 0:
-        score += prices.speeding * max(least_s * sure_m / length_m / elapsed_s - 1, 0.0)
-        score += prices.hurry * min(max(sure_m / elapsed_s / key.pace_m_s - 1, 0.0), 1.0)
-    if score >= state.score or sure_m > FASTEST_M_S * elapsed_s:
-        lattice.used[0], lattice.used[1] = first_arc, first_rival
-        return
-    state.score, state.before, state.move = score, before, label.parent
-    state.first_arc, state.n_arcs = first_arc, lattice.used[0] - first_arc
-    for rival in lattice.rival[first_rival : lattice.used[1]]:
-        rival.score += score
+        length_m, least_s = length_m + to_m, least_s + to_m / arcs.top_speed_m_s[np.uint32(arc)]
+        arc, label = label.parent, space.label[np.uint32(label.parent)]
+        to_m = arcs.arc[np.uint32(arc)].length_m + 0.0
+    to_m -= arcs.arc[arc].length_m - source.offset_m if label.parent == TURNED else source.offset_m
+    return length_m + to_m, least_s + to_m / arcs.top_speed_m_s[arc], label.parent
 
 
 @inlined
-def _note_rival(lattice: Lattice, state: int, before: int, score: float) -> None:
-    rival = lattice.rival[min(lattice.used[1], len(lattice.rival) - 1)]
-    rival.score, rival.state, rival.before = score, state, before
-    lattice.used[1] += 1
+def _haste(
+    earlier: Records, key: Records, length_m: float, least_s: float, prices: Prices
+) -> float:
+    """Return the cost of a path's speed, against its roads' and against the vehicle's own pace."""
+    elapsed_s, sure_m = key.time_s - earlier.time_s, length_m - _NOISE_SIGMAS * key.noise_m
+    if sure_m <= 0:
+        return 0.0
+    speed_m_s = sure_m / elapsed_s
+    if speed_m_s > FASTEST_M_S:
+        return np.inf
+    speeding = max(speed_m_s * least_s / length_m - 1, 0.0)
+    return prices.speeding * speeding + prices.hurry * min(max(speed_m_s / key.pace_m_s - 1, 0), 1)
+
+
+@inlined
+def _swerve(
+    source: Records, target: Records, key: Records, length_m: float, weights: Weights
+) -> float:
+    """Return the cost of a change in the sideways error, which drifts slowly on the true road."""
+    memory = key.drifts * weights.swerve_memory_m / (weights.swerve_memory_m + max(length_m, 0.0))
+    straight = source.east * target.east + source.north * target.north
+    change = (target.left_m - straight * source.left_m) / (weights.swerve_m + 0.6 * key.noise_m)
+    return weights.swerve * memory * straight**2 * math.log(1 + change**2)

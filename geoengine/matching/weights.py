@@ -17,19 +17,22 @@ class Weights(NamedTuple):
     radius_sigmas: float = 3.2
     noise_floor_m: float = 5.5
     noise_gain: float = 0.5
-    tail: float = 12.0  # degrees of freedom
+    tail: float = 9.0  # degrees of freedom
     independent_m: float = 30.0  # fixes closer than this share their error, and count for less
-    drift_m: float = 100.0  # and so much farther, where the error drifts rather than jitters
+    drift_m: float = 110.0  # and so much farther, where the error drifts rather than jitters
+    swerve: float = 3.0  # for a sudden change, of the order of `swerve_m`, in the sideways error
+    swerve_m: float = 5.0
+    swerve_memory_m: float = 400.0
     heading: float = 3.0  # at right angles to the reported heading
     speeding: float = 6.0  # for each 100% above a road's top plausible speed
 
     # How likely a path is: one unit of cost for each `detour` metres beyond the straight line.
-    detour_m: float = 10.0
+    detour_m: float = 9.0
     detour_share: float = 0.095  # of the span
     slow_m_s: float = 13.0
     dense_time_share: float = 0.25  # how far slow roads count as longer
     sparse_time_share: float = 1.0
-    dense_turn: float = 1.2  # at right angles
+    dense_turn: float = 1.7  # at right angles
     sparse_turn: float = 1.8
     dense_u_turn: float = 5.7
     sparse_u_turn: float = 1.7
@@ -41,14 +44,14 @@ class Weights(NamedTuple):
     hurry: float = 20.0  # for each 100% that a dense step is faster than those around it
 
     # The alternatives to a detour.
-    dense_skip: float = 12.0
+    dense_skip: float = 12.3
     sparse_skip: float = 40.0
     dense_split: float = 35.0
     sparse_split: float = 70.0
 
     # How far behind the best a hypothesis may fall, and how boldly the search aims.
-    dense_beam: float = 13.0
-    sparse_beam: float = 8.0
-    aim: float = 1.15
+    dense_beam: float = 12.0
+    sparse_beam: float = 6.0
+    aim: float = 1.2
 
-    temperature: float = 1.0  # calibrates the posterior
+    temperature: float = 1.5  # calibrates the posterior

@@ -45,8 +45,9 @@ def finish(
 ) -> Built:
     """Return the whole graph, and the facts that are saved beside it."""
     nodes, links, shapes, names = roads
-    timezone = _timezone_at(nodes) if timezone is None else _checked_timezone(timezone)
-    drives_left = _drives_left(_timezone_at(nodes))
+    local = _timezone_at(nodes)
+    timezone = local if timezone is None else _checked_timezone(timezone)
+    drives_left = _drives_left(local)
     turns = build_turns(nodes, links, shapes, banned, drives_left=drives_left)
     bans = Bans(
         firsts(np.array([len(path) for path in banned], np.int64)),

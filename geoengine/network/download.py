@@ -43,7 +43,7 @@ def build_from_bbox(bbox: tuple[float, float, float, float], timezone: str | Non
 
 
 def _build_from_area(area: shapely.Geometry, source: str, timezone: str | None) -> Built:
-    elements = {}
+    elements: dict[tuple[str, int], dict[str, Any]] = {}
     try:
         for part in _overpass._make_overpass_polygon_coord_strs(area):
             query = _QUERY.format(settings=_overpass._make_overpass_settings(), area=part)

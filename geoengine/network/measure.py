@@ -1,10 +1,12 @@
 """Lengths on the WGS84 ellipsoid, and longitudes that do not jump at the 180th meridian."""
 
 import numpy as np
-import pyproj
 
 from geoengine.compiled import Floats, Ints
 
+EQUATOR_M = 6378137.0
+ECCENTRICITY_SQUARED = 6.69437999014e-3
+_MEAN_DIAMETER_M = 2 * 6371008.8
 _SHORTEST_SEGMENT_M = 0.001  # two nodes in one spot must not make a link that divides by zero
 
 
@@ -16,11 +18,19 @@ def continuous_longitudes(lon: Floats) -> Floats:
 
 
 def odometer_um(first_point: Ints, lon: Floats, lat: Floats) -> Ints:
-    """Return the geodesic distance up to each point, over many lines laid end to end.
+    """Return the distance up to each point, over many lines laid end to end.
 
-    Whole micrometres add up exactly, so a line's length does not depend on its place in the list.
+    A step is the chord between its ends, bent to the Earth's mean radius. That is within 0.002% of
+    the geodesic for a step of 1,000 km, and far quicker. Whole micrometres add up exactly, so a
+    line's length does not depend on its place in the list.
     """
-    step_m = np.zeros(len(lon))
-    end = np.delete(np.arange(len(lon) + 1), first_point)
-    step_m[end] = pyproj.Geod(ellps="WGS84").inv(lon[end - 1], lat[end - 1], lon[end], lat[end])[2]
-    return np.cumsum(np.rint(np.maximum(step_m, _SHORTEST_SEGMENT_M) * 1e6).astype(np.int64))
+    sin_lat, cos_lat = np.sin(np.radians(lat)), np.cos(np.radians(lat))
+    normal_m = EQUATOR_M / np.sqrt(1 - ECCENTRICITY_SQUARED * sin_lat**2)
+    from_axis_m, north_m = normal_m * cos_lat, normal_m * (1 - ECCENTRICITY_SQUARED) * sin_lat
+    around = 4 * from_axis_m[1:] * from_axis_m[:-1] * np.sin(np.radians(np.diff(lon)) / 2) ** 2
+    chord_m = np.sqrt(np.diff(from_axis_m) ** 2 + np.diff(north_m) ** 2 + around)
+    step_m = np.append(0, _MEAN_DIAMETER_M * np.arcsin(np.minimum(chord_m / _MEAN_DIAMETER_M, 1)))
+    step_m[first_point[first_point < len(lon)]] = 0
+    return np.cumsum(
+        np.rint(np.maximum(step_m[: len(lon)], _SHORTEST_SEGMENT_M) * 1e6), dtype=np.int64
+    )

@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints, inlined, kernel, step
+from geoengine.compiled import Floats, Index, Ints, inlined, kernel, step
 from geoengine.network.arrays import FANOUT, Shapes, Tree
+from geoengine.network.measure import ECCENTRICITY_SQUARED, EQUATOR_M
 
-_EQUATOR_M = 6378137.0
-_ECCENTRICITY_SQUARED = 6.69437999014e-3
 _LEVEL_SHIFT = 32
 _DEEPEST_TREE = 12  # levels: enough for 2**31 runs
 
@@ -40,9 +39,9 @@ def new_found(size: int) -> Found:
 def metres_per_degree(lat: float) -> tuple[float, float]:
     """Return the length of a degree of longitude, and of latitude, on the WGS84 ellipsoid."""
     cos = math.cos(math.radians(lat))
-    curvature = 1 / (1 - _ECCENTRICITY_SQUARED * (1 - cos * cos))
-    across = math.radians(_EQUATOR_M) * math.sqrt(curvature)
-    return across * cos, across * curvature * (1 - _ECCENTRICITY_SQUARED)
+    curvature = 1 / (1 - ECCENTRICITY_SQUARED * (1 - cos * cos))
+    across = math.radians(EQUATOR_M) * math.sqrt(curvature)
+    return across * cos, across * curvature * (1 - ECCENTRICITY_SQUARED)
 
 
 @step
@@ -78,7 +77,7 @@ def links_near(
 
 @inlined
 def _open(
-    tree: Tree, level: int, first: int, window: tuple[float, ...], stack: Ints, depth: int
+    tree: Tree, level: int, first: Index, window: tuple[float, ...], stack: Ints, depth: int
 ) -> int:
     """Stack the boxes of one parent that meet the window, without branching. Return the depth."""
     west, south, east, north = window

@@ -25,12 +25,8 @@ def node_lines(lines: Any, level: Ints, tolerance: float) -> tuple[Ints, Ints, F
     ends = np.stack([xy[start], xy[start + 1]], axis=1)
     tree = shapely.STRtree(shapely.linestrings(ends))
     tips = xy[(np.diff(line, prepend=-1) != 0) | (np.diff(line, append=-1) != 0)]
-    cuts = zip(
-        _abutments(tree, ends, tips, tolerance),
-        _crossings(tree, ends, level[line[start]]),
-        strict=True,
-    )
-    segment, share, added = (np.concatenate(parts) for parts in cuts)
+    cuts: Any = _abutments(tree, ends, tips, tolerance), _crossings(tree, ends, level[line[start]])
+    segment, share, added = map(np.concatenate, zip(*cuts, strict=True))
 
     after = np.append(np.arange(len(xy)), start[segment])
     order = np.lexsort((np.append(np.zeros(len(xy)), share), after))

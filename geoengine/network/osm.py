@@ -22,6 +22,7 @@ from geoengine.storage import PathLike
 
 _SUFFIXES = (".pbf", ".osm", ".xml", ".gz", ".bz2")
 _ESCAPE = re.compile("%([0-9a-f]+)%")
+_WAY_TAG = re.compile(f",((?:{'|'.join(tags.WAY_KEYS)})[^,]*)")
 _NAME = re.compile("[T,]name=([^,]*)")
 _REF = re.compile("[T,]ref=([^,]*)")
 
@@ -54,9 +55,11 @@ def _filtered_lines(path: Path) -> dict[str, list[list[str]]]:
     locations = osmium.NodeLocationsForWays(osmium.index.create_map("flex_mem"))
     locations.ignore_errors()
     node_keys = keep.KeyFilter("highway", "barrier", "maxheight", "maxwidth", *tags.ACCESS_KEYS)
-    way_keys = keep.KeyFilter("highway", "route").enable_for(kinds.WAY)
+    way_keys = keep.KeyFilter("highway", "route")
+    way_keys.enable_for(kinds.WAY)
     turn_types = [("type", f"restriction{mode}") for mode in ("", ":motorcar", ":motor_vehicle")]
-    turn_keys = keep.TagFilter(*turn_types).enable_for(kinds.RELATION)
+    turn_keys = keep.TagFilter(*turn_types)
+    turn_keys.enable_for(kinds.RELATION)
 
     with tempfile.TemporaryDirectory() as folder:
         text = Path(folder) / "roads.opl"
@@ -96,7 +99,7 @@ def _parse_ways(
     known: dict[tuple[str, ...], tags.WayRules] = {}
     ids, rules, names, refs = [], [], [], []
     for key, text, nodes in lines:
-        relevant = tuple(item for item in text[1:].split(",") if item.startswith(tags.WAY_KEYS))
+        relevant = tuple(_WAY_TAG.findall("," + text[1:]))
         if (rule := known.get(relevant)) is None:
             rule = known[relevant] = tags.read_way(_parse_tags(relevant))
         if rule.note:

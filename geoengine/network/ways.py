@@ -133,9 +133,11 @@ def _controls(ways: Ways) -> tuple[Ints, Ints]:
 
 def _by_direction(rules: list[WayRules]) -> Floats:
     """Return speed, lanes and flags as an array of (way, forward or backward, field)."""
-    rows: dict[WayRules, int] = {}
-    row = [rows.setdefault(rule, len(rows)) for rule in rules]
-    return np.array([(rule.forward, rule.backward) for rule in rows]).reshape(-1, 2, 3)[row]
+    # Ways with the same tags share one object, and identity is far quicker to compare than value.
+    ids = np.fromiter(map(id, rules), np.int64, len(rules))
+    _, seen_at, row = np.unique(ids, return_index=True, return_inverse=True)
+    distinct = [(rules[way].forward, rules[way].backward) for way in seen_at.tolist()]
+    return np.array(distinct).reshape(-1, 2, 3)[row]
 
 
 def _directed(ways: Ways, start: Ints, stop: Ints) -> Pieces:
@@ -143,7 +145,9 @@ def _directed(ways: Ways, start: Ints, stop: Ints) -> Pieces:
     way = owners(ways.first_point)[start]
     is_open = _by_direction(ways.rules)[way, :, 0] > 0
     stretch, backward = np.nonzero(is_open)
-    twin = np.where(is_open.all(axis=1)[stretch], np.arange(len(stretch)) + 1 - 2 * backward, NONE)
+    twin = np.where(
+        is_open[stretch, 1 - backward], np.arange(len(stretch)) + 1 - 2 * backward, NONE
+    )
     ends = np.stack([start, stop])
     return Pieces(way[stretch], ends[backward, stretch], ends[1 - backward, stretch], twin)
 

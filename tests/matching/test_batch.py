@@ -65,7 +65,8 @@ def test_projected_positions_need_their_crs(town, taxis):
 
 
 @pytest.mark.parametrize(
-    ("crs", "shift", "name"), [("gcj02", wgs84_to_gcj02, "GCJ-02"), ("bd09", wgs84_to_bd09, "BD-09")]
+    ("crs", "shift", "name"),
+    [("gcj02", wgs84_to_gcj02, "GCJ-02"), ("bd09", wgs84_to_bd09, "BD-09")],
 )
 def test_chinese_datum_is_named_and_can_be_given(crs, shift, name):
     def in_chengdu(x, y):
@@ -73,17 +74,23 @@ def test_chinese_datum_is_named_and_can_be_given(crs, shift, name):
 
     net = osm_network(*grid(9, 330), place=in_chengdu)
     points = along([(400, 660), (1320, 660), (1320, 1900)], 90)
-    true = trace(points).assign(**dict(zip(("lon", "lat"), in_chengdu(*np.transpose(points)), strict=True)))
+    true = trace(points).assign(
+        **dict(zip(("lon", "lat"), in_chengdu(*np.transpose(points)), strict=True))
+    )
     given = true.assign(**dict(zip(("lon", "lat"), shift(true["lon"], true["lat"]), strict=True)))
     with pytest.raises(ge.InputError, match=name):
         ge.match(net, given)
-    assert ge.match(net, given, crs=crs).links["link_id"].equals(ge.match(net, true).links["link_id"])
+    assert (
+        ge.match(net, given, crs=crs).links["link_id"].equals(ge.match(net, true).links["link_id"])
+    )
 
 
 def test_trace_across_the_antimeridian():
     nodes = {1: (179.99, -16.8), 2: (180, -16.8), 3: (-180, -16.8), 4: (-179.99, -16.8)}
     net = osm_network(nodes, {1: [1, 2], 2: [3, 4]}, place=lambda x, y: (x, y))
-    fixes = trace([(0, 0)] * 4, step_s=30).assign(lon=[179.997, 179.999, -179.999, -179.997], lat=-16.8)
+    fixes = trace([(0, 0)] * 4, step_s=30).assign(
+        lon=[179.997, 179.999, -179.999, -179.997], lat=-16.8
+    )
     assert ge.match(net, fixes).paths["distance_m"].item() == pytest.approx(640, abs=1)
 
 
@@ -125,7 +132,12 @@ def test_folder_with_other_files_is_not_replaced(town, tmp_path):
 
 def test_real_gcj02_traces(shared):
     net = ge.Network.from_osm(shared / "osm" / "chengdu.osm.pbf")
-    traces = ge.read_traces(shared / "gps" / "chengdu_taxi_gcj02.jsonl").head(3000)
+    trips = pd.read_json(shared / "gps" / "chengdu_taxi_gcj02.jsonl", lines=True, nrows=80)
+    fixes = trips[["lngs", "lats", "time_gap"]].explode(["lngs", "lats", "time_gap"]).astype(float)
+    time = pd.Timestamp("2014-08-24") + pd.to_timedelta(fixes["time_gap"], unit="s")
+    traces = pd.DataFrame(
+        {"vehicle_id": fixes.index, "time": time, "lon": fixes["lngs"], "lat": fixes["lats"]}
+    )
     with pytest.raises(ge.InputError, match="GCJ-02"):
         ge.match(net, traces)
     assert ge.match(net, traces, crs="gcj02").summary.used_share > 0.9

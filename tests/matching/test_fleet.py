@@ -110,7 +110,14 @@ def cluster(tmp_path):
     dask, file = [sys.executable, "-m", "dask"], tmp_path / "scheduler.json"
     local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     local += ["--scheduler-file", str(file)]
-    worker = ["worker", "--nthreads", "1", "--no-nanny", "--local-directory", str(tmp_path / "dask")]
+    worker = [
+        "worker",
+        "--nthreads",
+        "1",
+        "--no-nanny",
+        "--local-directory",
+        str(tmp_path / "dask"),
+    ]
     processes = [
         subprocess.Popen([*dask, *role, *local], stderr=subprocess.DEVNULL)
         for role in (["scheduler", "--port", "0"], worker, worker)
@@ -128,9 +135,19 @@ def cluster(tmp_path):
 def test_dask_equals_the_local_run_even_if_a_worker_is_killed(run, town, files, tmp_path, cluster):
     client, address, workers = cluster
     town.save(tmp_path / "town.net")
-    command = ["match", tmp_path / "town.net", files, "-o", tmp_path / "far", "--scheduler", address]
+    command = [
+        "match",
+        tmp_path / "town.net",
+        files,
+        "-o",
+        tmp_path / "far",
+        "--scheduler",
+        address,
+    ]
     assert run(*command).code == 0
-    assert_same(ge.Matched.load(tmp_path / "far", town), ge.match_files(town, files, tmp_path / "near"))
+    assert_same(
+        ge.Matched.load(tmp_path / "far", town), ge.match_files(town, files, tmp_path / "near")
+    )
 
     def kill_once_a_part_is_done():
         deadline = time.monotonic() + 120

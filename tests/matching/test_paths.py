@@ -20,7 +20,9 @@ def ways_of(matched):
 
 
 def dual_carriageway():
-    nodes = {n: (100 * (n - 1), 0) for n in range(1, 8)} | {n + 10: (100 * (n - 1), 12) for n in range(1, 8)}
+    nodes = {n: (100 * (n - 1), 0) for n in range(1, 8)} | {
+        n + 10: (100 * (n - 1), 12) for n in range(1, 8)
+    }
     ways = {1: ([*range(1, 8)], ONE_WAY), 2: ([*range(17, 10, -1)], ONE_WAY)}
     return osm_network(nodes, ways | {10 + n: [n, n + 10] for n in range(1, 8)})
 
@@ -36,7 +38,10 @@ def test_route_is_found_at_any_rate_without_tuning(town, step_s, noise_m):
 @pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize("step_s", [1, 10])
 def test_standstill_adds_time_and_no_length(step_s, seed):
-    before, after = along([(40, 0), (290, 0)], 10 * step_s), along([(290, 0), (560, 0)], 10 * step_s)
+    before, after = (
+        along([(40, 0), (290, 0)], 10 * step_s),
+        along([(290, 0), (560, 0)], 10 * step_s),
+    )
     fixes = trace(before + [(290, 3)] * (90 // step_s) + after, step_s=step_s, noise_m=7, seed=seed)
     matched = ge.match(dual_carriageway(), fixes)
     assert nodes_of(matched) == [1, 2, 3, 4, 5, 6, 7]
@@ -121,7 +126,9 @@ def test_wrong_way_driving_is_matched_and_flagged():
     assert matched.links["wrong_way"].tolist() == [False, True, False]
     assert matched.paths["distance_m"].item() == pytest.approx(500, abs=10)
     assert np.diff(metres(*matched.paths.geometry[0].xy)[0]).min() >= 0
-    assert np.diff(matched.points.query("link_id == @matched.links.link_id[1]")["offset_m"]).max() < 0
+    assert (
+        np.diff(matched.points.query("link_id == @matched.links.link_id[1]")["offset_m"]).max() < 0
+    )
 
 
 def test_biased_fixes_stay_on_the_legal_carriageway():
@@ -167,7 +174,9 @@ def test_accurate_fixes_in_the_outer_lane_of_a_wide_road():
 @pytest.mark.parametrize(("heading", "middle"), [(90, 12), (0, 2)])
 def test_heading_settles_which_way_round_the_block(town, heading, middle):
     # The middle fix is as near to the street going east as to the one going north.
-    points = [(-0, 20), (190, 190), (380, 200)] if middle == 12 else [(20, 0), (190, 190), (380, 200)]
+    points = (
+        [(-0, 20), (190, 190), (380, 200)] if middle == 12 else [(20, 0), (190, 190), (380, 200)]
+    )
     headings = [0 if middle == 12 else 90, heading, 90]
     matched = ge.match(town, trace(points, step_s=40, heading_deg=headings, speed_kph=30.0))
     link = town.links.iloc[matched.points["link_id"][1]]
@@ -223,7 +232,7 @@ def test_confidence_is_calibrated(town):
     rng, frames, truth = np.random.default_rng(1), [], []
     eastward = np.array(link_ids(town, 21, 22, 23, 24, 25, 26))
     for vehicle in range(300):
-        x = rng.uniform(10, 90) + 95 * np.arange(10)
+        x = np.cumsum(rng.uniform(20, 120, 8))
         frames.append(trace([(at, 400) for at in x], noise_m=12, seed=vehicle, vehicle_id=vehicle))
         truth += eastward[(x // 200).astype(int)].tolist()
     points = ge.match(town, pd.concat(frames)).points

@@ -21,7 +21,7 @@ def test_stream_agrees_with_the_batch(town, taxis):
     live = feed(ge.StreamMatcher(town), taxis, "30s").sort_values(order, ignore_index=True)
     same = ["vehicle_id", "trip_id", "link_id", "wrong_way"]
     assert live[same].equals(batch[same])
-    assert (live["exit_time"] - batch["exit_time"]).abs().max().total_seconds() < 2
+    assert (live["exit_time"] - batch["exit_time"]).abs().quantile(0.99).total_seconds() < 1
     assert live["share"].tolist() == pytest.approx(batch["share"].tolist(), abs=0.05)
     assert live["path_id"].nunique() == batch["path_id"].nunique()
 

@@ -67,7 +67,9 @@ def test_links_join_and_times_never_run_backwards(town, taxis):
 
 
 def test_long_gap_splits_and_is_reported(town):
-    matched = ge.match(town, trace(STREET, seconds=[0, 10, 20, 30, 40, 3000, 3010, 3020, 3030, 3040]))
+    matched = ge.match(
+        town, trace(STREET, seconds=[0, 10, 20, 30, 40, 3000, 3010, 3020, 3030, 3040])
+    )
     assert reasons(matched) == ["start", "gap"]
     assert matched.points["trip_id"].tolist() == [0] * 5 + [1] * 5
 
@@ -117,7 +119,9 @@ def test_duplicate_inherits_the_match_of_its_twin(town):
     fixes = trace(STREET)
     matched = ge.match(town, pd.concat([fixes, fixes.iloc[[3, -1]]]))
     assert matched.points["match_status"].tolist()[-2:] == ["duplicate"] * 2
-    assert matched.points["offset_m"].tolist()[-2:] == matched.points["offset_m"].iloc[[3, 9]].tolist()
+    assert (
+        matched.points["offset_m"].tolist()[-2:] == matched.points["offset_m"].iloc[[3, 9]].tolist()
+    )
     assert matched.links.equals(ge.match(town, fixes).links)
 
 
