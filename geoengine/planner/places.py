@@ -23,7 +23,7 @@ class Place(NamedTuple):
         "kerb" to have the place on the side that traffic keeps to, "opposite", or "any". Either
         side will do on a one-way road.
     bearing_deg, bearing_range_deg
-        Use only a road that heads within this range of this compass bearing.
+        Use only a road, among the thousand nearest, that heads within this range of this bearing.
     snap_radius_m, prefer_connected
         As for `Planner`, whose values hold where these are None.
     """

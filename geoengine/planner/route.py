@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
@@ -155,14 +156,27 @@ class Route(Explorable):
         outlook = self._outlook
         if outlook.model is None or self._ask.time_s is None:
             return None
-        return outlook.model.eta(
-            self.link_ids,
+        # The model takes a link once, even where via points cut it into several rows.
+        links, shares = self.link_ids, self.link_shares
+        is_new = np.ones(len(links) + 1, np.bool_)
+        is_new[1:-1] = (links[1:] != links[:-1]) | (shares[1:] + shares[:-1] > 1 + 1e-9)
+        rows = np.flatnonzero(is_new)
+        eta = outlook.model.eta(
+            links[rows[:-1]],
             self._legs[0].depart_s,
-            share=self.link_shares,
+            share=np.minimum(np.add.reduceat(shares, rows[:-1]), 1),
             rain=self._ask.rain,
             live=outlook.recent,
             costs=outlook.router.costs,
         )
+        if is_new.all():
+            return eta
+        spans = (rows[[part.start, part.stop]].tolist() for part in eta.subpaths)
+        parts = (
+            part._replace(start=start, stop=stop, links=tuple(links[start:stop].tolist()))
+            for part, (start, stop) in zip(eta.subpaths, spans, strict=True)
+        )
+        return replace(eta, subpaths=tuple(parts))
 
     def to_dict(self) -> dict[str, Any]:
         """Return the route as plain data for JSON, with its line as GeoJSON."""

@@ -131,14 +131,14 @@ class Snapper:
         while abs(lat) <= 90 and abs(lon) <= 540:
             found = new_found(size)
             near = links_near(graph.tree, graph.shapes, lon, lat, min(radius_m, 2e7), found)
-            spots = np.column_stack(
-                [found.lon, found.lat, found.link, found.offset_m, found.distance_m, found.link]
-            )[:near]
-            link = found.link[:near]
-            twin, shut = roads.twin[link], roads.reach[link] == 0
-            spots[shut, snapping.LINK] = twin[shut]
-            spots[shut, snapping.OFFSET] = (roads.length_m[link] - found.offset_m[:near])[shut]
-            spots = spots[~shut | ((twin != NONE) & (roads.reach[twin] > 0))]
+            spots = []
+            for row, link in enumerate(found.link[:near].tolist()):
+                offset_m, away_m = found.offset_m[row], found.distance_m[row]
+                if not roads.reach[link]:
+                    link, offset_m = roads.twin[link], roads.length_m[link] - offset_m
+                if link != NONE and roads.reach[link]:
+                    at = found.lon[row], found.lat[row]
+                    spots.append(np.array([*at, link, offset_m, away_m, NONE]))
             if len(spots) >= count or near < size:
                 return [self.waypoint(place, spot) for spot in spots[:count]]
             size *= 4

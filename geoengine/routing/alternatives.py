@@ -5,20 +5,29 @@ of best paths to the destination. The route through a long plateau has no needle
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints
+from geoengine.compiled import Floats, Ints, inlined, kernel
 from geoengine.network.hierarchy import ENTERING, LEAVING
+from geoengine.routing.casts import i64
 from geoengine.routing.engines import Engine, Shortest, Trip, path_of
 from geoengine.routing.keys import MINOR_BITS, MINOR_MASK, MOST_TICKS, TICKS_PER_S
 from geoengine.routing.paths import Path
-from geoengine.routing.search import Space, trace
+from geoengine.routing.search import trace
 
 LONGEST = 1.35  # of the best route's cost
 MOST_SHARED = 0.7  # of the shorter one's length, with any route already chosen
 LEAST_PLATEAU = 0.08  # of the best route's cost
 _MOST_TRIED = 60
+
+
+class _Tree(NamedTuple):
+    """A search's labels, and where each came from."""
+
+    key: Ints
+    parent: Ints
 
 
 def alternatives(
@@ -62,28 +71,36 @@ def _through_plateaus(engine: Engine, trip: Trip, best_ticks: int) -> Iterator[I
         engine.search(out, trip._replace(time_s=depart_s, side=LEAVING), limit=limit << MINOR_BITS)
         arriving = trip._replace(time_s=depart_s + took_s, side=ENTERING)
         engine.search(back, arriving, limit=limit << MINOR_BITS)
-        ends, total, plateau = _plateaus(out, back, limit)
-        long = np.flatnonzero(plateau >= LEAST_PLATEAU * best_ticks)
-        order = long[np.argsort(2 * total[long] - plateau[long], kind="stable")][:_MOST_TRIED]
-        link, ranks = engine.arcs.link, ends[order].tolist()
+        trees = _Tree(out.key, out.parent), _Tree(back.key, back.parent)
+        found = _plateaus(out.touched, *trees, limit, LEAST_PLATEAU * best_ticks)
+        link, ranks = engine.arcs.link, found[np.lexsort(found.T)[:_MOST_TRIED], 0].tolist()
         halves = [(trace(link, out.parent, at), trace(link, back.parent, at)) for at in ranks]
     for there, onward in halves:
         yield np.append(there[::-1], onward[1:-1])
 
 
-def _plateaus(out: Space, back: Space, limit: int) -> tuple[Ints, Ints, Ints]:
-    """Return each plateau's last rank, the ticks of the route through it, and its own ticks."""
-    ranks = np.sort(out.touched).astype(np.int64)
-    there = out.key[ranks] >> MINOR_BITS
-    total = there + (back.key[ranks] >> MINOR_BITS)
-    ranks, there, total = (column[total <= limit] for column in (ranks, there, total))
+@kernel
+def _plateaus(ranks: Ints, out: _Tree, back: _Tree, limit: int, least: float) -> Ints:
+    """Return a row for each plateau of `least` ticks or more: its last rank, and its score.
 
-    parent = out.parent[ranks]
-    before = np.searchsorted(ranks, parent).clip(max=len(ranks) - 1)
-    joined = (ranks[before] == parent) & (back.parent[parent.clip(0)] == ranks)
-    is_last = np.ones(len(ranks), np.bool_)
-    is_last[before[joined]] = False
-    first = np.where(joined, before, np.arange(len(ranks)))
-    while (first[first] != first).any():
-        first = first[first]
-    return ranks[is_last], total[is_last], (there - there[first])[is_last]
+    The lower the score, the quicker the route through it and the longer the plateau.
+    """
+    found, count = np.empty((len(ranks), 2), np.int64), 0
+    for last in ranks:
+        total, onward = _through(out, back, i64(last)), back.parent[last]
+        if total > limit or (
+            onward >= 0 and out.parent[onward] == last and _through(out, back, i64(onward)) <= limit
+        ):
+            continue
+        first, before = i64(last), i64(out.parent[last])
+        while before >= 0 and back.parent[before] == first and _through(out, back, before) <= limit:
+            first, before = before, i64(out.parent[before])
+        plateau = (out.key[last] >> MINOR_BITS) - (out.key[first] >> MINOR_BITS)
+        found[count, 0], found[count, 1] = last, 2 * total - plateau
+        count += plateau >= least
+    return found[:count]
+
+
+@inlined
+def _through(out: _Tree, back: _Tree, rank: int) -> int:
+    return (out.key[rank] >> MINOR_BITS) + (back.key[rank] >> MINOR_BITS)

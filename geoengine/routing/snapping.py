@@ -25,6 +25,7 @@ LINK, OFFSET, DISTANCE, NODE = range(2, 6)
 AT_NODE_M = 0.2  # more than six decimal places of a degree can miss by
 _ON_THE_LINE_M = 0.5  # nearer than this to a road, a place is on neither side
 _FIRST_RADIUS_M = 30.0
+_MOST_BY_BEARING = 1024  # nearest roads that are tried for a bearing, which perhaps none has
 _HALF_THE_EARTH_M = 2e7
 
 
@@ -93,6 +94,8 @@ def snap(
             lon, lat = requests[place, LON], requests[place, LAT]
             count = links_near(tree, shapes, lon, lat, radius_m, found)
             if _choose(roads, found, count, requests[place], spots[place], directions[place]):
+                break
+            if count >= _MOST_BY_BEARING and not math.isnan(requests[place, BEARING]):
                 break
             if count == len(found.link):
                 found = new_found(4 * count)
