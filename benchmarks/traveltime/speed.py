@@ -24,8 +24,10 @@ from geoengine.cli.main import main
 start_s = time.perf_counter()
 code = main(sys.argv[1:])
 usage = resource.getrusage(resource.RUSAGE_SELF)
+# Not ru_maxrss, which starts at the parent's.
+peak_kb = int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 wall_s, cpu_s = time.perf_counter() - start_s, usage.ru_utime + usage.ru_stime
-print(f"\\nTook {wall_s:.0f} s ({cpu_s:.0f} CPU s) and {usage.ru_maxrss / 1e6:.1f} GB.")
+print(f"\\nTook {wall_s:.0f} s ({cpu_s:.0f} CPU s) and {peak_kb / 1e6:.1f} GB.")
 sys.exit(code)
 """
 

@@ -166,7 +166,8 @@ def _same_links(old: Roads, new: Roads, old_ends: Floats, new_ends: Floats) -> I
     def signature(roads: Roads, ends_m: Floats) -> Floats:
         # The two directions of a ring have the same ends; the lower id is the way's own direction.
         second = (roads.links.twin > np.arange(len(roads))) & (roads.links.tail == roads.links.head)
-        return np.column_stack([ends_m, roads.links.length_m, second])
+        way = roads.links.osm_way_id % 997 / 997  # settles a tie between two ways drawn alike
+        return np.column_stack([ends_m, roads.links.length_m, second, way])
 
     distance_m, source = KDTree(signature(old, old_ends)).query(signature(new, new_ends))
     by_distance = np.argsort(distance_m, kind="stable")

@@ -21,7 +21,7 @@ from geoengine.traveltime.correction import Examples, learn_correction
 from geoengine.traveltime.eta import Estimator
 from geoengine.traveltime.evidence import Evidence, join_evidence, local_days
 from geoengine.traveltime.inputs import History, describe, mean_near, past_table
-from geoengine.traveltime.linkmodel import Effects, LinkModel
+from geoengine.traveltime.linkmodel import Effects, LinkModel, span_variance
 from geoengine.traveltime.paths import drive, find_bends
 from geoengine.traveltime.rain import Rain, rain_grades
 from geoengine.traveltime.recent import make_log
@@ -108,12 +108,34 @@ class _Job:
             grades_mm_h=options.grades_mm_h,
             holidays=options.holidays,
         )
-        self.noise = self.links.measure_noise()
         self.starts_s = slot_starts(depart_s[0], depart_s[-1])
         self.rainfall = rain.rainfall(self.starts_s)
         self.indexed = _evenly(evidence, _INDEXED_ROWS)
         self.sample = evidence.take(self.indexed)
         self.index = index_paths(self.sample.paths, len(roads))
+        self.noise = self._measure_noise()
+
+    def _measure_noise(self) -> float:
+        """Return how noisy trips are, from 1 for city taxis down, by trial fits.
+
+        Cleaner data, such as that of shuttles or quiet roads, is then trusted sooner. Whole trips
+        are judged, since the errors of one trip's links go together.
+        """
+        fold = self.fold[self.indexed[0]]
+        held = self.sample.take(np.flatnonzero(self.fold[self.indexed] == fold))
+        # Single links' times scatter less than the variance of whole trips implies.
+        kind = 0.4 if len(held.spans()[1]) > 2 * len(held) else 1.0
+        noise, effects = 1.0, None
+        for _ in range(3):
+            effects = self.links.fit(without_fold=fold, start=effects, noise=noise, steps=25)
+            expected_s = held.paths.sums(self._expected_s(held, self.links.costs(effects)))
+            error = np.log(held.duration_s / expected_s)
+            high = np.quantile((error - np.median(error)) ** 2 / span_variance(expected_s), 0.75)
+            measured = max(float(high) * kind, 0.1) ** (len(held) / (len(held) + 20))
+            if measured > 0.8 * noise:
+                break
+            noise = measured
+        return noise
 
     def hold_out(self, fold: int) -> tuple[Effects, Examples]:
         """Fit without one fold, and describe that fold's trips as a trained model would."""

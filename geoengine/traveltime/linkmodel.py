@@ -41,7 +41,6 @@ Effects = dict[str, torch.Tensor]  # each unit normal beforehand
 
 _SHARED_VARIANCE = 0.02  # relative, of any span: the driver, the day
 _VARIANCE_S = 14.0  # and each second adds this many square seconds: lights, queues
-_TAXI_DEVIANCE = 1.0  # the upper quartile of held-out taxi trips, under those two
 _STAND_IN_TURNS_S = (0.0, ILLEGAL_TURN_S)
 _DAY_SPREAD, _HOUR_SPREAD = 0.02, 0.012  # what is peculiar to one day or hour is not kept
 _MIX_SPREAD = 0.7
@@ -122,26 +121,6 @@ class LinkModel:
         self._day_of_slot = torch.from_numpy(np.unique(day, return_inverse=True)[1])
         return _ranks(counts)[slot]
 
-    def measure_noise(self) -> float:
-        """Return how noisy the times are, from 1 for city taxis down, by trial fits.
-
-        Cleaner data, such as that of shuttles or quiet roads, is then trusted sooner.
-        """
-        noise, effects = 1.0, None
-        held = self._weighed(self._fold == self._fold[-1])[0]
-        for _ in range(3):
-            effects = self.fit(without_fold=self._fold[-1], start=effects, noise=noise, steps=25)
-            at = Values(*(each.numpy() for each in self._values(effects)))
-            deviances = np.zeros(len(held.took_s))
-            misfit(held, at, Values(*map(np.zeros_like, at)), deviances)
-            trust = len(deviances) / (len(deviances) + 20)
-            high = np.quantile(deviances, 0.75, weights=held.weight, method="inverted_cdf")
-            measured = max(float(high) / _TAXI_DEVIANCE, 0.1) ** trust
-            if measured > 0.8 * noise:
-                break
-            noise = measured
-        return noise
-
     def _weighed(self, keep: Bools) -> tuple[Spans, Floats]:
         """Return some spans with their weights, and each row's share of its span's weight."""
         spans = take_spans(self._spans, keep)
@@ -192,7 +171,7 @@ class LinkModel:
             "mix": np.outer(self._seen["mix"].power(2).T @ by_link * 0.005, np.ones(CURVES)),
             "rain": self._seen["rain"].power(2).T @ wet,
             "week": np.outer(week, [1] + [0.2] * CURVES),
-            "peaks": told.sum() * np.array([0.005, 0.0005, 0.0005]),
+            "peaks": told.sum() * np.array([0.003] + [0.0005] * 5),
             "hour": np.bincount(self._hour_of_slot, by_time) * _HOUR_SPREAD**2,
             "day": np.bincount(self._day_of_slot, by_time) * _DAY_SPREAD**2,
             "grades": np.full(len(self._rain_steps) + 1, wet.sum()),
@@ -306,7 +285,7 @@ class _Misfit(torch.autograd.Function):
     def forward(context: Any, spans: Spans, *values: torch.Tensor) -> torch.Tensor:
         at = Values(*(each.detach().contiguous().numpy() for each in values))
         context.gradient = Values(*map(np.zeros_like, at))
-        loss = misfit(spans, at, context.gradient, np.empty(len(spans.took_s)))
+        loss = misfit(spans, at, context.gradient)
         return torch.tensor(loss, dtype=torch.float64)
 
     @staticmethod

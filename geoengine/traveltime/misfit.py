@@ -37,8 +37,8 @@ class Values(NamedTuple):
 
 
 @step
-def misfit(spans: Spans, at: Values, gradient: Values, deviances: Floats) -> float:
-    """Return the loss, and add its gradient to `gradient`. Note each span's deviance too.
+def misfit(spans: Spans, at: Values, gradient: Values) -> float:
+    """Return the loss, and add its gradient to `gradient`.
 
     The loss is the gamma deviance, whose best fit is the mean time. Past two standard
     deviations it grows only as its root, so that one wild trip moves little.
@@ -51,7 +51,6 @@ def misfit(spans: Spans, at: Values, gradient: Values, deviances: Floats) -> flo
             expected_s += spans.passes[row] * base_s * clock * wet
         ratio = spans.took_s[span] / expected_s
         deviance = 2 * spans.weight[span] * (ratio - 1 - math.log(ratio))
-        deviances[span] = deviance
         root = math.sqrt(1 + deviance / _OUTLIER**2)
         loss += _OUTLIER**2 * (root - 1)
 

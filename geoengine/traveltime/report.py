@@ -100,9 +100,8 @@ def make_report(
     days = np.unique(local_days(paths.depart_s, roads.timezone))
     per_weekday = np.bincount(weekdays(days), minlength=7)
     hour = np.unique(paths.depart_s // 3600, return_inverse=True)[1]
-    by_trip = np.fmax.reduceat(mm_h, paths.first[:-1])
     heaviest = np.full(hour.max() + 1, np.nan)
-    np.fmax.at(heaviest, hour, by_trip)
+    np.fmax.at(heaviest, hour, mm_h[paths.first[:-1]])
     grade = rain_grades(heaviest[~np.isnan(heaviest)], grades_mm_h).astype(np.int64)
     driven = np.bincount(paths.links, minlength=len(roads)) > 0
     return Report(

@@ -57,12 +57,12 @@ class Week:
         """Return the curves at each knot of the week.
 
         `changes` has a column that all curves share, then one for each. `peaks` has the height of
-        the usual shapes, then how much of each peak remains at weekends.
+        the four usual shapes, then how much of each peak remains at weekends.
         """
         change = 0.5 * changes[:, :1] + 0.6 * changes[:, 1:]
         daily = self.design[:DAY_KNOTS, : self._daily] @ change[: self._daily]
-        workday = (self._usual * (1 + 0.5 * peaks[0]) + daily).clamp(-4, 4).exp()
-        remains = torch.sigmoid(torch.tensor(_WEEKEND_PEAKS).logit() + 1.5 * peaks[1:])
+        workday = (self._usual @ (1 + 0.5 * peaks[:4]) + daily).clamp(-4, 4).exp()
+        remains = torch.sigmoid(torch.tensor(_WEEKEND_PEAKS).logit() + 1.5 * peaks[4:])
         weekend = workday + ((1 - remains)[:, None, None] * (self._flattening @ workday)).sum(0)
         by_day = self.design[:, self._daily :] @ change[self._daily :]
         return torch.cat([workday] * 5 + [weekend] * 2) * by_day.clamp(-4, 4).exp()
@@ -76,15 +76,20 @@ def by_slot(curves: Floats) -> Floats:
 
 
 def _usual_workday(hour: Floats) -> Floats:
-    """Return the log curves that learning starts from: flat, daytime, morning and evening peak."""
+    """Return the log curves that learning starts from, by hour, curve and shape.
+
+    The first curve is flat, the second is slow all day, and the others have one peak each.
+    """
 
     def bump(centre_h: float, width_h: float, power: int = 2) -> Floats:
         return np.exp(-(((hour - centre_h) / width_h) ** power))
 
     day, morning, evening = bump(14, 7, 6), bump(8.5, 1.2), bump(17.8, 1.4)
-    curves = [0 * day, 0.4 * day, 0.15 * day + 0.5 * morning, 0.15 * day + 0.5 * evening]
-    assert len(curves) == CURVES
-    return np.column_stack(curves)
+    shapes = np.zeros((len(hour), CURVES, 4))
+    shapes[:, :, 0] = 0.18 * day[:, None]
+    shapes[:, :, 1] = np.outer(day, (-0.2, 0.2, 0, 0))
+    shapes[:, 2, 2], shapes[:, 3, 3] = 0.5 * morning, 0.5 * evening
+    return shapes
 
 
 def _flattening(hour: Floats, start_h: float, end_h: float) -> Floats:

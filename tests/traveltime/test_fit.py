@@ -137,11 +137,11 @@ def test_the_compiled_gradient_agrees_with_differences():
         floats(3), floats(3), floats(3, CURVES), floats(3, CURVES), floats(3), floats(3)
     )
     gradient, unused = (Values(*map(np.zeros_like, values)) for _ in range(2))
-    misfit(spans, values, gradient, np.zeros(3))
+    misfit(spans, values, gradient)
     for field, slope in zip(values, gradient, strict=True):
         losses = []
         for change in (0.01, -0.02):
             field += change
-            losses.append(misfit(spans, values, unused, np.zeros(3)))
+            losses.append(misfit(spans, values, unused))
         field += 0.01
         assert (losses[0] - losses[1]) / 0.02 == pytest.approx(slope.sum(), rel=0.01)
