@@ -43,6 +43,17 @@ def random_pairs(network: ge.Network, count: int) -> Pairs:
     return Pairs(np.stack(lonlat, axis=-1), links.tail[link])
 
 
+def porto_model(network: ge.Network, data: Path) -> Path:
+    """Return the file of a model learned from the Porto taxis, kept beside the peers' data."""
+    file = peers.HOME / "data" / f"porto-{network.fingerprint}.model"
+    try:
+        ge.TravelTimeModel.load(file, network)
+    except ge.StorageError:
+        matched = ge.match(network, ge.read_traces(data / "gps" / "porto_taxi.csv"))
+        ge.TravelTimeModel.fit(network, matched).save(file)
+    return file
+
+
 def timed_build(extract: Path, output: Path) -> peers.Usage:
     """Read an extract, save its network and find a first route, in a process of its own."""
     peers.measure([sys.executable, "-c", _BUILD, extract, output])

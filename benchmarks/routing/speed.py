@@ -15,7 +15,7 @@ import shapely
 
 import geoengine as ge
 from benchmarks import peers
-from benchmarks.routing.inputs import random_pairs, rival, timed_build
+from benchmarks.routing.inputs import porto_model, random_pairs, rival, timed_build
 from benchmarks.routing.timing import cpu_s, print_row, spelt
 from tests.routing.made_up import MadeUpModel
 
@@ -210,11 +210,4 @@ class Porto:
 
     @cached_property
     def _model(self) -> ge.TravelTimeModel:
-        """A model learned from the Porto taxi traces, kept beside the peers' data."""
-        file = peers.HOME / "data" / f"porto-{self._network.fingerprint}.model"
-        try:
-            return ge.TravelTimeModel.load(file, self._network)
-        except ge.StorageError:
-            matched = ge.match(self._network, ge.read_traces(self._data / "gps" / "porto_taxi.csv"))
-            ge.TravelTimeModel.fit(self._network, matched).save(file)
-            return ge.TravelTimeModel.load(file, self._network)
+        return ge.TravelTimeModel.load(porto_model(self._network, self._data), self._network)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import time
 import warnings
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from geoengine.matching.stream import StreamMatcher
 
 RAIN_HELD_S = 3600
+_LONGEST_RAIN_STEP_S = 6 * 3600
 _RAIN_KEPT_S = 2 * DAY_S
 _FORECAST_S = 16 * DAY_S
 _READINGS_KEPT_S = 35 * DAY_S
@@ -34,9 +36,10 @@ class HeldRain(Rain):
     """Reported rain. A gauge's last report holds for an hour, and other unknown times are dry."""
 
     def rainfall(self, starts_s: Ints) -> Rainfall:  # noqa: D102
-        mm_h, gauge = super().rainfall(starts_s)
-        held = pd.DataFrame(mm_h).ffill(limit=RAIN_HELD_S // SLOT_S).fillna(0.0)
-        return Rainfall(held.to_numpy(copy=True), gauge)
+        before_s = starts_s[0] + np.arange(-RAIN_HELD_S, 0, SLOT_S)
+        mm_h, gauge = super().rainfall(np.append(before_s, starts_s))
+        held = pd.DataFrame(mm_h).ffill(limit=len(before_s)).fillna(0.0)
+        return Rainfall(held.to_numpy(copy=True)[len(before_s) :], gauge)
 
     def covers(self, first_s: Floats, last_s: Floats) -> Bools:  # noqa: D102
         return np.ones(np.broadcast(first_s, last_s).shape, np.bool_)
@@ -146,8 +149,10 @@ class Feed:
         gauge = ["gauge_id"] if "gauge_id" in table else [c for c in ("lon", "lat") if c in table]
         table = table.drop_duplicates([*gauge, "time"], keep="last")
         table = _since(table, "time", min(_newest_s(table), clock_s) - _RAIN_KEPT_S)
-        # An intensity needs no period: it is taken to have lasted since the report before.
-        table.attrs = {"period_s": RAIN_HELD_S} if "rain_mm_h" in table else {}
+        if "rain_mm_h" in table:  # even a lone intensity has a meaning, unlike a lone depth
+            steps_s = np.diff(np.unique(_seconds(table["time"])))
+            usual_s = np.median(steps_s) if len(steps_s) else 0
+            table.attrs = {"period_s": float(np.clip(usual_s, RAIN_HELD_S, _LONGEST_RAIN_STEP_S))}
         with warnings.catch_warnings(action="ignore", category=UserWarning):
             known = HeldRain.of(table, self._planner.network)
         self._publish(self._tables | {"rain": table}, self._detectors, known, self._now_s)
@@ -172,11 +177,19 @@ class Feed:
         if live or detectors is not None:
             now = pd.Timestamp(round(now_s * 1e6), unit="us", tz="UTC")
             if detectors is not None:
-                monitor = self._monitor
-                live["detectors"] = monitor.step(detectors, now) if monitor else detectors
+                live["detectors"] = self._monitored(detectors, now, tables.get("rain"))
             planner = planner.with_live(**live, now=now, rain=rain)
         self._tables, self._detectors, self._now_s = tables, detectors, now_s
         self.present = Present(planner, rain)
+
+    def _monitored(self, detectors: Detectors, now: pd.Timestamp, rain: Any) -> Any:
+        if (monitor := self._monitor) is None:
+            return detectors
+        reads_rain = all(each.uses_rain for each in monitor.forecasters.values())
+        if reads_rain and rain is not None:
+            with suppress(InputError):  # where the reports do not reach, it forecasts as if dry
+                return monitor.step(detectors, now, rain=rain)
+        return monitor.step(detectors, now)
 
     def _with(self, name: str, rows: pd.DataFrame) -> pd.DataFrame:
         parts = [part for part in (self._tables.get(name), rows) if part is not None and len(part)]

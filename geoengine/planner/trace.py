@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from geoengine.compiled import Floats, Ints, Records
-from geoengine.errors import NoRouteError
+from geoengine.errors import NoRouteError, OffNetworkError
 from geoengine.matching import status
 from geoengine.matching.batch import PARKED_S, checked_limits
+from geoengine.matching.cleaning import DEGREE_M
 from geoengine.matching.datum import check_axes, check_datum
 from geoengine.matching.fixes import sort_fixes
 from geoengine.matching.pipeline import match_runs
@@ -34,6 +35,13 @@ class Drive(NamedTuple):
     along_m: list[float]  # by fix: from the start of the course
     course: Course  # at all-week typical costs; the times observed are the trace's own
 
+    def measures(self, stops: list[int]) -> tuple[Floats, Floats]:
+        """Return the length and the duration of each of `legs`, without making them."""
+        _, from_m, to_m, duration_s = self.course
+        cuts_m = np.array(self.along_m)[stops]
+        so_far = (np.cumsum(np.append(0, each)) for each in (to_m - from_m, duration_s))
+        return np.diff(cuts_m), np.diff(np.interp(cuts_m, *so_far))
+
     def legs(self, stops: list[int]) -> list[Course]:
         """Return the course between each two of some of its fixes, given by their place in it."""
         links, from_m, to_m, duration_s = self.course
@@ -52,6 +60,12 @@ class Drive(NamedTuple):
         return [Course._make(part[a:b] for part in parts) for a, b in pairwise(first.tolist())]
 
 
+def steps_m(lonlat: Floats) -> Floats:
+    """Return the straight distance from each position to the next."""
+    east, north = ((np.diff(lonlat, axis=0) + 180) % 360 - 180).T
+    return DEGREE_M * np.hypot(east * np.cos(np.radians(lonlat[1:, 1])), north)
+
+
 def match_trace(
     planner: Planner,
     lonlat: Floats,
@@ -60,14 +74,13 @@ def match_trace(
     accuracy_m: Any = None,
     split_gaps: bool = True,
 ) -> list[Drive]:
-    """Match one vehicle's fixes as `match` does, and raise `NoRouteError` if none can be used.
+    """Match one vehicle's fixes as `match` does. Raise if none can be used.
 
     `times_s` are seconds since 1970. Without `split_gaps`, no gap or stop ends a drive.
     """
     network, lon, lat = planner.network, lonlat[:, 0].copy(), lonlat[:, 1].copy()
-    steps_m = np.hypot(np.diff(lon) * math.cos(math.radians(lat[0])), np.diff(lat)) * 111_200
     if times_s is None:
-        times_s, split_gaps = np.cumsum(np.append(0, steps_m / _UNTIMED_M_S + 0.1)), False
+        times_s, split_gaps = np.cumsum(np.append(0, steps_m(lonlat) / _UNTIMED_M_S + 0.1)), False
     time = pd.DatetimeIndex((np.asarray(times_s) * 1e6).astype("datetime64[us]"), tz="UTC")
     columns = {"vehicle_id": 0, "time": time, "lon": lon, "lat": lat}
     if accuracy_m is not None:
@@ -80,7 +93,8 @@ def match_trace(
     if not len(piece):
         check_axes(network, lon, lat)
         commonest = status.NAMES[np.bincount(point["status"], minlength=1).argmax()]
-        raise NoRouteError(f"no part of the trace matches a road; most fixes are {commonest}")
+        kind = OffNetworkError if (point["status"] == status.OFF_NETWORK).all() else NoRouteError
+        raise kind(f"no part of the trace matches a road; most fixes are {commonest}")
 
     drives, first_leg = [], firsts(piece["n_legs"])
     for index, (first, stop) in enumerate(pairwise(first_leg.tolist())):

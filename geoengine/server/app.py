@@ -40,7 +40,6 @@ _HTML = [
         b"img-src data:; connect-src 'self'",
     ),
 ]
-_EXTRA_HEADERS = {401: [(b"www-authenticate", b"Bearer")], 503: [(b"retry-after", b"1")]}
 _FEW_POINTS, _SOME_POINTS, _SOME_CELLS, _SOME_BYTES = 4, 200, 40_000, 16_384
 _POLL_S = 0.1
 
@@ -62,7 +61,12 @@ class Pool:
     async def run(self, job: Callable[..., Any], *arguments: Any) -> Any:
         """Return a job's result, or refuse it if too many are waiting."""
         if self._waiting >= limits.MOST_WAITING:
-            raise RefusalError("Busy", "too many requests are waiting; try again", status=503)
+            raise RefusalError(
+                "Busy",
+                "too many requests are waiting; try again",
+                status=503,
+                header=("retry-after", "1"),
+            )
         self._waiting += 1
         try:
             return await asyncio.get_running_loop().run_in_executor(self.threads, job, *arguments)
@@ -76,9 +80,10 @@ class App:
     def __init__(self, city: City, *, journal: Journal | None = None, token: str = "") -> None:
         self._city, self._journal, self._token = city, journal, token.encode()
         self._small, self._large, self._live = Pool(3), Pool(2), Pool(1)
-        document = cache(partial(openapi.document, city.planner.network))
+        network, takes_live = city.planner.network, journal is not None
+        document = cache(partial(openapi.document, network))
         self._pages = {
-            "/": cache(lambda: Reply(front.page(city.planner).encode(), _HTML)),
+            "/": cache(lambda: Reply(front.page(network, takes_live=takes_live).encode(), _HTML)),
             "/docs": cache(lambda: Reply(openapi.page(document()).encode(), _HTML)),
             "/openapi.json": cache(lambda: Reply(to_bytes(document()))),
         }
@@ -93,9 +98,9 @@ class App:
         except RefusalError as error:
             message = str(error).encode(errors="replace").decode()
             body, status = to_bytes({"code": error.code, "message": message}), error.status
-            headers = (_PRIVATE_JSON if is_live else _JSON) + _EXTRA_HEADERS.get(status, [])
-            if status == 405:
-                headers.append((b"allow", message.rpartition("use ")[2].encode()))
+            headers = _PRIVATE_JSON if is_live else _JSON
+            if error.header:
+                headers = [*headers, (error.header[0].encode(), error.header[1].encode())]
         headers = [*headers, (b"content-length", b"%d" % len(body))]
         await send({"type": "http.response.start", "status": status, "headers": headers})
         return await send({"type": "http.response.body", "body": body})
@@ -159,7 +164,7 @@ class App:
                 for each in (options.sources, options.destinations)
             )
             is_timed = options.depart is not None or city.is_live
-            if rows * columns > _SOME_CELLS or (is_timed and rows > _FEW_POINTS):
+            if rows * columns > (_SOME_POINTS if is_timed else _SOME_CELLS):
                 return self._large
         return self._small if len(points) <= _SOME_POINTS else self._large
 
@@ -178,7 +183,12 @@ class App:
             raise RefusalError("Forbidden", "a web page may not post live data", status=403)
         scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
         if scheme.lower() != b"bearer" or not hmac.compare_digest(token, self._token):
-            raise RefusalError("Unauthorized", "send Authorization: Bearer TOKEN", status=401)
+            raise RefusalError(
+                "Unauthorized",
+                "send Authorization: Bearer TOKEN",
+                status=401,
+                header=("www-authenticate", "Bearer"),
+            )
         _refuse_query(scope["query_string"])
         report = await self._live.run(journal.post, kind, await _read_body(scope, receive))
         return Reply(to_bytes(report), _PRIVATE_JSON)
@@ -214,7 +224,12 @@ class App:
 
 def _require_method(method: str, allowed: str) -> None:
     if method != allowed and (method, allowed) != ("HEAD", "GET"):
-        raise RefusalError("InvalidUrl", f"{method} does not work here; use {allowed}", status=405)
+        raise RefusalError(
+            "InvalidUrl",
+            f"{method} does not work here; use {allowed}",
+            status=405,
+            header=("allow", allowed),
+        )
 
 
 def _refuse_query(query: bytes) -> None:

@@ -2,21 +2,21 @@
 
 from importlib.resources import files
 
-from geoengine.planner import Planner
+from geoengine.network.network import Network
 
 _MAP_SCRIPTS = ("data.js", "canvas.js", "panel.js", "page.js")
 
 
-def page(planner: Planner) -> str:
-    """Return the page for a planner's network."""
+def page(network: Network, *, takes_live: bool) -> str:
+    """Return the page for a network."""
     from geoengine.maps.packing import to_script
     from geoengine.maps.roads import background
 
-    network = planner.network
     content = {
         "backgrounds": [background(network, network.bounds)],
         "tabs": [{"name": "", "bounds": network.bounds, "scenes": []}],
         "timezone": network.timezone,
+        "takesLive": takes_live,
     }
     styles = [_asset("maps", "leaflet/leaflet.css"), _asset("maps", "page.css")]
     scripts = [*(_asset("maps", name) for name in _MAP_SCRIPTS), _asset("server", "planner.js")]

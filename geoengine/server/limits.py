@@ -8,6 +8,8 @@ MOST_POINTS = {"route": 1000, "table": 10_000, "match": 50_000}
 MOST_CELLS = 4_000_000
 MOST_TIMED_SOURCES = 2000  # by the clock, each source is a search of its own
 MOST_ETA_CELLS = 40_000
+MOST_TRACE_KM = 10_000  # straight from fix to fix
+MOST_LINKS = 200_000  # in a route with steps or annotations
 MOST_ALTERNATIVES = 3
 MOST_NEAREST = 1000
 MOST_LIVE_ROWS = 100_000
@@ -15,11 +17,13 @@ MOST_WAITING = 512  # jobs for one pool of threads; more are told to come back
 
 
 class RefusalError(InputError):
-    """A request that is answered with one of OSRM's error codes."""
+    """A request that is answered with one of OSRM's error codes, and perhaps with a header."""
 
-    def __init__(self, code: str, message: str, *, status: int = 400) -> None:
+    def __init__(
+        self, code: str, message: str, *, status: int = 400, header: tuple[str, str] | None = None
+    ) -> None:
         super().__init__(message)
-        self.code, self.status = code, status
+        self.code, self.status, self.header = code, status, header
 
 
 def at_most(count: int, most: int, what: str) -> None:

@@ -12,6 +12,7 @@ import os
 import time
 from contextlib import suppress
 from pathlib import Path
+from types import GenericAlias
 from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
@@ -31,7 +32,6 @@ if TYPE_CHECKING:
     from geoengine.planner.feed import Feed
 
 _Id = Annotated[str, Meta(max_length=200)] | int
-_Lon, _Lat = Annotated[float, Meta(ge=-180, le=180)], Annotated[float, Meta(ge=-90, le=90)]
 _Amount = Annotated[float, Meta(ge=-1e6, le=1e6)] | None
 _KEPT_S = {"fixes": 3 * 3600, "readings": 86_400, "rain": 2 * 86_400}  # for a restarted worker
 _TRIM_EVERY = 256
@@ -68,8 +68,8 @@ class Rainfall(Struct, forbid_unknown_fields=True):
     rain_mm_h: _Amount = None
     rain_mm: _Amount = None
     gauge_id: _Id | None = None
-    lon: _Lon | None = None
-    lat: _Lat | None = None
+    lon: Annotated[float, Meta(ge=-180, le=180)] | None = None
+    lat: Annotated[float, Meta(ge=-90, le=90)] | None = None
 
 
 ROWS: dict[str, Any] = {"fixes": Fix, "readings": Reading, "rain": Rainfall}
@@ -80,7 +80,7 @@ def read_rows(kind: str, body: bytes, timezone: str) -> pd.DataFrame:
     """Return a JSON list of rows as a frame, with the columns that some row fills."""
     import pandas as pd
 
-    rows = read_json(body, list[ROWS[kind]])
+    rows = read_json(body, GenericAlias(list, ROWS[kind]))
     at_most(len(rows), MOST_LIVE_ROWS, "rows")
     if not rows:
         raise InputError(f"{kind}: the list has no rows")

@@ -30,7 +30,8 @@ and measures are metres and seconds. An option that cannot be honoured is refuse
 A request may hold {limits.MOST_URL_BYTES:,} bytes of URL or {limits.MOST_BODY_BYTES >> 20} MiB of \
 body; {", ".join(f"{most:,} points in a {name}" for name, most in limits.MOST_POINTS.items())}; \
 {limits.MOST_CELLS:,} cells, or {limits.MOST_ETA_CELLS:,} with ETAs; {limits.MOST_TIMED_SOURCES:,} \
-sources with a departure; and {limits.MOST_LIVE_ROWS:,} live rows. More is refused with `TooBig`."""
+sources with a departure; {limits.MOST_TRACE_KM:,} km of trace; \
+and {limits.MOST_LIVE_ROWS:,} live rows. More is refused with `TooBig`."""
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1d2733; max-width: 56em; margin: 2em auto;
   padding: 0 1em }

@@ -17,6 +17,7 @@ COORDINATES = rf"{NUMBER},{NUMBER}(?:;{NUMBER},{NUMBER})*"
 _NUMBER, _COORDINATES = re.compile(NUMBER), re.compile(COORDINATES)
 _POLYLINE = re.compile(r"polyline(6?)\(([?-~]*)\)")
 _OTHER_MODES = re.compile("foot|walk|pedestr|hik|bik|cycl|transit|train|truck|hgv", re.IGNORECASE)
+_OUT_OF_RANGE = re.compile(r"Expected `\w+` [<>]=? \S+")
 _BY_POINT = ("bearings", "radiuses", "approaches", "timestamps")
 _WORDS = {"": None, "true": True, "false": False}
 _SHORT_QUERY = 200  # clients repeat these, so they are read once
@@ -113,7 +114,9 @@ def _value(text: str) -> Any:
 def _malformed(error: Exception) -> RefusalError:
     cause, _, where = str(error).partition(" - at `$")
     cause = cause.replace("Object contains unknown field", "this service cannot honour")
-    return RefusalError("InvalidQuery", f"{where.strip('.`'):.80}{': ' * bool(where)}{cause:.200}")
+    code = "InvalidOptions" if _OUT_OF_RANGE.fullmatch(cause) else "InvalidQuery"
+    code = "InvalidValue" if where.startswith(".exclude[") else code
+    return RefusalError(code, f"{where.strip('.`'):.80}{': ' * bool(where)}{cause:.200}")
 
 
 def _checked(request: Request) -> Request:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 import orjson
@@ -13,8 +13,12 @@ from geoengine.planner.course import Course
 from geoengine.planner.directions import Directions, Junction, Step
 from geoengine.planner.route import Route
 from geoengine.planner.snapped import Snapped, Waypoint
+from geoengine.server.limits import MOST_LINKS, at_most
 from geoengine.server.options import Annotation, Drawn, General
 from geoengine.server.polylines import encode, thinned
+
+if TYPE_CHECKING:
+    from geoengine.planner.trace import Drive
 
 Json = dict[str, Any]
 
@@ -52,6 +56,8 @@ def snapped_waypoints(places: Snapped, directions: Directions, options: General)
 
 
 def _waypoint(location: Any, name: str | None, away_m: float, options: General) -> Json:
+    if location[0] > 180:  # a map across that meridian counts on past it
+        location = round(location[0] - 360, 6), location[1]
     if options.generate_hints:
         return {"location": location, "name": name or "", "distance": away_m, "hint": ""}
     return {"location": location, "name": name or "", "distance": away_m}
@@ -59,11 +65,12 @@ def _waypoint(location: Any, name: str | None, away_m: float, options: General) 
 
 def found_route(route: Route, directions: Directions, options: Drawn) -> Json:
     """Return a route, with when it is driven and in what rain, and any ETA."""
-    if options.steps or options.annotations or options.waypoints or options.overview == "by_legs":
+    if _is_detailed(options) or options.waypoints:
+        at_most(len(route.link_ids), MOST_LINKS, "links in a detailed reply")
         courses = [Course.of(leg) for leg in route.legs]
         if stops := options.waypoints:
             courses = [Course.joined(courses[a:b]) for a, b in pairwise(stops)]
-        legs = [leg(course, directions, options) for course in courses]
+        legs = [_leg(course, directions, options) for course in courses]
     else:
         legs = [_bare_leg(each.distance_m, each.duration_s) for each in route.legs]
     reply = _measures(route.distance_m, route.duration_s)
@@ -82,19 +89,25 @@ def found_route(route: Route, directions: Directions, options: Drawn) -> Json:
     return reply
 
 
-def driven_route(courses: Sequence[Course], directions: Directions, options: Drawn) -> Json:
-    """Return the route along the legs of a matched trace."""
-    whole = Course.joined(courses)
-    reply = _measures(whole.distance_m, float(whole.duration_s.sum()))
-    reply["weight_name"] = "duration"
-    reply["legs"] = [leg(course, directions, options) for course in courses]
+def driven_route(drive: "Drive", stops: list[int], directions: Directions, options: Drawn) -> Json:
+    """Return the route of a matched trace, with legs between some of its fixes."""
+    if _is_detailed(options):
+        legs = [_leg(course, directions, options) for course in drive.legs(stops)]
+    else:
+        legs = [*map(_bare_leg, *(each.tolist() for each in drive.measures(stops)))]
+    reply = _measures(drive.course.distance_m, float(drive.course.duration_s.sum()))
+    reply["weight_name"], reply["legs"] = "duration", legs
+    reply["confidence"] = round(float(np.mean(drive.confidence)), 4)
     if options.overview in ("simplified", "full"):
-        reply["geometry"] = _overview(whole.line(directions.network)[0], options)
+        reply["geometry"] = _overview(drive.course.line(directions.network)[0], options)
     return reply
 
 
-def leg(course: Course, directions: Directions, options: Drawn) -> Json:
-    """Return the part of a route between two waypoints."""
+def _is_detailed(options: Drawn) -> bool:
+    return bool(options.steps or options.annotations or options.overview == "by_legs")
+
+
+def _leg(course: Course, directions: Directions, options: Drawn) -> Json:
     reply = _bare_leg(course.distance_m, float(course.duration_s.sum()))
     if options.steps:
         steps = directions.steps(course)

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from geoengine.compiled import Floats
 from geoengine.errors import InputError, NoRouteError, OffNetworkError
+from geoengine.network.network import Network
 from geoengine.planner import Place, Planner
 from geoengine.planner.course import nodes_around
 from geoengine.planner.directions import Directions
@@ -138,27 +140,29 @@ def table(city: City, points: Points, options: Table) -> Json:
 
 def match(city: City, points: Points, options: Match) -> Json:
     """Match a trace."""
-    from geoengine.planner.trace import match_trace
+    from geoengine.planner.trace import match_trace, steps_m
 
     _check_match(options)
+    lonlat = np.array(points)
+    on_map = _within(lonlat, city.planner.network)
+    at_most(round(steps_m(on_map).sum() / 1000), limits.MOST_TRACE_KM, "km of trace")
     stops, times_s = set(_stops(options, len(points))), options.timestamps
     drives = match_trace(
-        city.planner, np.array(points), times_s=times_s, accuracy_m=options.radiuses,
+        city.planner, lonlat, times_s=times_s, accuracy_m=options.radiuses,
         split_gaps=options.gaps == "split",
     )  # fmt: skip
     matchings, tracepoints = [], list[Json | None]([None] * len(points))
     for index, drive in enumerate(drives):
         last = len(drive.fixes) - 1
         ends = [at for at, fix in enumerate(drive.fixes) if fix in stops or at in (0, last)]
-        reply = replies.driven_route(drive.legs(ends), city.directions, options)
-        matchings.append(reply | {"confidence": round(float(np.mean(drive.confidence)), 4)})
+        matchings.append(replies.driven_route(drive, ends, city.directions, options))
         numbers = {at: number for number, at in enumerate(ends)}
         for at, (fix, sure) in enumerate(zip(drive.fixes, drive.confidence, strict=True)):
             tracepoints[fix] = replies.waypoint(drive.waypoints[at], options) | {
                 "matchings_index": index,
                 "waypoint_index": numbers.get(at),
                 "alternatives_count": int(sure < _SURE),
-                "confidence": round(sure, 4),
+                "confidence": round(sure * 1e4) / 1e4,
             }
     if options.skip_waypoints:
         return {"code": "Ok", "matchings": matchings}
@@ -282,6 +286,13 @@ def _fall_back(matrix: Matrix, options: Table) -> Any:
     matrix.distances_m[row, column] = apart_m
     matrix.durations_s[row, column] = apart_m / options.fallback_speed
     return np.column_stack([row, column])
+
+
+def _within(lonlat: Floats, network: Network) -> Floats:
+    """Return the positions within a map's box, so that a stray one at (0, 0) adds no length."""
+    west, south, east, north = network.bounds
+    lonlat = np.column_stack([network.wrap_lon(lonlat[:, 0]), lonlat[:, 1]])
+    return lonlat[((lonlat >= (west, south)) & (lonlat <= (east, north))).all(axis=1)]
 
 
 def _check_match(options: Match) -> None:

@@ -47,8 +47,7 @@ def click(page, point):
 def test_the_front_page_plans_a_trip(page, server):
     def shows(**query):
         (route,) = server.ask("route", (0, 30), (0, 570), **query)["routes"]
-        page.get_by_text(f"Assumed: {route['rain']}.").wait_for()
-        page.wait_for_function("at => planner.depart.value === at", arg=query["depart"])
+        page.get_by_text(f"Weather: {route['rain']}").wait_for()
         minutes, low, high = (route["eta"][name] / 60 for name in ("p50_s", "p10_s", "p90_s"))
         text = page.locator(".ge-figures b").first.inner_text()
         assert float(text.split()[0]) == pytest.approx(minutes, abs=0.1)

@@ -46,6 +46,14 @@ def test_segments_join_the_maps_own_nodes(helsinki, routes):
         assert np.allclose(passed, leg.coordinates[1:-1], rtol=0, atol=1e-9)
 
 
+def test_via_points_on_the_way_leave_the_eta_as_it_is(planner):
+    a, *via, b = (builders.lonlat(0, y) for y in (30, 250, 350, 570))
+    direct, cut = (planner.route(a, b, via=each, depart=builders.START) for each in (None, via))
+    assert cut.eta.p50_s == pytest.approx(direct.eta.p50_s)
+    assert [link for part in cut.eta.subpaths for link in part.links] == cut.link_ids.tolist()
+    assert cut.eta.subpaths[-1].stop == len(cut.link_ids) == len(direct.link_ids) + 2
+
+
 def test_ramps_forks_and_merges():
     fast, ramp = (
         {"highway": "motorway", "name": "Ring"},

@@ -46,6 +46,11 @@ def test_too_many_points_or_cells(server, service, count, options):
     assert reply["code"] == "TooBig"
 
 
+def test_a_trace_of_too_many_kilometres(server):
+    body = {"coordinates": places((10, 10), (590, 590)) * 7000}
+    assert server.post("/match/v1/driving", body)["code"] == "TooBig"
+
+
 def test_a_long_url_is_told_to_post(server):
     reply = server.get("/table/v1/driving/" + ";".join(["24.94,60.17"] * 20_000))
     assert (reply["code"], "POST" in reply["message"]) == ("TooBig", True)

@@ -190,6 +190,9 @@ def test_a_match_has_a_leg_between_each_two_fixes(server):
         matching["distance"], abs=1
     )
     assert 0.5 < matching["confidence"] <= 1
+    bare = server.ask("match", *points, timestamps=times)["matchings"][0]["legs"]
+    durations_s = [leg["duration"] for leg in matching["legs"]]
+    assert [leg["duration"] for leg in bare] == pytest.approx(durations_s, abs=0.011)
 
     body = {"coordinates": places(*points), "waypoints": [0, len(points) - 1]}
     whole = server.post("/match/v1/driving", body | {"steps": True, "annotations": ["nodes"]})
@@ -203,7 +206,8 @@ def test_a_gap_splits_a_match_unless_it_is_ignored(server):
     times = ";".join(str(10 * index + 4000 * (index > 3)) for index in range(len(points)))
     assert len(server.ask("match", *points, timestamps=times)["matchings"]) == 2
     assert len(server.ask("match", *points, timestamps=times, gaps="ignore")["matchings"]) == 1
-    assert server.ask("match", (0, 9000), (0, 9100))["code"] == "NoMatch"
+    assert server.ask("match", (0, 9000), (0, 9100))["code"] == "NoSegment"
+    assert server.ask("match", A, A)["code"] == "NoMatch"
 
 
 def test_the_profile_shows_the_rush_hour(server):
@@ -248,10 +252,10 @@ TWO = url("route", A, B).rpartition("/")[2]
         (f"/route/v1/driving/{TWO}?roundtrip=true", "InvalidQuery", "roundtrip"),
         (f"/route/v1/driving/{TWO}?steps=yes", "InvalidQuery", "steps"),
         (f"/route/v1/driving/{TWO}?steps=true&steps=false", "InvalidQuery", "steps"),
-        (f"/route/v1/driving/{TWO}?exclude=tunnel", "InvalidQuery", "exclude"),
+        (f"/route/v1/driving/{TWO}?exclude=tunnel", "InvalidValue", "exclude"),
         (f"/route/v1/driving/{TWO}?radiuses=5", "InvalidOptions", "radiuses"),
         (f"/route/v1/driving/{TWO}?waypoints=1;0", "InvalidValue", "waypoints"),
-        (f"/route/v1/driving/{TWO}?rain_mm_h=-1", "InvalidQuery", "rain_mm_h"),
+        (f"/route/v1/driving/{TWO}?rain_mm_h=-1", "InvalidOptions", "rain_mm_h"),
         (f"/route/v1/driving/{TWO}?depart=soon", "InvalidValue", "depart"),
         (f"/route/v1/driving/{TWO}?depart=now&arrive=now", "InvalidValue", "arrive"),
         (f"/route/v1/driving/{TWO}?alternatives=4", "TooBig", "alternatives"),

@@ -22,12 +22,12 @@ async function ask(service, places, options) {
 
 class Planner {
   constructor(map, page) {
-    const { timezone } = page.content;
+    const { timezone, takesLive } = page.content;
     Object.assign(this, { map, timezone, pins: [], asked: 0 });
     this.line = L.layerGroup().addTo(map);
     this.depart = input({ type: "datetime-local", value: localTime(new Date(), timezone) });
-    // The first position leaves the rain to the server: live if it has any, and else dry.
-    this.rain = input({ type: "range", min: -1, max: RAINS_MM_H.length - 1, value: -1 });
+    const min = takesLive ? -1 : 0; // a position before "dry" leaves the rain to the server
+    this.rain = input({ type: "range", min, max: RAINS_MM_H.length - 1, value: min });
     this.rainText = element("b");
     this.answer = Object.assign(element("div.answer"), { ariaLive: "polite" });
     const api = Object.assign(element("a", "API"), { href: "docs" });
@@ -53,7 +53,7 @@ class Planner {
 
   showRain() {
     const mm = RAINS_MM_H[this.rain.value];
-    this.rainText.textContent = mm === undefined ? "as known" : mm ? `${mm} mm/h` : "dry";
+    this.rainText.textContent = mm === undefined ? "live" : mm ? `${mm} mm/h` : "dry";
   }
 
   addPin(latlng) {
@@ -114,7 +114,7 @@ class Planner {
       low: eta.p10_s,
       high: eta.p90_s,
     };
-    const note = eta ? eta.rain_note : "With no model, the map's speeds hold at every hour.";
+    const note = eta?.rain_note;
     return [
       element(
         "div.figures",
@@ -123,7 +123,8 @@ class Planner {
         figure(arrive.slice(11), "arrival"),
       ),
       range && barsOf([range])[0],
-      element("p.note", `Assumed: ${rain}. ${note}`),
+      element("p.note", `Weather: ${[rain, note].filter(Boolean).join("; ")}.`),
+      !eta && element("p.note", "With no model, the map's speeds hold at every hour."),
     ];
   }
 
