@@ -169,7 +169,8 @@ def _rows_by_step(
     for name, texts, chosen in zip(sliders, options, fullest, strict=True):
         label, unit = label_and_unit(name)
         kind: Any = "slider" if not controls else "switch" if len(texts) <= 7 else "list"
-        texts = [f"{text.removesuffix('.0')} {unit}" for text in texts] if unit else texts
+        if frame[name].dtype.kind in "iuf":
+            texts = [f"{text.removesuffix('.0')} {unit}".strip() for text in texts]
         controls.append(Control(label, kind, texts, int(chosen)))
     return rows, controls
 

@@ -12,11 +12,12 @@ from geoengine.maps.fields import number_measure, text_field
 from geoengine.maps.frames import MOST_STEPS, as_names, frame_scene
 from geoengine.maps.geometry import shapes_of
 from geoengine.maps.roads import beside, link_shapes, name_field
-from geoengine.maps.scene import Layer, Measure, Scene
+from geoengine.maps.scene import Bounds, Layer, Measure, Scene, union
 from geoengine.network.network import Network
 from geoengine.studies.passes import listed
 from geoengine.studies.result import About, Study
 
+_MANY_FEATURES = 5000
 _MOST_PAIRS = 60  # more lines than this between zones hide one another
 
 
@@ -119,7 +120,7 @@ def study_scene(
             *[f"Left out: {listed(about.left_out)}"] * bool(about.left_out),
         ],
     )
-    return replace(scene, panel=panel, layers=layers)
+    return replace(scene, panel=panel, layers=layers, view=_view(scene.layers))
 
 
 def _legible(study: pd.DataFrame, sliders: list[str]) -> tuple[pd.DataFrame, list[str]]:
@@ -131,7 +132,11 @@ def _legible(study: pd.DataFrame, sliders: list[str]) -> tuple[pd.DataFrame, lis
     if "outcome" in study and (is_changed := study["outcome"] != "unchanged").any():
         study = study[is_changed]
         notes += [] if is_changed.all() else ["Unchanged trips are not drawn."]
-    if "trips" in study and "link_id" not in study and len(study) > _MOST_PAIRS:
+    if (
+        "trips" in study
+        and ("destination_id" in study or "outcome" in study)
+        and len(study) > _MOST_PAIRS
+    ):
         weight = study["trips"] * (study["extra_s"].fillna(np.inf) if "extra_s" in study else 1)
         pair = pd.factorize(study.geometry.to_wkb(), use_na_sentinel=False)[0]
         rank = weight.groupby(pair).sum().rank(method="first", ascending=False).to_numpy()
@@ -148,12 +153,12 @@ def _styled(layer: Layer, frame: pd.DataFrame, about: About, columns: list[str] 
         layer = replace(layer, measures=[_scaled(measure, name) for measure, name in scaled])
     if layer.kind == "points":
         return replace(layer, casing=None, size=9)
+    if "link_id" in frame:
+        return layer
     if "from_link_id" in frame:  # a turn and its opposite share one curve
-        return replace(
-            layer,
-            sides=beside(np.ones(np.size(layer.shapes.counts.values), np.bool_), about.network),
-        )
-    return layer if "link_id" in frame else replace(layer, sides=None, opacity=0.85)
+        count = np.size(layer.shapes.counts.values)
+        return replace(layer, sides=beside(np.ones(count, np.bool_), about.network), shrinks=False)
+    return replace(layer, sides=None, opacity=0.85, shrinks=False, size=2.5)
 
 
 def _scaled(measure: Measure, name: str) -> Measure:
@@ -178,6 +183,17 @@ def _equal_shares(values: np.ndarray) -> list[float]:
     return colours.round_breaks(
         rising[np.searchsorted(total, np.linspace(0, 0.999, 600) * total[-1])]
     )
+
+
+def _view(layers: Sequence[Layer]) -> Bounds | None:
+    """Return the box to open on. A few far-flung links among thousands are left outside it."""
+    if len(layers) != 1 or np.size(layers[0].shapes.counts.values) < _MANY_FEATURES:
+        return union([layer.shapes.bounds for layer in layers])
+    shapes = layers[0].shapes
+    lon, lat = (
+        np.quantile(np.asarray(axis.values), [0.02, 0.98]) for axis in (shapes.lon, shapes.lat)
+    )
+    return lon[0], lat[0], lon[1], lat[1]
 
 
 def _reworded(note: str, size: str | None) -> str:

@@ -152,7 +152,7 @@ def _coinciding(origins: Located, places: Located, weights: Floats) -> tuple[Int
     tags = np.where(tags < 0, len(node) + np.arange(len(node)), tags)  # a blank equals nothing
 
     def shared(tag: Ints) -> Floats:
-        return np.bincount(tag[count:], weights, 2 * len(node))[tag[:count]]
+        return np.bincount(tag[count:], weights, 2 * len(node)).astype(np.float64)[tag[:count]]
 
     at_home = shared(tags[0]) + shared(tags[1]) - shared(pd.factorize(tags[0] << 32 | tags[1])[0])
     return tags[:, :count].astype(np.int32), tags[:, count:].astype(np.int32), at_home

@@ -134,7 +134,11 @@ def closure_impact(
     if moved := outcomes.get("end moved"):
         notes.append(f"{moved:,.0f} trips must start or end elsewhere, and add no extra time.")
     title, network = "Impact of a closure", planner.network
-    shared = {"notes": notes, "totals": totals, "left_out": _unrouted(demand, before)}
+    shared: dict[str, Any] = {
+        "notes": notes,
+        "totals": totals,
+        "left_out": _unrouted(demand, before),
+    }
     if by == "pair":
         about = About(title, before.words, network, ["extra_s", "outcome"], "trips", **shared)
         return new_study(pairs, desire_lines(demand.ends, network), about)
@@ -166,9 +170,13 @@ def _demand(
     )
     if zones is not None:
         table[ENDS] = _zone_ends(table, zone_points(zones, zone_id))
-    elif zone_id is not None or (set(_IDS) <= set(table) and len(table.columns) < 7):
-        raise InputError("od: has no positions; give the zones that its ids name")
-    pairs, depart_s = read_pairs(table), None
+    elif zone_id is not None:
+        raise InputError("zone_id: names a column of the zones, so give the zones too")
+    try:
+        pairs, depart_s = read_pairs(table), None
+    except InputError as error:
+        hint = "; or give the zones that its ids name" * (set(_IDS) <= set(table))
+        raise InputError(f"od: {str(error).removeprefix('pairs: ')}{hint}") from error
     if "depart" in pairs:
         if depart is not None:
             raise InputError("depart: is given both as an option and as a column")

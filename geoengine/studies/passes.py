@@ -65,7 +65,9 @@ class Observations:
         self.wanted, self._words = window(self.network.timezone, *chosen)
         self.is_vacant = pl.lit(False)
         if "occupied" in self.links.collect_schema() and not options.get("vacant"):
-            self.is_vacant = ~pl.col("occupied").cast(pl.Boolean).fill_null(True)
+            is_occupied = pl.col("occupied").cast(pl.Boolean)
+            if collected(self.links.select(is_occupied.any())).item():  # else it was never set
+                self.is_vacant = ~is_occupied.fill_null(True)
 
     def tally(self, rows: pl.LazyFrame, noun: str) -> tuple[dict[str, int], str]:
         """Count the wanted rows by their ``fault``, and describe those with none, or raise."""
@@ -101,7 +103,7 @@ class Passes(Observations):
                 "by vacant vehicles": self.is_vacant,
                 "partly driven": pl.col("share") < 1,
                 "driven the wrong way": pl.col("wrong_way"),
-                f"in a gap of over {gap_s:g} s between fixes": pl.col("fix_gap_s") > gap_s,
+                f"with fixes over {gap_s:g} s apart (max_gap_s)": pl.col("fix_gap_s") > gap_s,
                 "impossibly fast": pl.col("speed_kph").fill_null(np.inf) > _FASTEST_KPH,
             }
         )
@@ -121,7 +123,7 @@ class Passes(Observations):
     ) -> pl.DataFrame:
         """Aggregate rows by link and `keys`, in that order."""
         parts = [
-            collected(part.group_by("link_id", **keys).agg(*values))
+            collected(part.with_columns(**keys).group_by("link_id", *keys).agg(*values))
             for part in slices(rows, LINK, self._count)
         ]
         return pl.concat(parts).sort("link_id", *keys)

@@ -51,7 +51,7 @@ class Study(gpd.GeoDataFrame):  # type: ignore[misc]
     Attributes
     ----------
     about
-        The study's `About`, or None once an operation such as a merge has made a new table.
+        The study's `About`. A table that has lost it is drawn as any other.
     """
 
     _metadata: ClassVar[list[str]] = [*gpd.GeoDataFrame._metadata, "about"]

@@ -75,7 +75,8 @@ def od_table(
     left_out, subtitle = seen.tally(rows, "trips")
     found = (
         rows.filter(seen.wanted, pl.col("fault").is_null())
-        .group_by("origin", "destination", **keys)
+        .with_columns(**keys)
+        .group_by("origin", "destination", *keys)
         .agg(
             pl.col("duration_s", "distance_m").median().name.prefix("median_"),
             trips=pl.len().cast(pl.Int64),
@@ -128,8 +129,8 @@ def _paths(matched: Matched) -> pl.DataFrame:
         )
         .sort("vehicle", "start_time", "path_id")
     )
-    strays = points.filter(pl.col("match_status") == "off_network")
-    strays = collected(strays.select(vehicle, "time", "lon", "lat", *labels))
+    off = points.filter(pl.col("match_status") == "off_network")
+    strays = collected(off.select(vehicle, "time", "lon", "lat", *labels))
     return table.with_columns(
         leaves_map=pl.col("path_id").is_in(_off_the_map(table, strays, labels))
     )

@@ -18,7 +18,7 @@ ENDS = ["origin_lon", "origin_lat", "destination_lon", "destination_lat"]
 METRES_PER_DEGREE = 111_195.0
 
 _BOW = 0.12  # how far a trip's line bends to the right, as a share of its length
-_LOOP_M = 60.0  # across the ring that stands for a trip within a zone
+_RING_M = 60.0  # across the ring of a trip within a zone, where no other line gives a scale
 _LINE_POINTS = 13
 
 
@@ -71,8 +71,9 @@ def desire_lines(ends: Floats, network: Network) -> np.ndarray:
     """
     east = np.cos(np.radians(network.bounds[1]))
     start, end = (network.wrap_lon(ends[:, at]) * east + 1j * ends[:, at + 1] for at in (0, 2))
-    t = np.linspace(0, 1, _LINE_POINTS)[:, None]
-    ring = (start == end) * (1 - np.exp(2j * np.pi * t)) * _LOOP_M / 2 / METRES_PER_DEGREE
+    t, spans = np.linspace(0, 1, _LINE_POINTS)[:, None], np.abs(end - start)
+    typical = np.median(np.append(spans[spans > 0], _RING_M / METRES_PER_DEGREE / _BOW))
+    ring = (start == end) * (1 - np.exp(2j * np.pi * t)) * _BOW * typical / 2
     points = (start + (end - start) * (t - 4j * _BOW * t * (1 - t)) + ring).T
     lines, known = np.full(len(ends), None), np.isfinite(ends).all(axis=1)
     lines[known] = shapely.linestrings(np.stack([points.real / east, points.imag], -1)[known])

@@ -30,16 +30,23 @@ def test_speed_is_distance_over_time(town):
 )
 def test_doubtful_passes_are_left_out_and_counted(town, fault, cause):
     bad = drive(town, [1, 2], 90, **{"occupied": True} | fault)
-    speeds = ge.studies.link_speeds(matched(town, drive(town, [1, 2], 20, occupied=True), bad))
+    seen = matched(town, drive(town, [1, 2], 20, occupied=True), bad)
+    speeds = ge.studies.link_speeds(seen)
     assert speeds["passes"].tolist() == [1]
     assert [(cause in why, n) for why, n in speeds.about.left_out.items()] == [(True, 1)]
-    with pytest.raises(ge.InputError, match=f"no usable passes.*{cause}"):
-        ge.studies.link_speeds(matched(town, bad))
+    assert ge.studies.bottlenecks(seen)["lost_vehicle_h"].tolist() == [0]
 
 
 def test_long_gaps_and_vacant_vehicles_can_be_let_in(town):
-    sparse = matched(town, drive(town, [1, 2], 20, fix_gap_s=120.0, occupied=False))
-    assert len(ge.studies.link_speeds(sparse, max_gap_s=150, vacant=True)) == 1
+    sparse = [drive(town, [1, 2], 20, fix_gap_s=120.0, occupied=each) for each in (False, True)]
+    with pytest.raises(ge.InputError, match=r"no usable passes.*max_gap_s"):
+        ge.studies.link_speeds(matched(town, *sparse))
+    speeds = ge.studies.link_speeds(matched(town, *sparse), max_gap_s=150, vacant=True)
+    assert speeds["passes"].tolist() == [2]
+
+
+def test_an_occupied_column_that_was_never_set_hides_nothing(town):
+    assert len(ge.studies.link_speeds(matched(town, drive(town, [1, 2], 20, occupied=False)))) == 1
 
 
 @pytest.mark.parametrize(
