@@ -38,6 +38,7 @@ _LOGGED_ROWS = 2_500_000  # of a fold: the latest this many feed the LSTM's seri
 _EXAMPLE_ROWS = 1_200_000
 _WILD = 3.0  # trips this many times off the model do not count towards its overall pace
 _CENTRING_ROWS = 600_000
+_CLEAR_RAIN, _CLEAR_RAIN_HOURS = 0.05, 6  # this much slower, in this many hours
 _MEAN_LEAD_S = 1200.0
 
 
@@ -161,11 +162,26 @@ class _Job:
             self.roads, evidence.paths, find_bends(self.roads, evidence.paths), costs, pace
         )
 
+    def _typical_rain(self, costs: Costs, trips: Evidence) -> Costs:
+        """Scale a clear effect of rain to what the median wet trip shows.
+
+        The link model fits means, which a few wet hours with a jam in them pull up.
+        """
+        dry_s = trips.paths.sums(self._expected_s(trips, costs, wet=False))
+        extra = trips.paths.sums(self._expected_s(trips, costs)) / dry_s - 1
+        ratio, wet, dry = trips.duration_s / dry_s, extra > _CLEAR_RAIN, extra == 0
+        hours = [len(np.unique(trips.paths.depart_s[each] // 3600)) for each in (wet, dry)]
+        if min(hours) < _CLEAR_RAIN_HOURS:
+            return costs
+        scale = np.median((ratio[wet] / np.median(ratio[dry]) - 1) / extra[wet])
+        return frozen(costs._replace(rain_level=costs.rain_level * float(np.clip(scale, 0.5, 1.5))))
+
     def _history(self, effects: Effects, known: Bools) -> History:
         """Scale the costs so that the known trips add up right, and index those trips."""
-        costs, sample, paths = self.links.costs(effects), self.sample, self.sample.paths
+        sample, paths, used = self.sample, self.sample.paths, known[self.indexed]
+        costs = self._typical_rain(self.links.costs(effects), sample.take(np.flatnonzero(used)))
         expected_s = self._expected_s(sample, costs)
-        trip_s, used = paths.sums(expected_s), known[self.indexed]
+        trip_s = paths.sums(expected_s)
         counted = used & (sample.duration_s < _WILD * trip_s + 120)
         scale = float((sample.duration_s[counted].sum() + 1) / (trip_s[counted].sum() + 1))
         costs = frozen(costs._replace(link_s=costs.link_s * scale, turn_s=costs.turn_s * scale))
