@@ -16,25 +16,30 @@ def lightgbm_forecast(
 
     It reads eight lags, two of each of the four best correlated detectors, the same slot a day and
     a week earlier, the usual value, the time and the detector. The last tenth of the training rows
-    stops it early. It is trained for the score that it is judged by.
+    stops it early. It is trained for squared error, or as a Poisson count.
     """
     import lightgbm
 
     def ago(array: Floats, rows: int) -> Floats:
         return rows_of(array, -rows, len(array) - rows)
 
-    usual = slot_means(values, clock, slice(cut))
+    usual = slot_means(values, clock, slice(cut), pooled=True)
     likeness = np.corrcoef(np.nan_to_num(values - usual)[:cut].T) - 3 * np.eye(values.shape[1])
     nearest = np.argsort(-likeness)[:, :_NEIGHBOURS]
     columns = [np.arange(values.shape[1]), clock.slot[:, None], clock.weekday[:, None], usual]
     columns += [ago(usual, steps), ago(values, clock.per_day), ago(values, 7 * clock.per_day)]
     columns += [ago(values, steps + lag) for lag in range(_LAGS)]
     columns += [ago(values[:, each], steps + lag) for each in nearest.T for lag in range(2)]
+    # With under two weeks the calendar is only memorised, and trees do best on recent changes.
+    is_short = squared and cut < 14 * clock.per_day
+    last = np.nan_to_num(ago(values, steps), nan=np.nanmean(values[:cut])) * is_short
+    if is_short:
+        columns = [last, *(each - last for each in columns[7:])]
     table = np.stack(np.broadcast_arrays(*columns), axis=-1, dtype=np.float32)
 
     def dataset(rows: slice) -> "lightgbm.Dataset":
         known = ~np.isnan(values[rows])
-        return lightgbm.Dataset(table[rows][known], values[rows][known])
+        return lightgbm.Dataset(table[rows][known], (values - last)[rows][known])
 
     objective = "l2" if squared else "poisson"
     settings = {"objective": objective, "metric": "l2" if squared else "l1", "num_leaves": 63}
@@ -46,7 +51,9 @@ def lightgbm_forecast(
         [dataset(slice(int(0.9 * cut), cut))],
         callbacks=[lightgbm.early_stopping(30, verbose=False)],
     )
-    return model.predict(table[cut:].reshape(-1, len(columns))).reshape(values[cut:].shape)
+    return last[cut:] + model.predict(table[cut:].reshape(-1, len(columns))).reshape(
+        values[cut:].shape
+    )
 
 
 def lrtc_tnn(tensor: Floats, *, truncation: float = 0.1, rho: float = 1e-5) -> Floats:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from geoengine.cli.reading import with_read_options
+from geoengine.cli.traveltime import RainFile, RainLabel
 from geoengine.errors import InputError
 from geoengine.storage import refuse_overwrite
 
@@ -32,7 +33,6 @@ SaveModel = Annotated[Path | None, typer.Option(help="Also save the model that i
 Form = Annotated[str | None, typer.Option(help="full (the default), or paper for as published.")]
 Effort = Annotated[float | None, typer.Option(help="Scales the length of training. Default: 1.")]
 Seed = Annotated[int | None, typer.Option(help="The same seed gives the same model.")]
-RainFile = Annotated[Path | None, typer.Option(help="The rain that fell.")]
 Now = Annotated[str | None, typer.Option(metavar="TIME", help="Use only what had arrived by then.")]
 
 _PANEL = "Reading detectors"
@@ -120,6 +120,7 @@ def forecast(
     ] = None,
     ahead_min: Annotated[float | None, typer.Option(help="How far ahead to backtest.")] = None,
     rain: RainFile = None,
+    rain_label: RainLabel = None,
     model: ModelFile = None,
     save_model: SaveModel = None,
     k: Annotated[int | None, typer.Option(help="How many nearest detectors to read.")] = None,
@@ -135,7 +136,7 @@ def forecast(
         raise InputError("give --now or --backtest-from, not both")
     if ahead_min is not None and not backtest_from:
         raise InputError("--ahead-min: goes with --backtest-from; a forecast gives the whole hour")
-    weather, past = _rain(rain), table.between(end=now or backtest_from)
+    weather, past = _rain(rain, rain_label), table.between(end=now or backtest_from)
     options = {"k": k, "form": form, "effort": effort, "seed": seed}
     forecaster = _model(
         Forecaster, past, model, save_model, rain=None if model else weather, **options
@@ -186,6 +187,7 @@ def now(
     map_file: MapFile = None,
     ahead_min: Annotated[float, typer.Option(help="How far ahead to forecast.")] = 15,
     rain: RainFile = None,
+    rain_label: RainLabel = None,
     model: ModelFile = None,
     save_model: SaveModel = None,
     effort: Effort = None,
@@ -194,7 +196,7 @@ def now(
     """Repair, forecast and classify every detector at one moment, by default the latest."""
     from geoengine.detectors.monitor import Monitor
 
-    weather, options = _rain(rain), {"effort": effort, "seed": seed}
+    weather, options = _rain(rain, rain_label), {"effort": effort, "seed": seed}
     monitor = _model(
         Monitor,
         table.between(end=now),
@@ -218,6 +220,7 @@ def evaluate(
     ] = None,
     output: MaybeOutput = None,
     rain: RainFile = None,
+    rain_label: RainLabel = None,
     effort: Effort = None,
     seed: Seed = None,
 ) -> None:
@@ -229,7 +232,7 @@ def evaluate(
 
     jobs: dict[str, Callable[..., pd.DataFrame]] = {
         "repair": evaluation.evaluate_repair,
-        "forecast": functools.partial(evaluation.evaluate_forecast, rain=_rain(rain)),
+        "forecast": functools.partial(evaluation.evaluate_forecast, rain=_rain(rain, rain_label)),
         "state": evaluation.evaluate_states,
     }
     tasks = task or [name for name in jobs if name != "state" or table.panel.states is not None]
@@ -309,10 +312,12 @@ def _given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def _rain(path: Path | None) -> "pd.DataFrame | None":
+def _rain(path: Path | None, label: Any) -> "pd.DataFrame | None":
     from geoengine.tables.rain import read_rain
 
-    return None if path is None else read_rain(path)
+    if path is None and label:
+        raise InputError("--rain-label: goes with --rain")
+    return None if path is None else read_rain(path, label=label)
 
 
 def _write(frame: "pd.DataFrame", path: Path | None) -> None:

@@ -20,8 +20,8 @@ def train_averaged(
     *,
     schedule: Schedule,
     **options: Any,
-) -> _Net:
-    """Return the average that did best on validation. The options are `train`'s."""
+) -> tuple[_Net, int]:
+    """Return the average that did best on validation, and its step. The options are `train`'s."""
     average, step = copy.deepcopy(net).requires_grad_(False), 0
     means, weights = list(average.parameters()), list(net.parameters())
 
@@ -33,5 +33,5 @@ def train_averaged(
         return batch_loss(net, picked)
 
     both = torch.nn.ModuleList([net, average])
-    train(both, loss, lambda: validation_loss(average), schedule=schedule, **options)
-    return average
+    outcome = train(both, loss, lambda: validation_loss(average), schedule=schedule, **options)
+    return average, outcome.best_step

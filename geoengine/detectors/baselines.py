@@ -9,11 +9,19 @@ from geoengine.detectors.panel import Clock, rows_of
 _NEIGHBOURS = 4
 
 
-def slot_means(values: Floats, clock: Clock, rows: slice = slice(None)) -> Floats:
-    """Return each cell's usual value: its slot's mean over `rows`, on workdays or weekends."""
+def slot_means(
+    values: Floats, clock: Clock, rows: slice = slice(None), *, pooled: bool = False
+) -> Floats:
+    """Return each cell's usual value: the mean of its slot and weekday over `rows`.
+
+    If `pooled`, or with under three weeks, it is the mean over workdays or over weekends.
+    """
     known, zeroed = ~np.isnan(values[rows]), np.nan_to_num(values[rows])
     usual = np.full(values.shape, zeroed.sum() / max(known.sum(), 1))
-    for key in (0 * clock.slot, clock.slot, 2 * clock.slot + (clock.weekday >= 5)):
+    keys = [0 * clock.slot, clock.slot, 2 * clock.slot + (clock.weekday >= 5)]
+    if not pooled and len(known) >= 21 * clock.per_day:
+        keys.append(7 * clock.slot + clock.weekday)
+    for key in keys:
         total, count = np.zeros((2, key.max() + 1, values.shape[1]))
         np.add.at(total, key[rows], zeroed)
         np.add.at(count, key[rows], known)

@@ -15,10 +15,11 @@ from geoengine.compiled import Floats, Ints
 from geoengine.detectors.neighbours import Neighbours, choose_sources, estimate, fit_neighbours
 from geoengine.detectors.panel import Clock, rows_of
 from geoengine.detectors.space import distances_m
-from geoengine.detectors.usual import fit_usual
+from geoengine.detectors.usual import fit_usual, like_other_days
 
 RESIDUAL, DETAIL, LEVEL = range(3)
 _FOLDS = 3
+_FEWEST_TO_MIX_DAYS = 16  # detectors: with fewer, one's own day would show in its neighbours' mix
 _NEAR, _NEAR_FAVOUR = 8, 1.4
 
 
@@ -71,6 +72,7 @@ class Fields(NamedTuple):
     first: int  # the row of `history` at which this stretch starts
     values: Floats
     usual: Floats
+    shift: Floats  # the part of `usual` that is due to what kind of day it has been
     unit: Floats
     own: tuple[Floats, ...]  # by field
     expected: Floats  # (field, rows, detectors): from other detectors alone
@@ -146,6 +148,10 @@ def training_fields(
 
 def _fields(basis: Basis, clock: Clock, history: Floats, first: int, usual: Floats) -> Fields:
     scales, values = basis.scales, rows_of(history, first, first + clock.count)
+    shift = np.zeros_like(usual)
+    if basis.sight == Sight.ARCHIVE and values.shape[1] >= _FEWEST_TO_MIX_DAYS:
+        shift = like_other_days(values, usual, scales.unit(usual), clock).clip(-usual)
+    usual = usual + shift
     unit = scales.unit(usual)
     residual = (values - usual) / unit
     weights = {-2: 1, -1: 2, 1: 2, 2: 1} if basis.sight == Sight.ARCHIVE else {-3: 1, -2: 2, -1: 4}
@@ -159,7 +165,7 @@ def _fields(basis: Basis, clock: Clock, history: Floats, first: int, usual: Floa
     with np.errstate(invalid="ignore"):
         own = (residual, residual - total / count, (values - scales.mean) / scales.spread)
     expected, variance = np.zeros((2, 3, *values.shape), np.float32)
-    return Fields(basis, clock, history, first, values, usual, unit, own, expected, variance)
+    return Fields(basis, clock, history, first, values, usual, shift, unit, own, expected, variance)
 
 
 def _fit_fields(fields: Fields, rows: Ints, sites: pd.DataFrame) -> tuple[Neighbours, ...]:

@@ -138,6 +138,8 @@ class Detective:
                 self._as_residual(each[column], cells) for each in (scales.mean, scales.high)
             ]
         usual, unit = fields.usual[cells.row, column], fields.unit[cells.row, column]
+        if self._sight == Sight.ARCHIVE:
+            guesses.append(fields.shift[cells.row, column] / unit)
         angle = 2 * np.pi * fields.clock.slot[cells.row] / fields.clock.per_day
         weekday = fields.clock.weekday[cells.row]
         facts += [wave(times * angle) for times in (1, 2, 3) for wave in (np.sin, np.cos)]

@@ -60,11 +60,12 @@ def evaluate_repair(
 def simple_repairs(detectors: Detectors) -> dict[str, Floats]:
     """Return the first quantity as each simple method estimates it."""
     values = detectors.panel.values[detectors.quantities[0]]
-    usual = baselines.slot_means(values, detectors.clock)
+    usual, pooled = (baselines.slot_means(values, detectors.clock, pooled=p) for p in (False, True))
     return {
         "Linear": baselines.interpolated(values, usual),
         "Usual value": usual,
         "Usual value + neighbours": baselines.with_neighbours(values, usual),
+        "Pooled usual + neighbours": baselines.with_neighbours(values, pooled),
     }
 
 

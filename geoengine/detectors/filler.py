@@ -129,7 +129,7 @@ def fit_filler(
         target, weight = tensors(device, given.target[cell], given.weight[cell])
         return ((estimate - target).abs() * weight).sum() / max(len(cell), 1)
 
-    net = train_averaged(
+    net, _ = train_averaged(
         net,
         lambda net, picked: loss(net, examples, picked),
         lambda net: loss(net, held_out, np.arange(len(later))),

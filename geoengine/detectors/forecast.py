@@ -23,7 +23,7 @@ from geoengine.detectors.model import (
     unpack_basis,
     unpack_weights,
 )
-from geoengine.detectors.networks import ForecastNet
+from geoengine.detectors.networks import Committee, ForecastNet
 from geoengine.detectors.panel import Clock
 from geoengine.detectors.repair import possible
 from geoengine.detectors.table import Detectors
@@ -156,6 +156,7 @@ class Forecaster(Model):
         """
         columns, clock = self.roster.columns(detectors), self.roster.clock(detectors)
         row = clock.count if now is None else math.floor(clock.rows_before(now, "now"))
+        self.roster.require_unseen(clock, row)
         found = self.next_hour(self.roster.values(detectors, self.quantity), clock, row, rain)
         steps = len(self.ahead_min)
         keys = {
@@ -179,13 +180,15 @@ class Forecaster(Model):
 
         `start` is by default where training ended. If it is earlier, this model has seen the
         answers, so one with the same options is first trained on the readings before `start`.
+        So it is if the table has detectors that are new to this model.
 
         Returns
         -------
         pandas.DataFrame
             detector_id, time, forecast, p10, p90 and observed.
         """
-        columns, clock = self.roster.columns(detectors), self.roster.clock(detectors)
+        has_newcomers = not set(Roster.of(detectors).ids) <= set(self.roster.ids)
+        clock = self.roster.clock(detectors)
         if ahead_min is not None and ahead_min not in self.ahead_min:
             steps = f"{self.ahead_min[0]:g} to {self.ahead_min[-1]:g}"
             raise InputError(f"ahead_min: must be whole periods, from {steps}, not {ahead_min}")
@@ -196,13 +199,13 @@ class Forecaster(Model):
             after = "that the model did not train on" if start is None else f"from {start} on"
             raise InputError(f"start: there are no readings {after}; name an earlier start")
         self._check_rain(rain)
-        if first < unseen:
+        if first < unseen or has_newcomers:
             if first < _FEWEST_ROWS:
                 raise InputError("start: leaves too few readings before it to train on")
             fresh = Forecaster.fit(detectors.part(0, first), rain=rain, **self._options)
             return fresh.backtest(detectors, start=start, ahead_min=ahead_min, rain=rain)
 
-        later = detectors.part(first, clock.count)
+        columns, later = self.roster.columns(detectors), detectors.part(first, clock.count)
         origins = first - step + np.flatnonzero(later.panel.in_service)
         values = self.roster.values(detectors, self.quantity)
         found = np.full((3, later.clock.count, len(columns)), np.nan)
@@ -224,7 +227,7 @@ class Forecaster(Model):
         basis, nearest, k, days, clues, net, stretch = self._predictor
         meta = {"roster": self.roster, "options": self._options, "facts": self._facts}
         arrays = {"nearest": nearest, "stretch": stretch} | pack_basis(basis) | pack_weights(net)
-        return meta | {"k": k, "days": days, "clues": clues}, arrays
+        return meta | {"k": k, "days": days, "clues": clues, "members": len(net.members)}, arrays
 
     @classmethod
     def unpack(cls, saved: Saved) -> Self:
@@ -232,7 +235,8 @@ class Forecaster(Model):
         meta, nearest, stretch = saved.meta, saved.arrays["nearest"], saved.arrays["stretch"]
         roster, clues = Roster(*meta["roster"]), meta["clues"]
         series = series_count(nearest, is_full=bool(clues), has_rain=meta["facts"]["uses_rain"])
-        net = ForecastNet(len(roster.ids), series, stretch.shape[1], clues)
+        shape = len(roster.ids), series, stretch.shape[1], clues
+        net = Committee([ForecastNet(*shape) for _ in range(meta["members"])])
         unpack_weights(net, saved)
         basis = unpack_basis(saved, Sight.FORECAST, roster)
         predictor = Predictor(basis, nearest, meta["k"], meta["days"], clues, net, stretch)

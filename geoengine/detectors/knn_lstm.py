@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ import torch
 from geoengine.compiled import Floats, Ints
 from geoengine.detectors.averaging import train_averaged
 from geoengine.detectors.basis import (
+    DETAIL,
     LEVEL,
     RESIDUAL,
     Basis,
@@ -23,7 +25,7 @@ from geoengine.detectors.basis import (
 )
 from geoengine.detectors.clues import Cells, Detective
 from geoengine.detectors.model import tensors
-from geoengine.detectors.networks import ForecastNet
+from geoengine.detectors.networks import Committee, ForecastNet
 from geoengine.detectors.panel import Clock
 from geoengine.learning.training import Schedule
 
@@ -31,6 +33,7 @@ WINDOW = 8  # rows that the LSTM reads
 K_CHOICES = (1, 2, 3, 4, 5, 6)
 _MOST_EXAMPLES, _MOST_HELD_OUT = 500_000, 16_000
 _VALIDATION_SHARE = 0.1
+_FEW_DAYS, _RETRAINED = 14, 3
 _CHUNK = 8192
 _TAIL = 0.1  # of the readings on each side of the range
 
@@ -43,7 +46,7 @@ class Predictor(NamedTuple):
     k: int
     days: int  # of readings that it trained on
     clues: list[int] | None  # how many guesses and facts; None in the paper's form
-    net: ForecastNet
+    net: Committee
     stretch: Floats  # (2, steps): what makes the range hold on validation
 
     def forecast(self, fields: Fields, cells: Cells, rain: Floats | None) -> Floats:
@@ -101,11 +104,15 @@ def fit_predictor(
 
     # The full form learns every K in one training, by reading a random number of the nearest.
     groups = [tried] if plan.is_full else [[k] for k in tried]
-    nets = {k: net for group in groups for net in [school.train(group)] for k in group}
-    errors = {k: school.error(net, k) for k, net in nets.items()}
+    trained = {k: each for group in groups for each in [school.train(group)] for k in group}
+    errors = {k: school.error(net, k) for k, (net, _) in trained.items()}
     k = min(errors, key=errors.__getitem__)
-    stretch = school.stretch(nets[k], k)
-    return draft._replace(k=k, clues=school.clues, net=nets[k].cpu(), stretch=stretch), errors
+    (best, steps), stretch = trained[k], school.stretch(trained[k][0], k)
+    members = [best]
+    if plan.is_full and days < _FEW_DAYS:  # then no day can be spared, and one network is noisy
+        members += school.retrain(k, steps)
+    net = Committee(members).cpu()
+    return draft._replace(k=k, clues=school.clues, net=net, stretch=stretch), errors
 
 
 def series_count(nearest: Ints, *, is_full: bool, has_rain: bool) -> int:
@@ -169,10 +176,22 @@ class _Reader:
         course = course[
             :, np.unique(np.linspace(0, course.shape[1] - 1, 4).astype(int))[: course.shape[1]]
         ]
+        if not self.fields.basis.scales.growth.any():
+            guesses = np.hstack([guesses, self._approaching(cells) / size[:, :1]])
         if self.rain is not None:
             grades = self.rain[cells.row, cells.column]
             facts = np.hstack([facts, np.nan_to_num(grades) / 3, np.isnan(grades[:, :1])])
         return np.hstack([guesses, course.clip(-50, 50)]), facts
+
+    def _approaching(self, cells: Cells) -> Floats:
+        """Return how far speeds at the leading sources differ and have moved: a queue travels."""
+        values, row = self.fields.values, cells.row[:, None]
+        by_field = self.fields.basis.neighbours
+        source = np.hstack([by_field[each].source[cells.column, :3] for each in (DETAIL, RESIDUAL)])
+        last, before, earlier = (values[(row - back).clip(0), source] for back in (1, 2, 4))
+        own = values[(row - 1).clip(0), cells.column[:, None]]
+        changes = np.hstack([last - own, last - before, last - earlier])
+        return np.nan_to_num(changes) * np.tile(source >= 0, 3)
 
     def scaling(self, cells: Cells) -> tuple[Floats, Floats]:
         """Return what an output of 0 means for each cell and step, and the size of 1."""
@@ -217,11 +236,21 @@ class _School:
             reader.scaling(Cells(*np.divmod(known[::97], values.shape[1])))[1].mean()
         )
         most = min(_MOST_EXAMPLES, schedule.steps * schedule.batch_size)
+        self._every = partial(self._examples, known, most, len(values))
         self._earlier = self._examples(earlier if len(earlier) else later, most, cut)
         self._later = self._examples(later, min(_MOST_HELD_OUT, 1000 + most // 8), len(values))
         self.clues = [each.shape[1] for each in self._later.clues] or None
 
-    def train(self, ks: list[int]) -> ForecastNet:
+    def retrain(self, k: int, steps: int) -> list[ForecastNet]:
+        """Return more networks, trained on every example for as long as validation found best."""
+        steps = max(steps, self._schedule.steps // 2)
+        self._earlier, self._schedule = (
+            self._every(),
+            self._schedule._replace(steps=steps, checks=1),
+        )
+        return [self.train([k], run)[0] for run in range(1, 1 + _RETRAINED)]
+
+    def train(self, ks: list[int], run: int = 0) -> tuple[ForecastNet, int]:
         reader, count = self._reader, len(self._reader.predictor.nearest)
         series = series_count(
             reader.predictor.nearest, is_full=reader.is_full, has_rain=reader.rain is not None
@@ -233,7 +262,7 @@ class _School:
             lambda net: self._loss(net, self._later, slice(None), ks[-1]),
             rows=len(self._earlier.target),
             schedule=self._schedule,
-            **self._training,
+            **self._training | {"seed": self._training["seed"] + run},
         )
 
     def error(self, net: ForecastNet, k: int) -> float:

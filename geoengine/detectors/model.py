@@ -58,6 +58,13 @@ class Roster(NamedTuple):
         clock = detectors.clock
         return replace(clock, timezone=self.timezone) if self.timezone and clock.timezone else clock
 
+    def require_unseen(self, clock: Clock, row: int) -> None:
+        """Raise if the model trained on `row` of a clock, which is meant to be its future."""
+        if clock.start_s + row * clock.period_s < self.end_s:
+            raise InputError(
+                "now: the model trained on later readings; fit it on detectors.between(end=now)"
+            )
+
     def values(self, detectors: Detectors, quantity: str, *, repaired: bool = False) -> Floats:
         """Return the valid readings in the model's columns, with NaN for absent detectors."""
         columns, name = self.columns(detectors), detectors.quantity(quantity)

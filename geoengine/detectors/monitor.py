@@ -78,10 +78,7 @@ class Monitor(Model):
         roster = self.repairer.roster
         columns, clock = roster.columns(detectors), roster.clock(detectors)
         row = (clock.count if now is None else math.floor(clock.rows_before(now, "now"))) - 1
-        if clock.start_s + (row + 1) * clock.period_s < roster.end_s:
-            raise InputError(
-                "now: the models trained on later readings; fit them on detectors.between(end=now)"
-            )
+        roster.require_unseen(clock, row + 1)
         if not 0 < ahead_min <= 60:
             raise InputError(f"ahead_min: must be above 0 and at most 60, not {ahead_min}")
         found: dict[str, Any] = {}

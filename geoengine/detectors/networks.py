@@ -149,6 +149,18 @@ class ForecastNet(nn.Module):
         return torch.cat([middle, reach], 1).unflatten(1, (3, self.steps))
 
 
+class Committee(nn.Module):
+    """The mean of several networks' forecasts."""
+
+    def __init__(self, members: list[ForecastNet]) -> None:
+        super().__init__()
+        self.members, self.steps = nn.ModuleList(members), members[0].steps
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        """Take and return what a `ForecastNet` does."""
+        return torch.stack([member(*inputs) for member in self.members]).mean(0)
+
+
 class StateNet(nn.Module):
     """A back-propagation network with the hidden layers of `shape`, giving a logit for each state.
 

@@ -223,9 +223,14 @@ def _merged(readings: pd.DataFrame, name: str, cell: Ints, times_s: Ints) -> pd.
 
 
 def _in_service(clock: Clock, listed: Bools) -> Bools:
-    """Leave out the hours and weekdays that come round three times or more with never a row."""
+    """Leave out the hours and weekdays that never have a row, unless chance could explain it."""
     in_service, has_rows = np.ones(clock.count, bool), listed.any(1)
-    for key, each in ((clock.slot, 1), (clock.weekday, clock.per_day)):
-        unused = (np.bincount(key, has_rows) == 0) & (np.bincount(key) >= 3 * each)
-        in_service &= ~unused[key]
+    day_has_rows = np.isin(clock.day, clock.day[has_rows])
+    for key, seen, each in (
+        (clock.slot, has_rows, 1),
+        (clock.weekday, day_has_rows, clock.per_day),
+    ):
+        unused = np.bincount(key, seen) == 0
+        absence = max(1 - seen[~unused[key]].mean(), 0.005)
+        in_service &= ~(unused & (absence ** (np.bincount(key) / each) < 1e-6))[key]
     return in_service

@@ -70,7 +70,10 @@ class Detectors(Explorable):
             raise InputError(f"radius_m: must be positive, not {radius_m}")
         own_sites, frame = _standard(readings)
         column, self.ids = pd.factorize(frame["detector_id"], sort=True)
-        places = _in_order(own_sites if sites is None else read_sites(sites), self.ids)
+        listed = own_sites if sites is None else read_sites(sites)
+        places = _in_order(listed, self.ids)
+        known = self.ids.astype(str)
+        self._idle = 0 if listed is None else (~listed["detector_id"].astype(str).isin(known)).sum()
         stated = timezone or (network.timezone if network else None)
         local_zone = zone(stated).key if stated else _zone_of(frame["time"], places)
         is_zoned = stated or frame["time"].dt.tz or _repeats_an_hour(frame, local_zone)
@@ -186,6 +189,7 @@ class Detectors(Explorable):
         counts = np.bincount(self._down(self.panel.flags), minlength=len(FLAGS))
         found = [f"{n:,} {flag or 'valid'}" for flag, n in zip(FLAGS, counts, strict=True) if n]
         lines = [str(self), "Readings: " + ", ".join(found)]
+        lines += [f"Sites with no readings, left out: {self._idle:,}"] * bool(self._idle)
         if self.network is not None:
             off = self._sites[self._sites["attach_status"] != ATTACHED]
             lines.append(f"Attached to a road: {len(self.ids) - len(off):,} of {len(self.ids):,}")

@@ -13,6 +13,8 @@ _DOUBTS = (0.3, 1.0, 4.0)  # days of its own that a weekday needs to stand half 
 _WEEKDAY_WIDTH_S = 1800
 _TRIAL_DETECTORS = 12
 _BLOCK_CELLS = 1_000_000
+_MIXED_DAYS, _MIX_DOUBT = 30, 4.0
+_GROUPS = 8  # of detectors: each takes the mix that the others show
 
 
 class _Days(NamedTuple):
@@ -93,3 +95,32 @@ def _ordinariness(days: _Days, width: float, doubt: float) -> Floats:
     error = np.ma.masked_where(readings == 0, _day_errors(days, width, doubt) / (readings + 1e-9))
     ratio = (1.5 * np.ma.median(error, axis=0) + 1e-9) / (error + 1e-9)
     return ratio.filled(1).clip(0.05, 1).astype(np.float32) ** 2
+
+
+def like_other_days(values: Floats, usual: Floats, unit: Floats, clock: Clock) -> Floats:
+    """Return how far each cell should lie from its usual value, going by days like its own.
+
+    A holiday is like a Sunday at every detector. So each day is fitted as a mix of the days around
+    it, on the other detectors, and the same mix is taken of a detector's own days. `unit` is the
+    size of each cell's noise.
+    """
+    day, width = clock.day - clock.day.min(), values.shape[1]
+    cube = np.full((day.max() + 1, width, clock.per_day), np.nan, np.float32)
+    cube[day, :, clock.slot] = values
+    groups = [slice(first, None, _GROUPS) for first in range(min(_GROUPS, width))]
+    shift = np.zeros(values.shape, np.float32)
+    for today in np.unique(day[~np.isnan(values).all(1)]):
+        rows = np.flatnonzero(day == today)
+        others = np.argsort(np.abs(np.arange(len(cube)) - today), kind="stable")[: _MIXED_DAYS + 1]
+        apart = (cube[others][..., clock.slot[rows]] - usual[rows].T) / unit[rows].T
+        known = ~np.isnan(apart)
+        apart[~known] = 0
+        parts = [(apart[:, each] * known[0, each]).reshape(len(others), -1) for each in groups]
+        grams = np.array([part @ part.T for part in parts], np.float64)
+        for each, gram in zip(groups, grams.sum(0) - grams, strict=True):
+            doubt = (
+                _MIX_DOUBT * (gram[0, 0] + 1) / np.sqrt(known[0].sum()) * np.eye(len(others) - 1)
+            )
+            mix = np.linalg.solve(gram[1:, 1:] + doubt, gram[1:, 0]).astype(np.float32)
+            shift[rows, each] = np.tensordot(mix, apart[1:, each], 1).T
+    return shift * unit

@@ -63,6 +63,12 @@ def test_a_backtest_inside_the_training_days_trains_again_without_them(readings)
     np.testing.assert_allclose(one["forecast"], other["forecast"], rtol=1e-5)
 
 
+def test_a_detector_that_starts_after_the_training_is_forecast_too(readings):
+    known = readings[(readings["detector_id"] != "004") | (readings["time"] >= CUT)]
+    model = ge.Forecaster.fit(ge.Detectors(None, known[known["time"] < CUT]), effort=0.01)
+    assert model.backtest(ge.Detectors(None, known))["forecast"].notna().sum() == 5 * 96
+
+
 def test_predict_agrees_with_backtest_even_without_the_later_rows(model, detectors):
     hour = model.predict(detectors.between(end=LATER))
     pd.testing.assert_frame_equal(hour, model.predict(detectors, now=LATER))
@@ -92,7 +98,7 @@ def test_rain_is_learned(model):
     detectors = ge.Detectors(
         None, readings.assign(flow=readings["flow"] * np.tile(1 - 0.4 * wet, 3))
     )
-    learned = ge.Forecaster.fit(detectors, rain=rain, effort=0.2)
+    learned = ge.Forecaster.fit(detectors.between(end="2024-09-30"), rain=rain, effort=0.15)
     dry, soaked = (
         learned.predict(detectors, now="2024-09-30 12:00", rain=mm_h) for mm_h in (None, 12)
     )
@@ -126,3 +132,8 @@ def test_bad_options_are_named(detectors, options, message):
 def test_stale_readings_give_no_forecast(model, detectors):
     with pytest.raises(ge.InputError, match="no valid flow in the hours before"):
         model.predict(detectors, now="2025-01-01")
+
+
+def test_a_moment_inside_the_training_days_is_refused(model, detectors):
+    with pytest.raises(ge.InputError, match="trained on later readings"):
+        model.predict(detectors, now="2024-09-05")

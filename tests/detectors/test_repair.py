@@ -7,7 +7,7 @@ from geoengine.detectors.evaluation import evaluate_repair, simple_repairs
 from geoengine.detectors.gaps import make_gaps
 from geoengine.detectors.neighbours import SOURCES, choose_sources, estimate, fit_neighbours
 from geoengine.detectors.space import grid_cells
-from geoengine.detectors.usual import fit_usual
+from geoengine.detectors.usual import fit_usual, like_other_days
 from tests.detectors.made_up import QUICK, START, changed_from, flows, hide, traffic
 
 
@@ -115,6 +115,19 @@ def test_a_day_has_no_say_in_its_own_usual_value(case):
         fit_usual(each, panel.clock)[1][100] for each in (panel.values["flow"], values)
     )
     np.testing.assert_allclose(before, after, rtol=0.2)
+
+
+def test_a_holiday_is_filled_from_the_days_that_it_is_like():
+    _, readings = flows(count=16, days=14, period_min=60)
+    is_quiet = (readings["time"].dt.weekday == 6) | (readings["time"].dt.day == 4)
+    panel = ge.Detectors(None, readings.assign(flow=readings["flow"] * (1 - 0.6 * is_quiet))).panel
+    truth, shown, holiday = panel.values["flow"], panel.values["flow"].copy(), np.s_[48:72, 3]
+    shown[holiday] = np.nan
+    usual = fit_usual(shown, panel.clock)[1]
+    shift = like_other_days(shown, usual, np.sqrt(usual + 1), panel.clock)
+    assert (
+        np.abs(usual + shift - truth)[holiday].mean() < 0.4 * np.abs(usual - truth)[holiday].mean()
+    )
 
 
 def test_estimates_are_conditional_means_of_the_sources_present():

@@ -109,6 +109,12 @@ def test_hours_that_are_never_listed_are_not_gaps():
     assert len(ge.Detectors(sites, daytime).readings) == len(daytime)
 
 
+def test_a_slot_that_is_absent_by_chance_is_a_gap():
+    _, readings = flows(count=1, days=3, period_min=60)
+    lost = (readings["time"].dt.hour == 5) | (readings.index % 7 == 3)
+    assert len(ge.Detectors(None, readings[~lost]).readings) == 72
+
+
 def test_resampling_sums_flows_and_weighs_speeds():
     readings = one_detector(
         pd.date_range("2024-09-02", periods=4, freq="30min"), [10, 30, 5, np.nan]
