@@ -8,6 +8,8 @@ import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
+from geoengine.kernel_cache import keep_on_disk
+
 Bools = NDArray[np.bool_]
 Ints = NDArray[np.integer[Any]]
 Floats = NDArray[np.floating[Any]]
@@ -18,12 +20,12 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Bundle = TypeVar("_Bundle", bound=tuple[Any, ...])
 
 # No fastmath: searches rely on infinity, and tables on NaN.
-_OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 
 
 def kernel(function: _Function) -> _Function:
     """Compile a function that may allocate arrays: cached on disk, and free of the GIL."""
-    return cast("_Function", numba.njit(**_OPTIONS)(function))
+    return cast("_Function", keep_on_disk(numba.njit(**_OPTIONS)(function)))
 
 
 def step(function: _Function) -> _Function:
@@ -32,7 +34,8 @@ def step(function: _Function) -> _Function:
     It does no reference counting, which otherwise costs two atomic operations for every array
     of every bundle at each call. Inner loops belong in steps.
     """
-    return cast("_Function", numba.njit(**_OPTIONS | {"_nrt": False})(function))
+    options: dict[str, Any] = _OPTIONS | {"_nrt": False}
+    return cast("_Function", keep_on_disk(numba.njit(**options)(function)))
 
 
 def inlined(function: _Function) -> _Function:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Literal, Protocol
 
 import pandas as pd
 
+from geoengine.errors import InputError
 from geoengine.explorable import Explorable
 from geoengine.matching.summary import Summary
 from geoengine.network.network import Network
@@ -61,14 +62,17 @@ class Matched(Explorable):
         """How many fixes, and what share of the distance, were used."""
         return self._tables.summary()
 
-    def scan(self, table: Literal["points", "links"]) -> "pl.LazyFrame":
-        """Return a table for polars. That of a saved result is not read into memory."""
+    def scan(self, table: Literal["points", "links", "paths"]) -> "pl.LazyFrame":
+        """Return a table for polars, without geometry. A saved one is not read into memory."""
         from geoengine.matching.folder import FolderTables
         from geoengine.tables.files import from_pandas
 
+        if table not in ("points", "links", "paths"):
+            raise InputError(f"table: expected points, links or paths, not {table!r}")
+        lines = ["geometry"] * (table == "paths")
         if isinstance(self._tables, FolderTables):
-            return self._tables.scan(table)
-        return from_pandas(getattr(self, table)).lazy()
+            return self._tables.scan(table).drop(lines)
+        return from_pandas(getattr(self, table).drop(columns=lines)).lazy()
 
     def save(self, folder: PathLike) -> None:
         """Write the tables to a folder as Parquet, replacing only an earlier match."""

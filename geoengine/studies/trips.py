@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from geoengine.matching.folder import FolderTables
 from geoengine.matching.matched import Matched
 from geoengine.network.arrays import NONE
 from geoengine.studies.passes import (
@@ -21,7 +20,6 @@ from geoengine.studies.passes import (
 from geoengine.studies.periods import TIME, Fold, period_keys
 from geoengine.studies.result import About, Study, new_study
 from geoengine.studies.zones import ENDS, METRES_PER_DEGREE, desire_lines, zone_of, zone_points
-from geoengine.tables.files import from_pandas
 
 _MOVED_M = 250.0  # farther than a car park or a bad fix accounts for
 _SILENCE = timedelta(minutes=10)
@@ -114,7 +112,7 @@ def od_table(
 def _paths(matched: Matched) -> pl.DataFrame:
     """Return each vehicle's paths in order, with their ends, and whether they run off the map."""
     vehicle = pl.col("vehicle_id").hash().alias("vehicle")
-    points, paths = matched.scan("points"), _scan_paths(matched)
+    points, paths = matched.scan("points"), matched.scan("paths")
     labels = [name for name in ("trip_id", "occupied") if name in paths.collect_schema()]
     fixes = points.filter(pl.col("match_status") == "matched")
     snapped = pl.col("snapped_lon"), pl.col("snapped_lat")
@@ -134,13 +132,6 @@ def _paths(matched: Matched) -> pl.DataFrame:
     return table.with_columns(
         leaves_map=pl.col("path_id").is_in(_off_the_map(table, strays, labels))
     )
-
-
-def _scan_paths(matched: Matched) -> pl.LazyFrame:
-    """Return the paths without reading their lines from a folder."""
-    if isinstance(matched._tables, FolderTables):
-        return matched._tables.scan("paths")
-    return from_pandas(matched.paths.drop(columns="geometry")).lazy()
 
 
 def _off_the_map(paths: pl.DataFrame, strays: pl.DataFrame, labels: list[str]) -> list[int]:

@@ -119,7 +119,7 @@ def test_a_day_has_no_say_in_its_own_usual_value(case):
 
 def test_a_holiday_is_filled_from_the_days_that_it_is_like():
     _, readings = flows(count=16, days=14, period_min=60)
-    is_quiet = (readings["time"].dt.weekday == 6) | (readings["time"].dt.day == 4)
+    is_quiet = (readings["time"].dt.day_of_week == 6) | (readings["time"].dt.day == 4)
     panel = ge.Detectors(None, readings.assign(flow=readings["flow"] * (1 - 0.6 * is_quiet))).panel
     truth, shown, holiday = panel.values["flow"], panel.values["flow"].copy(), np.s_[48:72, 3]
     shown[holiday] = np.nan

@@ -115,7 +115,7 @@ def test_a_rain_forecast_live_data_and_closures_together(network, model):
     )
     closed = rng.choice(len(live.factor), len(live.factor) // 30)
     planner = (
-        ge.Planner(network, lively).with_live(matched=None, now=START).with_scenario(closed=closed)
+        ge.Planner(network, lively).with_live(matched=[], now=START).with_scenario(closed=closed)
     )
 
     link_s = model.costs.link_s.copy()
