@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: demo test lint install lock
+.PHONY: demo test lint install reference lock
 
 demo: $(READY)
 	$(BIN)/geoengine demo
@@ -16,6 +16,9 @@ lint: $(READY)
 	$(BIN)/mypy
 
 install: $(READY)
+
+reference: $(READY)
+	$(BIN)/python docs/write_reference.py
 
 $(READY): requirements.lock pyproject.toml
 	$(PYTHON) -m venv .venv

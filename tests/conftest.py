@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ import geoengine as ge
 from geoengine.cli.main import main
 
 ROOT = Path(__file__).parents[1]
+BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
 
 
 class Outcome(NamedTuple):
@@ -27,6 +29,20 @@ def shared():
 @pytest.fixture(scope="session")
 def helsinki():
     return ge.Network.from_osm(ROOT / "networks" / "helsinki.osm.pbf")
+
+
+@pytest.fixture(scope="session")
+def browser():
+    """Chromium from the PATH, or else the one that `playwright install chromium` fetched."""
+    api = pytest.importorskip("playwright.sync_api", reason="no browser tests without playwright")
+    with api.sync_playwright() as playwright:
+        found = filter(None, map(shutil.which, (*BROWSERS, playwright.chromium.executable_path)))
+        path = next(found, None)
+        if path is None:
+            pytest.skip("the browser tests need Chromium on the PATH")
+        browser = playwright.chromium.launch(executable_path=path)
+        yield browser.new_context(viewport={"width": 1000, "height": 700}, offline=True)
+        browser.close()
 
 
 @pytest.fixture

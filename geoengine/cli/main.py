@@ -54,6 +54,8 @@ def main(arguments: list[str] | None = None) -> int:
         return _fail(error.format_message(), code=2)
     except GeoEngineError as error:
         return _fail(str(error), code=1)
+    except MemoryError:
+        return _fail("out of memory; docs/limits.md says what each job needs", code=1)
 
 
 def _fail(message: str, *, code: int) -> int:

@@ -243,7 +243,7 @@ class _School:
 
     def retrain(self, k: int, steps: int) -> list[ForecastNet]:
         """Return more networks, trained on every example for as long as validation found best."""
-        steps = max(steps, self._schedule.steps // 2)
+        steps = max(steps, self._schedule.steps // 2, 1)
         self._earlier, self._schedule = (
             self._every(),
             self._schedule._replace(steps=steps, checks=1),
@@ -256,13 +256,16 @@ class _School:
             reader.predictor.nearest, is_full=reader.is_full, has_rain=reader.rain is not None
         )
         net = ForecastNet(count, series, self._plan.steps, self.clues).to(self._device)
+        own = {"seed": self._training["seed"] + run}
+        if run:
+            own["label"] = f"  and network {run + 1} of {_RETRAINED + 1}"
         return train_averaged(
             net,
             lambda net, rows: self._loss(net, self._earlier, rows, self._rng.choice(ks, len(rows))),
             lambda net: self._loss(net, self._later, slice(None), ks[-1]),
             rows=len(self._earlier.target),
             schedule=self._schedule,
-            **self._training | {"seed": self._training["seed"] + run},
+            **self._training | own,
         )
 
     def error(self, net: ForecastNet, k: int) -> float:

@@ -51,7 +51,7 @@ class Space(NamedTuple):
     arrival: Records  # by state of the later key: the best path to it
     queue: Ints  # a binary heap of (cost << 32 | arc)
     searches: Ints  # how many so far, as an array of one
-    bend: Floats  # 1 - cos, by 256ths of a circle
+    bend: Floats  # by 256ths of a circle; 1 at right angles, and a slight fork counts too
 
 
 class Prices(NamedTuple):
@@ -96,7 +96,7 @@ def _new_space(arcs: Arcs) -> Space:
         arrival=np.zeros(2 * MOST_ROADS, LABEL),
         queue=np.empty(_QUEUE_SIZE, np.int64),
         searches=np.zeros(1, np.int32),
-        bend=1 - np.cos(np.arange(256) * np.pi / 128),
+        bend=np.sqrt(1 - np.cos(np.arange(256) * np.pi / 128)),
     )
 
 
@@ -116,7 +116,7 @@ def price_step(earlier: Records, later: Records, weights: Weights) -> Prices:
         per_m * (1 - time_share),
         per_m * time_share,
         per_m * weights.wrong_way_stretch,
-        dense * weights.dense_turn + sparse * weights.sparse_turn,
+        min(dense * weights.dense_turn + sparse * weights.sparse_turn, per_m * weights.most_turn_m),
         dense * weights.dense_u_turn + sparse * weights.sparse_u_turn,
         weights.second_u_turn,
         weights.hurry * dense**3,

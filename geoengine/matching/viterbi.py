@@ -159,7 +159,8 @@ def _connect(
             )
             score = zero + cost + _haste(earlier, key, length_m, least_s, prices)
             score += _swerve(source, target, key, length_m, weights)
-            if score >= target.score:
+            is_invented = skipped > 1 and length_m > weights.bridge * strayed_m
+            if score >= target.score or is_invented:
                 lattice.used[0], lattice.used[1] = first_arc, first_rival
                 continue
             target.score, target.before = score, earlier.first_state + arrival.origin

@@ -34,6 +34,7 @@ class Weights(NamedTuple):
     sparse_time_share: float = 1.0
     dense_turn: float = 1.7  # at right angles
     sparse_turn: float = 1.8
+    most_turn_m: float = 160.0  # no turn is worth a longer detour than this
     dense_u_turn: float = 5.7
     sparse_u_turn: float = 1.7
     banned_turn: float = 3.0
@@ -48,6 +49,7 @@ class Weights(NamedTuple):
     sparse_skip: float = 40.0
     dense_split: float = 35.0
     sparse_split: float = 70.0
+    bridge: float = 1.6  # a path past several skipped keys is at most so many times their trace
 
     # How far behind the best a hypothesis may fall, and how boldly the search aims.
     dense_beam: float = 12.0

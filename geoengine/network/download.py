@@ -4,6 +4,7 @@ OSMnx's own graphs drop turn restrictions, so we send our query through its Over
 read the reply as an OSM file.
 """
 
+import math
 import tempfile
 from collections import OrderedDict
 from pathlib import Path
@@ -17,11 +18,13 @@ from osmnx import _overpass
 
 from geoengine.errors import InputError
 from geoengine.network.build import Built, build_from_osm
+from geoengine.network.osm import scratch_writer
 
 _QUERY = (
     '{settings};(way["highway"](poly:"{area}");way["route"="ferry"](poly:"{area}");)->.roads;'
     '(.roads;node(w.roads);rel(bw.roads)["type"~"^restriction"];);out;'
 )
+_MOST_KM2, _KM_PER_DEGREE = 100_000, 111.2  # 40 of OSMnx's queries to a shared server
 # OSMnx raises TypeError for a place that is not an area, and ValueErrors of its own.
 _FAILURES = (requests.RequestException, TypeError, ValueError)
 
@@ -43,6 +46,12 @@ def build_from_bbox(bbox: tuple[float, float, float, float], timezone: str | Non
 
 
 def _build_from_area(area: shapely.Geometry, source: str, timezone: str | None) -> Built:
+    area_km2 = area.area * _KM_PER_DEGREE**2 * math.cos(math.radians(area.centroid.y))
+    if area_km2 > _MOST_KM2:
+        raise InputError(
+            f"{source}: covers {area_km2:,.0f} km2, and the limit for a download is {_MOST_KM2:,}; "
+            "build from an .osm.pbf extract instead"
+        )
     elements: dict[tuple[str, int], dict[str, Any]] = {}
     try:
         for part in _overpass._make_overpass_polygon_coord_strs(area):
@@ -56,7 +65,7 @@ def _build_from_area(area: shapely.Geometry, source: str, timezone: str | None) 
 
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "area.osm.pbf"
-        with osmium.SimpleWriter(path) as writer:
+        with scratch_writer(path) as writer:
             for key in sorted(elements):
                 _write(writer, elements[key])
         return build_from_osm(path, timezone, source=source)

@@ -4,16 +4,19 @@ osmium filters the file and writes what is left as OPL, one line an object, with
 C++ side. Splitting those lines is several times quicker than visiting each node from Python.
 """
 
+import ctypes
 import re
 import tempfile
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import osmium
 
 from geoengine.compiled import Floats, Ints
-from geoengine.errors import InputError
+from geoengine.errors import InputError, StorageError
 from geoengine.network import tags
 from geoengine.network.ragged import firsts
 from geoengine.network.restrictions import Restriction
@@ -21,6 +24,7 @@ from geoengine.network.ways import Ways
 from geoengine.storage import PathLike
 
 _SUFFIXES = (".pbf", ".osm", ".xml", ".gz", ".bz2")
+_MOST_BYTES = 5 * 10**9  # a large country
 _ESCAPE = re.compile("%([0-9a-f]+)%")
 _WAY_TAG = re.compile(f",((?:{'|'.join(tags.WAY_KEYS)})[^,]*)")
 _NAME = re.compile("[T,]name=([^,]*)")
@@ -33,6 +37,11 @@ def read_osm(path: PathLike, skipped: Counter[str]) -> tuple[Ways, list[Restrict
         raise InputError(f"{path}: no such file")
     if Path(path).suffix.lower() not in _SUFFIXES:
         raise InputError(f"{path}: expected an OSM file: .osm.pbf, .osm, .osm.gz or .osm.bz2")
+    if (size := Path(path).stat().st_size) > _MOST_BYTES:
+        raise InputError(
+            f"{path}: is {size / 1e9:.0f} GB, and the limit is {_MOST_BYTES / 1e9:g} GB; "
+            "cut out your region with `osmium extract`"
+        )
     try:
         lines = _filtered_lines(Path(path))
         ways = _parse_ways(lines["w"], _parse_controls(lines["n"]), skipped)
@@ -40,6 +49,24 @@ def read_osm(path: PathLike, skipped: Counter[str]) -> tuple[Ways, list[Restrict
     except (RuntimeError, ValueError, osmium.InvalidLocationError) as error:
         raise InputError(f"{path}: cannot be read as OSM data: {error}") from error
     return ways, _parse_restrictions(lines["r"], skipped)
+
+
+@contextmanager
+def scratch_writer(file: osmium.io.File | Path) -> Iterator[osmium.SimpleWriter]:
+    """Write OSM data to the temporary folder, reporting a full disk as such."""
+    writer = osmium.SimpleWriter(file)
+    try:
+        yield writer
+    finally:
+        try:
+            writer.close()
+        except RuntimeError as error:
+            # Never free it: osmium's destructor would try again, and abort the process.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(writer))
+            raise StorageError(
+                f"{tempfile.gettempdir()}: a scratch file cannot be written; "
+                "make room there, or name another folder in TMPDIR"
+            ) from error
 
 
 def _open(path: Path) -> osmium.io.File:
@@ -64,7 +91,7 @@ def _filtered_lines(path: Path) -> dict[str, list[list[str]]]:
     with tempfile.TemporaryDirectory() as folder:
         text = Path(folder) / "roads.opl"
         output = osmium.io.File(str(text), "opl,add_metadata=false,locations_on_ways=true")
-        with osmium.SimpleWriter(output) as writer:
+        with scratch_writer(output) as writer:
             # Two passes, since some tools write ways before their nodes.
             with osmium.io.Reader(_open(path), kinds.NODE) as reader:
                 if reader.header().has_multiple_object_versions:

@@ -19,6 +19,7 @@ from geoengine.errors import InputError
 from geoengine.storage import PathLike
 from geoengine.tables.columns import Role, is_known, known_names
 from geoengine.tables.options import ReadOptions, check_options
+from geoengine.tables.size import refuse_too_large
 from geoengine.tables.table import ROW, SURPLUS, Table, unreadable
 
 if TYPE_CHECKING:
@@ -43,18 +44,23 @@ _FILE_ERRORS = (
 )
 _MAX_TITLE_ROWS = 100
 _WORD = re.compile(r"\W*[^\W\d]")
-_MAX_WORKBOOK_BYTES = 2 * 10**9
 _MAX_COLUMNS = 20_000
-_MAX_LINE_CHARS = 1_000_000
+_PIECE_CHARS, _MAX_LINE_PIECES = 1_000_000, 50  # the top of a file is read in pieces of lines
 
 
 def open_table(
-    source: Source, roles: Sequence[Role], options: ReadOptions, *, name: str = "table"
+    source: Source,
+    roles: Sequence[Role],
+    options: ReadOptions,
+    *,
+    name: str = "table",
+    in_chunks: bool = False,
 ) -> Table:
     """Open a file by its suffix, or take a frame, which messages then call `name`.
 
     The header is the row near the top that names the most `roles`, else the first row. Geometry
-    becomes the columns that `geometry.flatten` describes.
+    becomes the columns that `geometry.flatten` describes. Text and Parquet may be of any size if
+    they will be read `in_chunks`.
     """
     check_options(options)
     if not isinstance(source, str) and not hasattr(source, "__fspath__"):
@@ -71,6 +77,8 @@ def open_table(
         with path.open("rb") as file:
             if not file.read(1):
                 raise InputError(f"{name}: is empty")
+        if not (in_chunks and (is_text or suffix in _PARQUET)):
+            refuse_too_large(path, is_parquet=suffix in _PARQUET)
         if suffix in _WORKBOOKS:
             return _by_hand(name, _workbook(path, roles, options), options)
         if (layer := read_geometries(path, options)) is not None:
@@ -156,9 +164,11 @@ def read_geometries(path: Path, options: ReadOptions) -> "pd.DataFrame | None":
 def _delimited(path: Path, roles: Sequence[Role], options: ReadOptions) -> pl.LazyFrame:
     encoding = options.get("encoding")
     with _open_text(path, encoding) as file:
-        lines = iter(lambda: file.readline(_MAX_LINE_CHARS), "")
+        lines = iter(lambda: file.readline(_PIECE_CHARS), "")
         top = [line.lstrip("\ufeff") for line in itertools.islice(lines, _MAX_TITLE_ROWS)]
         line_end = "\r" if getattr(file, "newlines", None) == "\r" else "\n"
+    if [len(piece) for piece in top[-_MAX_LINE_PIECES:]] == [_PIECE_CHARS] * _MAX_LINE_PIECES:
+        raise InputError(f"{path}: has a line of over {_MAX_LINE_PIECES} MB, which is the limit")
 
     separator = options.get("separator")
     split = re.compile(f"[{re.escape(separator or _SEPARATORS)}]").split
@@ -217,12 +227,6 @@ def _sniff_separator(line: str, path: Path) -> str:
 def _workbook(path: Path, roles: Sequence[Role], options: ReadOptions) -> pl.LazyFrame:
     import fastexcel
 
-    if zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
-            if sum(part.file_size for part in archive.infolist()) > _MAX_WORKBOOK_BYTES:
-                raise InputError(
-                    f"{path}: unpacks to over 2 GB, which is the limit; save it as CSV"
-                )
     try:
         book = fastexcel.read_excel(path)
         wanted = [sheet] if (sheet := options.get("sheet")) else book.sheet_names

@@ -35,7 +35,7 @@ def read_fixes(
     """Yield a table's fixes in chunks, or all in one if `chunk_rows` is None."""
     if step_s is not None and not 0 < step_s < np.inf:
         raise InputError(f"step_s: must be a positive number of seconds, not {step_s}")
-    table = open_table(source, TRACES, options, name="traces")
+    table = open_table(source, TRACES, options, name="traces", in_chunks=chunk_rows is not None)
     parser = _Parser(table, step_s)
     for raw in [table.read()] if chunk_rows is None else table.chunks(chunk_rows):
         rows, standard, used = parser.parse(raw)

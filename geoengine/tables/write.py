@@ -1,9 +1,11 @@
 """Results to CSV, Excel, Parquet and GIS files: atomically, and with no text run as a formula."""
 
 import gzip
+import io
 import json
+import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -153,19 +155,17 @@ def _write_workbook(rows: pl.DataFrame, draft: Path) -> None:
         c.cast(pl.String) for c in rows if c.dtype.is_integer() and (c.abs() >= 10**15).any()
     ]
     settings = {"strings_to_formulas": False, "strings_to_urls": False, "nan_inf_to_errors": True}
-    try:
-        with xlsxwriter.Workbook(draft, settings | {"default_date_format": "yyyy-mm-dd"}) as book:
-            sheet = book.add_worksheet()
-            # Left to itself, the library runs any text in braces as an array formula.
-            sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
-            sheet.freeze_panes(1, 0)
-            for at, row in enumerate([rows.columns, *rows.with_columns(long_ids).iter_rows()]):
-                if sheet.write_row(at, 0, row):
-                    raise InputError(
-                        f"row {at + 1} is too long for a sheet; write .csv or .parquet"
-                    )
-    except xlsxwriter.exceptions.FileCreateError as error:
-        raise OSError(str(error)) from error
+    settings |= {"in_memory": True}
+    packed = io.BytesIO()
+    with xlsxwriter.Workbook(packed, settings | {"default_date_format": "yyyy-mm-dd"}) as book:
+        sheet = book.add_worksheet()
+        # Left to itself, the library runs any text in braces as an array formula.
+        sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
+        sheet.freeze_panes(1, 0)
+        for at, row in enumerate([rows.columns, *rows.with_columns(long_ids).iter_rows()]):
+            if sheet.write_row(at, 0, row):
+                raise InputError(f"row {at + 1} is too long for a sheet; write .csv or .parquet")
+    draft.write_bytes(packed.getbuffer())
 
 
 def _write_layer(frame: Any, draft: Path, path: Path, driver: str) -> None:
@@ -178,6 +178,20 @@ def _write_layer(frame: Any, draft: Path, path: Path, driver: str) -> None:
     lists = _as_polars(plain).select(pl.selectors.nested())
     frame = frame.assign(**{column.name: column.to_numpy() for column in _as_text(lists)})
     try:
-        frame.to_file(draft, driver=driver, layer=path.stem, index=False)
-    except RuntimeError as error:
+        if driver == "GPKG" and _has_other_layers(path):
+            with closing(sqlite3.connect(path)) as old, closing(sqlite3.connect(draft)) as new:
+                old.backup(new)  # unlike a copy of the file, this has what an open QGIS has saved
+            frame.to_file(draft, driver=driver, layer=path.stem, index=False)
+        else:  # through memory, since GDAL does not report a disk that fills as it closes a file
+            frame.to_file(held := io.BytesIO(), driver=driver, layer=path.stem, index=False)
+            draft.write_bytes(held.getbuffer())
+    except (RuntimeError, sqlite3.Error) as error:
         raise StorageError(f"{path}: cannot be written: {error}") from error
+
+
+def _has_other_layers(path: Path) -> bool:
+    import pyogrio
+
+    with suppress(RuntimeError):  # no such file, or no GeoPackage
+        return any(name != path.stem for name, _ in pyogrio.list_layers(path))
+    return False

@@ -1,5 +1,4 @@
 import io
-import shutil
 import statistics
 
 import numpy as np
@@ -11,7 +10,6 @@ import geoengine as ge
 from geoengine.maps.page import save_map
 from tests import builders
 
-BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
 NAMES = (
     "{{ 7*7 }} {% if {# street",
     "</script><img src=x onerror=document.title=1>",
@@ -64,20 +62,6 @@ class Tab:
 
     def press(self, name):
         self.page.get_by_role("button", name=name, exact=True).dispatch_event("click")
-
-
-@pytest.fixture(scope="session")
-def browser():
-    """Chromium from the PATH, or else the one that `playwright install chromium` fetched."""
-    api = pytest.importorskip("playwright.sync_api", reason="no browser tests without playwright")
-    with api.sync_playwright() as playwright:
-        found = filter(None, map(shutil.which, (*BROWSERS, playwright.chromium.executable_path)))
-        path = next(found, None)
-        if path is None:
-            pytest.skip("the browser tests need Chromium on the PATH")
-        browser = playwright.chromium.launch(executable_path=path)
-        yield browser.new_context(viewport={"width": 1000, "height": 700}, offline=True)
-        browser.close()
 
 
 @pytest.fixture

@@ -48,6 +48,15 @@ def test_standstill_adds_time_and_no_length(step_s, seed):
     assert matched.paths["distance_m"].item() == pytest.approx(520, abs=25)
 
 
+def test_a_walk_off_the_map_is_not_bridged_by_a_road_far_from_it():
+    corners = {1: (-600, 0), 2: (0, 0), 3: (0, 400), 4: (250, 400), 5: (250, 0), 6: (850, 0)}
+    network = osm_network(corners, {1: [1, 2], 2: [2, 3, 4, 5], 3: [5, 6]})
+    fixes = trace(along([(-500, 0), (750, 0)], 1.5), step_s=1)
+    paths = ge.match(network, fixes).paths
+    assert paths["split_reason"].tolist() == ["start", "no_path"]
+    assert paths["distance_m"].sum() < 1100
+
+
 def test_one_backward_fix_makes_no_u_turn(town):
     matched = ge.match(town, trace([(x, 0) for x in (30, 80, 120, 100, 150, 230, 300)], step_s=5))
     assert nodes_of(matched) == [1, 2, 3]

@@ -95,3 +95,9 @@ def test_reply_cut_short_by_a_timeout_is_refused(server):
 def test_box_in_the_wrong_order():
     with pytest.raises(ge.InputError, match="west, south, east, north"):
         ge.Network.from_bbox((24.96, 60.16, 24.93, 60.18))
+
+
+@pytest.mark.usefixtures("server")
+def test_a_continent_is_refused_before_any_request():
+    with pytest.raises(ge.InputError, match="limit for a download"):
+        ge.Network.from_bbox((0, 40, 20, 55))

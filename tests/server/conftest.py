@@ -3,7 +3,6 @@ import pytest
 
 import geoengine as ge
 from tests import builders
-from tests.maps.conftest import browser  # noqa: F401 (a fixture)
 from tests.server import town as plan
 from tests.server.running import Server
 

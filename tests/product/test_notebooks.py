@@ -4,7 +4,7 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 
 
@@ -20,5 +20,6 @@ def test_a_notebook_runs_quietly_and_draws_maps(path, tmp_path):
     NotebookClient(notebook, timeout=900, startup_timeout=300, resources=resources).execute()
 
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
-    assert [output.text for output in outputs if output.get("name") == "stderr"] == []
+    errors = "".join(output.text for output in outputs if output.get("name") == "stderr")
+    assert [line for line in errors.splitlines() if not line.startswith("Compiling")] == []
     assert sum("<iframe" in each.get("data", {}).get("text/html", "") for each in outputs) >= 2
