@@ -43,7 +43,7 @@ def real(data: Path) -> Iterator[str]:
 
     yield "| Real tracks | Step | geoengine | OSRM | Valhalla | Less than the best peer |"
     yield "|---|---|---|---|---|---|"
-    for label, part in [("Held-out 25", slice(1, None, 2)), ("All 50", slice(None))]:
+    for label, part in [("Other 25", slice(1, None, 2)), ("All 50", slice(None))]:
         totals = [np.sum(score[part], axis=0) for score in scores.values()]
         for case, step_s in enumerate(REAL_STEPS_S):
             yield _row([label, f"{step_s} s"], [_best(total[case]) for total in totals])

@@ -17,9 +17,9 @@ _SAME_CROSSING = pd.Timedelta(seconds=120)
 
 
 def crossings(data: Path) -> Iterator[str]:
-    """Score the held-out real tracks and the held-out days of the simulated sample."""
+    """Score the real tracks, and the held-out days of the simulated sample."""
     errors: dict[tuple[str, bool], list[pd.DataFrame]] = {}
-    for one in list(tracks.real_tracks(data / "gps" / "kubicka.zip"))[1::2]:
+    for number, one in enumerate(tracks.real_tracks(data / "gps" / "kubicka.zip")):
         network = one.network()
         full = crossing_times(ge.match(network, tracks.as_frame([one.track])))
         truth = full[full["fix_gap_s"] <= 2][["vehicle_id", "node", "time"]]
@@ -28,7 +28,8 @@ def crossings(data: Path) -> Iterator[str]:
             for speeds in (False, True):
                 matched = ge.match(network, fixes if speeds else fixes.drop(columns="speed_kph"))
                 found = compared(matched, truth, "vehicle_id")
-                errors.setdefault((f"Real tracks, {step_s} s", speeds), []).append(found)
+                for part in ["All 50", "Other 25"][: 1 + number % 2]:
+                    errors.setdefault((f"{part} real tracks, {step_s} s", speeds), []).append(found)
 
     network, fixes, truth = sample()
     fixes = fixes[fixes["time"] >= HELD_OUT_FROM]

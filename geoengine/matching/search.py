@@ -110,20 +110,22 @@ def price_step(earlier: Records, later: Records, weights: Weights) -> Prices:
     per_m = 1 / (weights.detour_m + weights.detour_share * span_m)
     time_share = dense * weights.dense_time_share + sparse * weights.sparse_time_share
     split = dense * weights.dense_split + sparse * weights.sparse_split
+    turn = dense * weights.dense_turn + sparse * weights.sparse_turn
+    u_turn = dense * weights.dense_u_turn + sparse * weights.sparse_u_turn
     # Wrong-way driving gets dearer as it goes on, so a new path beside it must stay in the beam.
     beam = dense * weights.dense_beam + sparse * weights.sparse_beam + split * earlier.in_doubt
     return Prices(
         per_m * (1 - time_share),
         per_m * time_share,
         per_m * weights.wrong_way_stretch,
-        min(dense * weights.dense_turn + sparse * weights.sparse_turn, per_m * weights.most_turn_m),
-        dense * weights.dense_u_turn + sparse * weights.sparse_u_turn,
+        min(turn, per_m * weights.most_turn_m),
+        min(u_turn, per_m * weights.most_u_turn_m),
         weights.second_u_turn,
         weights.hurry * dense**3,
         weights.speeding,
         weights.banned_turn,
         weights.wrong_way,
-        per_m * weights.aim,
+        per_m * (weights.dense_aim + sparse**3 * (weights.sparse_aim - weights.dense_aim)),
         per_m * straight_m,
         beam,
         weights.dense_skip + sparse**2 * (weights.sparse_skip - weights.dense_skip),

@@ -31,12 +31,13 @@ class Weights(NamedTuple):
     detour_share: float = 0.095  # of the span
     slow_m_s: float = 13.0
     dense_time_share: float = 0.25  # how far slow roads count as longer
-    sparse_time_share: float = 1.0
+    sparse_time_share: float = 0.85
     dense_turn: float = 1.7  # at right angles
     sparse_turn: float = 1.8
-    most_turn_m: float = 160.0  # no turn is worth a longer detour than this
+    most_turn_m: float = 130.0  # no turn is worth a longer detour than this
     dense_u_turn: float = 5.7
     sparse_u_turn: float = 1.7
+    most_u_turn_m: float = 300.0
     banned_turn: float = 3.0
     wrong_way: float = 13.0  # on entering a one-way road from its end
     wrong_way_fix: float = 2.0
@@ -54,6 +55,7 @@ class Weights(NamedTuple):
     # How far behind the best a hypothesis may fall, and how boldly the search aims.
     dense_beam: float = 12.0
     sparse_beam: float = 6.0
-    aim: float = 1.2
+    dense_aim: float = 1.2
+    sparse_aim: float = 0.4  # a bolder one would pass over a motorway that is longer but faster
 
     temperature: float = 1.5  # calibrates the posterior
