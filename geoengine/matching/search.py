@@ -35,6 +35,7 @@ LABEL = np.dtype(
     align=True,
 )
 AHEAD, TURNED, RESTARTED = -1, -2, -3  # how a state is reached from the one before
+RESUMED = -2  # in place of the state before, where a stream has given that out already
 Aim = tuple[float, float, float, float]  # the later key: lon, lat, east_m and nearest_m
 
 _QUEUE_SIZE = 1 << 16
@@ -215,7 +216,7 @@ def _seed(
                 size = _push(space.queue, size, at_end + _still_to_go(arc, aim, prices), index)
             index, from_m = np.uint32(arc.reverse), arc.length_m - from_m
             cost += prices.u_turn + _entry(arc, arcs.arc[index], prices)
-            cost += prices.second_u_turn * (source.move != AHEAD)
+            cost += prices.second_u_turn * (source.move != AHEAD and source.before != RESUMED)
     return size
 
 

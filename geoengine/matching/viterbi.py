@@ -12,7 +12,7 @@ import numpy as np
 from geoengine.compiled import Ints, Records, inlined, step
 from geoengine.matching.arcs import FASTEST_M_S, Arcs
 from geoengine.matching.keys import between_m
-from geoengine.matching.search import RESTARTED, TURNED, Prices, Space, price_step, search
+from geoengine.matching.search import RESTARTED, RESUMED, TURNED, Prices, Space, price_step, search
 from geoengine.matching.weights import Weights
 
 # A way to reach `state` from `before` at the given score.
@@ -68,6 +68,7 @@ def decode(
                 _restart(arcs, targets, resting + prices.split, ended, weights)
             if index == start and pinned[trip] >= 0:
                 _pin(targets, pinned[trip], prices.split)
+                unstarted = prices.split  # a path is under way, so a later start is a split
             if key.n_states:
                 _connect(arcs, keys, start, index, states, prices, weights, space, lattice)
 
@@ -91,7 +92,10 @@ def _restart(arcs: Arcs, targets: Records, cost: float, before: int, weights: We
 @inlined
 def _pin(targets: Records, arc: int, otherwise: float) -> None:
     for target in targets:
-        target.score = 0.0 if target.arc == arc else target.score + otherwise
+        if target.arc == arc:
+            target.score, target.before = 0.0, RESUMED
+        else:
+            target.score += otherwise
 
 
 @inlined

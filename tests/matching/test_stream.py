@@ -64,3 +64,16 @@ def test_late_and_bad_fixes_are_counted(town):
 
 def test_flush_with_nothing_held(town):
     assert "link_id" in ge.StreamMatcher(town).flush()
+
+
+def test_real_taxis_agree_with_the_batch(shared):
+    porto = ge.Network.from_osm(shared / "osm" / "porto.osm.pbf")
+    fixes = ge.read_traces(shared / "gps" / "porto_taxi.csv").head(10_000)
+    stream = ge.StreamMatcher(porto)
+    live = [stream.push(rows) for _, rows in fixes.groupby(fixes["time"].dt.floor("1min"))]
+    length_m = porto.links["length_m"].to_numpy()
+    given, whole = (
+        (links["share"] * length_m[links["link_id"]]).groupby(links["link_id"]).sum()
+        for links in (pd.concat([*live, stream.flush()]), ge.match(porto, fixes).links)
+    )
+    assert pd.concat([given, whole], axis=1).fillna(0).min(axis=1).sum() > 0.99 * whole.sum()
