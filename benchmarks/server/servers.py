@@ -78,12 +78,12 @@ class Porto:
     def ours(self) -> AbstractContextManager[Server]:
         """Run one worker."""
         command = [sys.executable, "-m", "geoengine", "serve", self.folder / "porto.net"]
-        return _running([*command, "--model", self.model])
+        return running([*command, "--model", self.model])
 
     def osrm(self) -> AbstractContextManager[Server]:
         """Run OSRM on its contraction hierarchy, with one thread and no log of requests."""
         command = [peers.package_file("osrm/bin/osrm-routed"), peers.osrm(self.extract, "CH").path]
-        return _running([*command, "--ip", HOST, "--threads", 1, "--verbosity", "ERROR"])
+        return running([*command, "--ip", HOST, "--threads", 1, "--verbosity", "ERROR"])
 
 
 def target(service: str, places: np.ndarray, query: str = "") -> str:
@@ -93,7 +93,8 @@ def target(service: str, places: np.ndarray, query: str = "") -> str:
 
 
 @contextmanager
-def _running(command: list[Any]) -> Iterator[Server]:
+def running(command: list[Any]) -> Iterator[Server]:
+    """Start a server on a free port, and stop it after the block."""
     with socket.create_server((HOST, 0)) as probe:
         port = probe.getsockname()[1]
     quiet = {"DISABLE_ACCESS_LOGGING": "1", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
