@@ -12,16 +12,14 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import dijkstra
 
 from geoengine.compiled import Floats, Ints
 from geoengine.detectors.attach import attach
 from geoengine.detectors.habits import measures
 from geoengine.detectors.panel import DAY_S, Clock, rows_of
+from geoengine.detectors.spread import spread
 from geoengine.detectors.table import Detectors
 from geoengine.errors import InputError
-from geoengine.network.arrays import Graph
 from geoengine.network.network import Network
 from geoengine.routing.costs import SLOT_S, Costs, Live
 from geoengine.traveltime.rain import Rain
@@ -33,10 +31,6 @@ _USUAL_DAYS, _USUAL_WITHIN_S = 35, 1200
 _FEW_VEHICLES = 3.0  # so many count for as much as the usual pace
 _SLOWEST, _FASTEST = 8.0, 0.5
 _CRAWL_KPH = 3.0
-_REACH_M, _REACH_KPH = 50.0, 30.0  # a pace holds further on a faster road
-_REACHES = 4  # beyond so many, a detector has no say
-_DOUBT = 0.35  # the weight, against a detector's own 1, of the belief that a link runs as usual
-_CHUNK_CELLS = 5_000_000
 
 
 def with_detectors(
@@ -74,7 +68,7 @@ def _link_factors(source: Any, network: Network, now_s: float) -> tuple[Floats, 
         excess = _carried_excess(detectors, row, usual)
     else:
         excess = _forecast_excess(source, usual)
-    return _spread(excess * math.exp(-age_s / FADE_S), *_places(detectors, network), network.graph)
+    return spread(excess * math.exp(-age_s / FADE_S), *_places(detectors, network), network.graph)
 
 
 def _usual_rows(detectors: Detectors, row: int) -> dict[str, Floats]:
@@ -152,34 +146,3 @@ def _places(detectors: Detectors, network: Network) -> tuple[Ints, Floats]:
     if sites["link_id"].isna().all():
         raise InputError(f"detectors: none is on this network: {sites['attach_status'].iloc[0]}")
     return sites["link_id"].to_numpy(np.int64, na_value=-1), sites["offset_m"].to_numpy()
-
-
-def _spread(excess: Floats, link: Ints, offset_m: Floats, graph: Graph) -> tuple[Floats, Floats]:
-    """Give each link the mean of the paces up and down its road, weighted by nearness."""
-    links, count = graph.links, len(graph.nodes.lon)
-    by_length = np.argsort(links.length_m, kind="stable")
-    pairs = links.tail[by_length].astype(np.int64) * count + links.head[by_length]
-    shortest = by_length[np.unique(pairs, return_index=True)[1]]
-    ends = links.tail[shortest], links.head[shortest]
-    roads = sparse.csr_array((links.length_m[shortest], ends), (count, count))
-
-    heard = np.flatnonzero((link >= 0) & ~np.isnan(excess))
-    total, weight = np.zeros((2, len(links.tail)))
-    for chunk in np.array_split(heard, 1 + len(heard) * len(links.tail) // _CHUNK_CELLS):
-        if not len(chunk):
-            continue
-        own, own_m = link[chunk], offset_m[chunk, None]
-        reach_m = _REACH_M * np.maximum(links.speed_kph[own, None] / _REACH_KPH, 1) ** 1.5
-        limit_m = _REACHES * reach_m.max()
-        behind_m = dijkstra(roads.T, indices=links.tail[own], limit=limit_m)[:, links.head] + own_m
-        ahead_m = dijkstra(roads, indices=links.head[own], limit=limit_m)[:, links.tail]
-        away_m = np.minimum(behind_m, ahead_m + links.length_m[own, None] - own_m)
-        away_m += links.length_m / 2
-        away_m[range(len(own)), own] = 0
-        two_way = np.flatnonzero(links.twin[own] >= 0)
-        away_m[two_way, links.twin[own[two_way]]] = np.inf  # the other direction is another stream
-        near, other = np.nonzero(away_m < _REACHES * reach_m)
-        nearness = np.exp(-away_m[near, other] / reach_m[near, 0])
-        total += np.bincount(other, nearness * excess[chunk[near]], len(total))
-        weight += np.bincount(other, nearness, len(total))
-    return 1 + total / (weight + 1e-12), weight / (weight + _DOUBT)
