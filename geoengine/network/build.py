@@ -35,7 +35,8 @@ def build_from_osm(path: PathLike, timezone: str | None, *, source: str) -> Buil
     ways, restrictions = read_osm(path, skipped)
     roads = split_ways(ways, skipped)
     if len(roads.links.tail) == 0:
-        raise InputError(f"{source}: holds no road that a car may use, with its nodes")
+        hint = "; from Overpass, ask for `(._;>;); out;`" if len(ways.rules) else ""
+        raise InputError(f"{source}: holds no road that a car may use, with its nodes{hint}")
     banned = banned_sequences(roads.nodes, roads.links, roads.shapes, restrictions, skipped)
     return finish(roads, banned, skipped, timezone)
 

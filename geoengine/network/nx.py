@@ -53,11 +53,11 @@ def to_networkx(network: Network) -> nx.MultiDiGraph:
 
 def build_from_networkx(graph: Any, *, crs: Any, timezone: str | None) -> Built:
     """Return the graph and facts of a networkx graph."""
-    if not isinstance(graph, nx.Graph) or graph.number_of_edges() == 0:
+    if not isinstance(graph, nx.Graph) or nx.is_empty(graph):
         raise InputError("graph: expected a networkx graph with at least one edge")
     directed = graph if graph.is_directed() else graph.to_directed(as_view=True)
     edges = pd.DataFrame([data | {"u": 0, "v": 0} for *_, data in directed.edges(data=True)])
-    pairs = list(directed.edges())
+    pairs = list(iter(directed.edges()))  # the view would first count them, in a pass of its own
     edges["u"], edges["v"] = (pd.Series(list(ends)) for ends in zip(*pairs, strict=True))
     drawn = edges["geometry"] if "geometry" in edges else pd.Series(None, edges.index, object)
     edges["straight"] = drawn.isna()

@@ -18,6 +18,7 @@ import osmium
 from geoengine.compiled import Floats, Ints
 from geoengine.errors import InputError, StorageError
 from geoengine.network import tags
+from geoengine.network.osm_xml import deleted_objects
 from geoengine.network.ragged import firsts
 from geoengine.network.restrictions import Restriction
 from geoengine.network.ways import Ways
@@ -46,7 +47,7 @@ def read_osm(path: PathLike, skipped: Counter[str]) -> tuple[Ways, list[Restrict
         lines = _filtered_lines(Path(path))
         ways = _parse_ways(lines["w"], _parse_controls(lines["n"]), skipped)
         _locate_new_nodes(Path(path), ways)
-    except (RuntimeError, ValueError, osmium.InvalidLocationError) as error:
+    except (OSError, EOFError, RuntimeError, ValueError, osmium.InvalidLocationError) as error:
         raise InputError(f"{path}: cannot be read as OSM data: {error}") from error
     return ways, _parse_restrictions(lines["r"], skipped)
 
@@ -101,6 +102,8 @@ def _filtered_lines(path: Path) -> dict[str, list[list[str]]]:
                 osmium.apply(reader, way_keys, turn_keys, locations, writer)
         with text.open(encoding="utf-8") as file:
             objects = {fields[0]: fields for fields in (line[:-1].split(" ") for line in file)}
+    for key in () if path.suffix.lower() == ".pbf" else deleted_objects(path):
+        objects.pop(key, None)
     return {kind: [row for key, row in objects.items() if key[0] == kind] for kind in "nwr"}
 
 

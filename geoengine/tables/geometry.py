@@ -71,11 +71,16 @@ def _read_gpx(path: Path) -> gpd.GeoDataFrame:
     points = pyogrio.read_dataframe(path, layer="track_points", datetime_as_string=True)
     if points.empty:
         points = pyogrio.read_dataframe(path, layer="waypoints", datetime_as_string=True)
+        if points.empty:
+            raise InputError(f"{path}: has no track and no waypoint; a planned route is neither")
         return points.dropna(axis="columns", how="all")
     points = points.rename(columns={"time": "time_utc"})  # as the format defines it
     names = pyogrio.read_dataframe(path, layer="tracks", read_geometry=False)["name"]
     unnamed = path.stem if len(names) == 1 else path.stem + "-" + (names.index + 1).astype(str)
     names = names.where(names.notna(), unnamed)
+    names = names.mask(names.duplicated(keep=False), names + "-" + (names.index + 1).astype(str))
+    if (points["fix"] == "none").any():
+        points["valid"] = points["fix"] != "none"
     points["vehicle_id"] = names.to_numpy()[points["track_fid"]]
     points = points.drop(columns=["track_fid", "track_seg_id", "track_seg_point_id"])
     return points.rename(columns={"speed": "speed_mps"}).dropna(axis="columns", how="all")

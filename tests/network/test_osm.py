@@ -131,3 +131,18 @@ def test_changing_the_links_frame_leaves_the_network_alone(helsinki):
     links["mine"] = 1
     assert helsinki.links.loc[0, "length_m"] > 0
     assert "mine" not in helsinki.links
+
+
+@pytest.mark.parametrize("mark", ["action='delete'", 'visible="false"'])
+def test_a_way_deleted_in_an_editor_is_left_out(tmp_path, mark):
+    text = osm_xml({1: (0, 0), 2: (100, 0), 3: (200, 0)}, {1: [1, 2], 2: [2, 3]})
+    (tmp_path / "map.osm").write_text(text.replace('<way id="2"', f'<way id="2" {mark}'))
+    assert set(ge.Network.from_osm(tmp_path / "map.osm").links["osm_way_id"]) == {1}
+
+
+def test_a_reply_that_overpass_cut_short_is_refused(tmp_path):
+    text = osm_xml({1: (0, 0), 2: (100, 0)}, {1: [1, 2]})
+    remark = "<remark> runtime error: Query timed out </remark></osm>"
+    (tmp_path / "map.osm").write_text(text.replace("</osm>", remark))
+    with pytest.raises(ge.InputError, match="incomplete: runtime error: Query timed out"):
+        ge.Network.from_osm(tmp_path / "map.osm")

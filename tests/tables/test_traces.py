@@ -99,6 +99,15 @@ def test_gpx_tracks_are_vehicles_and_their_times_utc(save):
     assert traces.time.dt.tz_convert("UTC").dt.hour.tolist() == [8, 6, 8]
 
 
+def test_gpx_tracks_of_one_name_stay_apart_and_a_point_with_no_fix_is_invalid(save):
+    point = '<trkpt lat="60.17" lon="24.94"><time>2024-09-02T08:00:00Z</time>{}</trkpt>'
+    track = "<trk><name>Drive</name><trkseg>{}</trkseg></trk>"
+    body = track.format(point.format("")) + track.format(point.format("<fix>none</fix>"))
+    fixes = ge.read_traces(save(f'<gpx version="1.1" creator="x">{body}</gpx>', "a.gpx"))
+    assert fixes["vehicle_id"].tolist() == ["Drive-1", "Drive-2"]
+    assert fixes["valid"].tolist() == [True, False]
+
+
 def test_geojson_lines_with_a_time_for_each_point(save):
     feature = {
         "type": "Feature",
