@@ -9,7 +9,8 @@ import polars as pl
 from geoengine.errors import InputError
 
 MOST_BYTES = 4 * 10**9
-_PROBE_BYTES = 1 << 24
+_PROBE_BYTES = 1 << 26
+_BEST_RATIO = 1032  # that gzip can reach
 
 
 def refuse_too_large(path: Path, *, is_parquet: bool) -> None:
@@ -27,7 +28,7 @@ def _unpacked_bytes(path: Path) -> float:
         with zipfile.ZipFile(path) as archive:
             return sum(part.file_size for part in archive.infolist())
     size = path.stat().st_size
-    if path.suffix.lower() != ".gz":
+    if path.suffix.lower() != ".gz" or size * _BEST_RATIO < MOST_BYTES:
         return size
     with path.open("rb") as packed, gzip.open(packed) as text:  # judged by how its start unpacks
         return size * len(text.read(_PROBE_BYTES)) / packed.tell()

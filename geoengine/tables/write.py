@@ -165,7 +165,7 @@ def _write_workbook(rows: pl.DataFrame, draft: Path) -> None:
         for at, row in enumerate([rows.columns, *rows.with_columns(long_ids).iter_rows()]):
             if sheet.write_row(at, 0, row):
                 raise InputError(f"row {at + 1} is too long for a sheet; write .csv or .parquet")
-    draft.write_bytes(packed.getbuffer())
+    draft.write_bytes(packed.getvalue())
 
 
 def _write_layer(frame: Any, draft: Path, path: Path, driver: str) -> None:
@@ -184,7 +184,7 @@ def _write_layer(frame: Any, draft: Path, path: Path, driver: str) -> None:
             frame.to_file(draft, driver=driver, layer=path.stem, index=False)
         else:  # through memory, since GDAL does not report a disk that fills as it closes a file
             frame.to_file(held := io.BytesIO(), driver=driver, layer=path.stem, index=False)
-            draft.write_bytes(held.getbuffer())
+            draft.write_bytes(held.getvalue())
     except (RuntimeError, sqlite3.Error) as error:
         raise StorageError(f"{path}: cannot be written: {error}") from error
 
