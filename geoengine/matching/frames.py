@@ -1,6 +1,5 @@
 """A fresh match's arrays as the three tables."""
 
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from geoengine.matching.summary import Summary
 from geoengine.network.geometry import path_points
 from geoengine.network.network import Network
 from geoengine.network.ragged import firsts
+from geoengine.tables.crs import wgs84
 from geoengine.tables.times import from_utc_ns
 
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ class FreshTables:
             "distance_m": piece["distance_m"].copy(),
             "noise_m": piece["noise_m"].copy(),
             "split_reason": _labels(status.SPLITS, piece["split"]),
-            "geometry": gpd.array.from_shapely(self._lines(), crs=_wgs84()),
+            "geometry": gpd.array.from_shapely(self._lines(), crs=wgs84()),
         }
         return gpd.GeoDataFrame(self._with_ids(np.arange(len(piece)), columns), copy=False)
 
@@ -139,10 +139,3 @@ class FreshTables:
 
 def _labels(names: tuple[str, ...], codes: Ints) -> Any:
     return pd.array(pa.array(names, pa.large_string()).take(codes), "str")
-
-
-@cache
-def _wgs84() -> Any:
-    import pyproj
-
-    return pyproj.CRS(4326)

@@ -17,6 +17,7 @@ from geoengine.planner.places import number, one_place
 from geoengine.planner.snapped import NEEDS
 from geoengine.routing.reached import reached_pieces
 from geoengine.routing.snapping import LINK
+from geoengine.tables.crs import wgs84
 
 if TYPE_CHECKING:
     import geopandas as gpd
@@ -75,7 +76,8 @@ class Isochrones(Explorable):
         import geopandas as gpd
 
         columns = {"minutes": self.minutes, "direction": self.direction, "rain": self.rain}
-        return gpd.GeoDataFrame(columns, geometry=self.geometries, crs=4326)
+        areas = gpd.array.from_shapely(self.geometries, crs=wgs84())
+        return gpd.GeoDataFrame(columns | {"geometry": areas}, copy=False)
 
     def to_frame(self) -> gpd.GeoDataFrame:
         """Return `polygons`."""

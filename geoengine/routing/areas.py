@@ -11,7 +11,7 @@ import numpy as np
 import shapely
 
 from geoengine.compiled import Floats, Ints, kernel, step
-from geoengine.network.arrays import Graph, Shapes
+from geoengine.network.arrays import FANOUT, Graph, Shapes, Tree
 from geoengine.network.geometry import point_at
 from geoengine.network.nearest import metres_per_degree
 from geoengine.routing.casts import u32
@@ -44,11 +44,7 @@ def areas(graph: Graph, pieces: Pieces, limits_s: Floats) -> list[shapely.Geomet
         return [shapely.MultiPolygon() for _ in within]
     grid, margin = _lay_grid(graph, widest)
 
-    west, south, east, north = graph.tree.box[: len(graph.tree.link)].T
-    rows, columns = grid.seconds.shape
-    near = (east >= grid.west) & (west <= grid.west + columns * grid.d_lon)
-    near &= (north >= grid.south) & (south <= grid.south + rows * grid.d_lat)
-    _draw(graph.shapes, _unreached(graph, graph.tree.link[near], widest), grid)
+    _draw(graph.shapes, _unreached(graph, _links_around(graph.tree, grid), widest), grid)
     _draw(graph.shapes, widest, grid)
     _spread(grid.seconds, np.where(grid.seconds < np.inf, np.int16(0), np.int16(margin + 1)))
     return [_outline(grid, grid.seconds <= limit_s) for limit_s in limits_s]
@@ -68,6 +64,15 @@ def _lay_grid(graph: Graph, pieces: Pieces) -> tuple[Grid, int]:
     return grid, margin * _STRAIGHT
 
 
+def _links_around(tree: Tree, grid: Grid) -> Ints:
+    """Return the links in those of the tree's lowest groups of boxes that meet the grid."""
+    west, south, east, north = tree.box[tree.first_box[1] : tree.first_box[2]].T
+    rows, columns = grid.seconds.shape
+    near = (east >= grid.west) & (west <= grid.west + columns * grid.d_lon)
+    near &= (north >= grid.south) & (south <= grid.south + rows * grid.d_lat)
+    return tree.link[np.repeat(near, FANOUT)[: len(tree.link)]]
+
+
 def _unreached(graph: Graph, links: Ints, reached: Pieces) -> Pieces:
     """Return whole pieces for those of `links` that are not wholly reached in either direction."""
     is_left = np.zeros(len(graph.links.twin) + 1, np.bool_)  # the extra one is for "no twin"
@@ -83,7 +88,7 @@ def _unreached(graph: Graph, links: Ints, reached: Pieces) -> Pieces:
 def _extent(shapes: Shapes, pieces: Pieces) -> tuple[float, float, float, float]:
     west, south, east, north = np.inf, np.inf, -np.inf, -np.inf
     for row, link in enumerate(pieces.link):
-        first, stop = shapes.first_point[link], shapes.first_point[link + 1]
+        first, stop = u32(shapes.first_point[link]), u32(shapes.first_point[link + 1])
         low_m = shapes.offset_m[stop - 1] * min(pieces.near_share[row], pieces.far_share[row])
         high_m = shapes.offset_m[stop - 1] * max(pieces.near_share[row], pieces.far_share[row])
         for point in range(first, stop):
@@ -144,13 +149,13 @@ def _spread(seconds: Floats, away: Ints) -> None:
             for across in range(1, columns - 1):
                 column = across if sign > 0 else columns - 1 - across
                 here = u32(row), u32(column)
-                if away[here] == 0:
-                    continue
+                best, best_s = away[here] + 0, seconds[here]
                 for up, left in ((0, 1), (1, 0), (1, 1), (1, -1)):
                     there = u32(row - sign * up), u32(column - sign * left)
                     through = away[there] + (_DIAGONAL if up and left else _STRAIGHT)
-                    if through < away[here]:
-                        away[here], seconds[here] = through, seconds[there]
+                    best_s = seconds[there] if through < best else best_s
+                    best = min(through, best)
+                away[here], seconds[here] = best, best_s
 
 
 def _outline(grid: Grid, inside: np.ndarray) -> shapely.Geometry:

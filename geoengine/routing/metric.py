@@ -46,18 +46,20 @@ def customise(hierarchy: Hierarchy, arcs: Arcs) -> Metric:
         depth=np.empty(room, np.uint16),
         key=np.empty(room, np.int64),
         ancestor=np.empty(room, np.int32),
-        shortcut=np.empty(room, np.int32),
+        shortcut=np.empty((2, 0), np.int32),
         halves=np.empty(room, np.int64),
     )
     table = np.full((2, height, height), NEVER)
     _weigh_shortcuts(hierarchy, arcs, draft, table[0], table[1])
     counts = np.zeros_like(draft.first)
     _drop_detours(hierarchy, draft, table, np.empty(height, np.int32), counts)
-    _pack(draft)
     first = np.cumsum(counts, axis=1, dtype=np.int32)
+    size = (2, first[:, -1].max() + 1)  # a dropped arc is written too, and then written over
     columns = ("depth", "key", "ancestor", "shortcut")
-    kept = {name: getattr(draft, name)[:, : first[:, -1].max()] for name in columns}
-    return frozen(draft._replace(first=first, **kept))
+    kept = {name: np.zeros(size, getattr(draft, name).dtype) for name in columns}
+    metric = draft._replace(first=first, **kept)
+    _pack(draft, metric)
+    return frozen(metric)
 
 
 @step
@@ -144,15 +146,16 @@ def _drop_detours(
 
 
 @step
-def _pack(draft: Metric) -> None:
-    """Move the arcs that are not dropped to the front of their rows."""
-    first, depth, key, ancestor = draft.first, draft.depth, draft.key, draft.ancestor
+def _pack(draft: Metric, metric: Metric) -> None:
+    """Copy the arcs that are not dropped."""
     for side in range(u32(2)):
         kept = u64(0)
-        for arc in _span(0, first[side, -1]):
-            depth[side, kept], key[side, kept] = depth[side, arc], key[side, arc]
-            ancestor[side, kept], draft.shortcut[side, kept] = ancestor[side, arc], arc
-            kept += u64(ancestor[side, arc] != NONE)
+        for arc in _span(0, draft.first[side, -1]):
+            metric.depth[side, kept] = draft.depth[side, arc]
+            metric.key[side, kept] = draft.key[side, arc]
+            metric.ancestor[side, kept] = draft.ancestor[side, arc]
+            metric.shortcut[side, kept] = arc
+            kept += u64(draft.ancestor[side, arc] != NONE)
 
 
 @inlined

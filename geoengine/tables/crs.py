@@ -1,6 +1,6 @@
 """Coordinates in any reference system, or in a Chinese datum, to WGS84."""
 
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -84,3 +84,11 @@ def _transformer(crs: str | int) -> Any:
         raise InputError(
             f"crs: {crs!r} is not known; give a code such as EPSG:3067, or gcj02 or bd09"
         ) from None
+
+
+@cache
+def wgs84() -> Any:
+    """Return the CRS of all results. Looking it up takes as long as making a small frame."""
+    import pyproj
+
+    return pyproj.CRS(4326)
