@@ -38,6 +38,7 @@ PATH = np.dtype(
 _TURNING_M = 25.0  # a U-turn this near the end of a road, or unseen for as long, was made there
 _TURNING_M_S = 4.0
 _DOUBT_FROM = 12.0  # a step of this cost is as likely to be wrong as right
+_BLIND_S = 750.0  # and so is one this long: a few fixes say little of their own noise
 
 
 class Paths(NamedTuple):
@@ -83,7 +84,9 @@ def read_paths(
         for place in range(size):
             nearby = leg[leg_of[min(place + 1, size - 1)] : leg_of[max(place - 1, 0)] + 1]
             state, after = states[chain[place]], states[chain[max(place - 1, 0)]]
-            on_path[state.key] = _posterior(keys[state.key], states, state, after, nearby, weights)
+            wait_s = max(keys[state.key].wait_s, keys[after.key].wait_s)
+            odds = _odds_against(keys[state.key], states, state, after, nearby, weights)
+            on_path[state.key] = 1 / (1 + odds + (wait_s / _BLIND_S) ** 2)
     return Paths(path[:n_paths], leg[:n_legs], along_m, off_m, on_path)
 
 
@@ -150,7 +153,7 @@ def _spread_slack(keys: Records, states: Records, lattice: Lattice) -> None:
 
 
 @inlined
-def _posterior(
+def _odds_against(
     key: Records,
     states: Records,
     chosen: Records,
@@ -167,7 +170,7 @@ def _posterior(
                 elsewhere &= leg.arc != state.arc
             odds += math.exp(-state.slack / weights.temperature) if elsewhere else 0.0
     cost = max(_step_cost(states, chosen), _step_cost(states, after))
-    return 1 / (1 + odds + math.exp(min(cost - _DOUBT_FROM, 20.0) / 2))
+    return odds + math.exp(min(cost - _DOUBT_FROM, 20.0) / 2)
 
 
 @inlined

@@ -15,7 +15,7 @@ class Weights(NamedTuple):
     # How well a fix fits a road: Student's t on the distance.
     radius_m: float = 21.0  # of the search for roads, plus so many times the noise
     radius_sigmas: float = 3.2
-    noise_floor_m: float = 5.5
+    noise_floor_m: float = 4.5
     noise_gain: float = 0.5
     tail: float = 9.0  # degrees of freedom
     independent_m: float = 30.0  # fixes closer than this share their error, and count for less
@@ -27,12 +27,12 @@ class Weights(NamedTuple):
     speeding: float = 6.0  # for each 100% above a road's top plausible speed
 
     # How likely a path is: one unit of cost for each `detour` metres beyond the straight line.
-    detour_m: float = 9.0
+    detour_m: float = 13.0
     detour_share: float = 0.095  # of the span
     slow_m_s: float = 13.0
     dense_time_share: float = 0.25  # how far slow roads count as longer
     sparse_time_share: float = 0.85
-    dense_turn: float = 1.7  # at right angles
+    dense_turn: float = 1.2  # at right angles
     sparse_turn: float = 1.8
     most_turn_m: float = 130.0  # no turn is worth a longer detour than this
     dense_u_turn: float = 5.7

@@ -137,9 +137,7 @@ class Network(Explorable):
     @property
     def nodes(self) -> gpd.GeoDataFrame:
         """One row per node, indexed by its OSM id or the id that the caller gave."""
-        from geoengine.network.frames import nodes_frame
-
-        return nodes_frame(self)
+        return self._nodes.copy(deep=False)
 
     @property
     def turns(self) -> pd.DataFrame:
@@ -169,6 +167,12 @@ class Network(Explorable):
         from geoengine.network.frames import links_frame
 
         return links_frame(self)
+
+    @cached_property
+    def _nodes(self) -> gpd.GeoDataFrame:
+        from geoengine.network.frames import nodes_frame
+
+        return nodes_frame(self)
 
     def __repr__(self) -> str:
         n_links, n_nodes = len(self.graph.links.tail), len(self.graph.nodes.lon)
