@@ -86,7 +86,8 @@ def read_paths(
             state, after = states[chain[place]], states[chain[max(place - 1, 0)]]
             wait_s = max(keys[state.key].wait_s, keys[after.key].wait_s)
             odds = _odds_against(keys[state.key], states, state, after, nearby, weights)
-            on_path[state.key] = 1 / (1 + odds + (wait_s / _BLIND_S) ** 2)
+            has_other_roads = keys[state.key].n_states > 2
+            on_path[state.key] = 1 / (1 + odds + has_other_roads * (wait_s / _BLIND_S) ** 2)
     return Paths(path[:n_paths], leg[:n_legs], along_m, off_m, on_path)
 
 
