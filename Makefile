@@ -8,7 +8,7 @@ demo: $(READY)
 	$(BIN)/geoengine demo
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 lint: $(READY)
 	$(BIN)/ruff check

@@ -17,6 +17,13 @@ class Outcome(NamedTuple):
     err: str
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep each folder's tests in one process, which makes their fixtures and kernels once."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of real data sets, which is not part of the project."""

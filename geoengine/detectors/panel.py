@@ -231,6 +231,6 @@ def _in_service(clock: Clock, listed: Bools) -> Bools:
         (clock.weekday, day_has_rows, clock.per_day),
     ):
         unused = np.bincount(key, seen) == 0
-        absence = max(1 - seen[~unused[key]].mean(), 0.005)
+        absence = max(1 - np.mean(seen, where=~unused[key]), 0.005)
         in_service &= ~(unused & (absence ** (np.bincount(key) / each) < 1e-6))[key]
     return in_service

@@ -165,7 +165,7 @@ def _rows_by_step(
     if np.count_nonzero(rows >= 0) < len(frame):
         raise InputError(f"slider: a feature has several rows for one {named}; aggregate them")
     fullest = np.unravel_index((rows >= 0).sum(axis=1).argmax(), shape)
-    controls = []
+    controls: list[Control] = []
     for name, texts, chosen in zip(sliders, options, fullest, strict=True):
         label, unit = label_and_unit(name)
         kind: Any = "slider" if not controls else "switch" if len(texts) <= 7 else "list"

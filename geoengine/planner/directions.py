@@ -93,7 +93,7 @@ class Directions:
             strict=True,
         )
         return [
-            Step(*said[:3], None if name == NONE else network.names[name], *facts, said[3])
+            Step._make((*said[:3], None if name == NONE else network.names[name], *facts, said[3]))
             for said, name, *facts in columns
         ]
 

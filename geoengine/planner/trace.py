@@ -39,8 +39,8 @@ class Drive(NamedTuple):
         """Return the length and the duration of each of `legs`, without making them."""
         _, from_m, to_m, duration_s = self.course
         cuts_m = np.array(self.along_m)[stops]
-        so_far = (np.cumsum(np.append(0, each)) for each in (to_m - from_m, duration_s))
-        return np.diff(cuts_m), np.diff(np.interp(cuts_m, *so_far))
+        so_far_m, so_far_s = (np.cumsum(np.append(0, each)) for each in (to_m - from_m, duration_s))
+        return np.diff(cuts_m), np.diff(np.interp(cuts_m, so_far_m, so_far_s))
 
     def legs(self, stops: list[int]) -> list[Course]:
         """Return the course between each two of some of its fixes, given by their place in it."""

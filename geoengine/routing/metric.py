@@ -4,7 +4,7 @@ Both passes walk the elimination tree in order, and keep the arcs among the curr
 ancestors in a small square table indexed by depth.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -56,7 +56,7 @@ def customise(hierarchy: Hierarchy, arcs: Arcs) -> Metric:
     first = np.cumsum(counts, axis=1, dtype=np.int32)
     size = (2, first[:, -1].max() + 1)  # a dropped arc is written too, and then written over
     columns = ("depth", "key", "ancestor", "shortcut")
-    kept = {name: np.zeros(size, getattr(draft, name).dtype) for name in columns}
+    kept: dict[str, Any] = {name: np.zeros(size, getattr(draft, name).dtype) for name in columns}
     metric = draft._replace(first=first, **kept)
     _pack(draft, metric)
     return frozen(metric)

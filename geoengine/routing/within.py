@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints, frozen, inlined, kernel, step
+from geoengine.compiled import Bools, Floats, Ints, frozen, inlined, kernel, step
 from geoengine.network.arrays import NONE
 from geoengine.network.hierarchy import ENTERING, LEAVING
 from geoengine.network.ragged import firsts, owners
@@ -69,7 +69,7 @@ def weigh_within(
 @kernel
 def _weigh(
     metric: Metric, arcs: Arcs, targets: Targets, origins: Anchors, tags: Ints,
-    ranks: Ints, limit: int, slot: Ints, is_listed: Ints,
+    ranks: Ints, limit: int, slot: Ints, is_listed: Bools,
 ) -> Floats:  # fmt: skip
     """Return one group's totals. `slot` and `is_listed` are left as they were found."""
     ticks = np.empty((len(ranks) + 1, tags.shape[1]), np.int32)  # the last row is for one place

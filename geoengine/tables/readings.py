@@ -248,7 +248,7 @@ def _melted(
         )
         return pd.DataFrame({"detector_id": detector, "time": time, quantity: values.T.ravel()})
     offsets = pd.to_timedelta(np.tile(list(slots.values()), rows.height), unit="s")
-    detector = "1" if ids is None else np.repeat(ids.to_numpy(), len(cells))
+    detector = np.repeat(["1"] * rows.height if ids is None else ids.to_numpy(), len(cells))
     time = stamps.normalize().repeat(len(cells)) + offsets
     return pd.DataFrame({"detector_id": detector, "time": time, quantity: values.ravel()})
 
