@@ -92,7 +92,7 @@ def _weigh(
 
 
 @inlined
-def _list_places(targets: Targets, ranks: Ints, is_listed: Ints, places: Ints, count: int) -> int:
+def _list_places(targets: Targets, ranks: Ints, is_listed: Bools, places: Ints, count: int) -> int:
     """Add the places at some ranks to a list, and return its new length."""
     for rank in ranks:
         for at in range(targets.first_at[rank], targets.first_at[rank + 1]):
