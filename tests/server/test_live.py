@@ -196,3 +196,20 @@ def test_a_feed_with_no_model_takes_rain_but_no_fixes(town):
     planner, rain = feed.present
     wet = planner.route(*ends, depart=builders.START, rain=rain)
     assert wet.duration_s == pytest.approx(planner.route(*ends, rain_mm_h=10).duration_s, abs=0.01)
+
+
+def test_a_monitor_reads_the_posts_too(saved, tmp_path):
+    ((lon, lat),) = places((0, 300))
+    times = pd.date_range("2024-08-30", f"{DAY} 15:45", freq="15min")
+    past = pd.DataFrame({"detector_id": "west", "time": times, "lon": lon, "lat": lat})
+    past["speed_kph"] = np.random.default_rng(0).normal(30, 2, len(times)).round(1)
+    past.assign(bearing_deg=180).to_csv(tmp_path / "past.csv", index=False)
+    detectors = ge.Detectors(*ge.read_detectors(tmp_path / "past.csv"))
+    ge.Monitor.fit(detectors, effort=0.02).save(tmp_path / "town.monitor")
+
+    files = "--readings", tmp_path / "past.csv", "--monitor", tmp_path / "town.monitor"
+    with Server(saved / "town.net", *files, GEOENGINE_TOKEN=TOKEN) as server:
+        usual = server.get(TRIP)["routes"][0]["duration"]
+        rows = [{"detector_id": "west", "time": f"{DAY}T16:00", "speed_kph": 5}]
+        assert server.post("/live/readings", rows, headers=TRUSTED)["code"] == "Ok"
+        assert server.get(TRIP, depart=f"{DAY}T16:15")["routes"][0]["duration"] > 1.05 * usual
