@@ -193,7 +193,7 @@ class Forecaster(Model):
             steps = f"{self.ahead_min[0]:g} to {self.ahead_min[-1]:g}"
             raise InputError(f"ahead_min: must be whole periods, from {steps}, not {ahead_min}")
         step = 0 if ahead_min is None else self.ahead_min.index(ahead_min)
-        unseen = math.ceil((self.roster.end_s - clock.start_s) / clock.period_s)
+        unseen = math.ceil(self.roster.rows_seen(clock))
         first = max(unseen if start is None else math.ceil(clock.rows_before(start, "start")), 0)
         if first >= clock.count:
             after = "that the model did not train on" if start is None else f"from {start} on"

@@ -58,9 +58,16 @@ class Roster(NamedTuple):
         clock = detectors.clock
         return replace(clock, timezone=self.timezone) if self.timezone and clock.timezone else clock
 
+    def rows_seen(self, clock: Clock) -> float:
+        """Return how many rows of a clock lie within the training, if only one has a zone too."""
+        end = Clock(self.end_s, self.period_s, 0, self.timezone)
+        if timezone := self.timezone or clock.timezone:
+            end, clock = (each.anchored(timezone, self.end_s) for each in (end, clock))
+        return (end.start_s - clock.start_s) / clock.period_s
+
     def require_unseen(self, clock: Clock, row: int) -> None:
         """Raise if the model trained on `row` of a clock, which is meant to be its future."""
-        if clock.start_s + row * clock.period_s < self.end_s:
+        if row < self.rows_seen(clock):
             raise InputError(
                 "now: the model trained on later readings; fit it on detectors.between(end=now)"
             )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import zlib
 from typing import Any, Self
 
@@ -116,7 +117,7 @@ class Repairer(Model):
         """
         clock, first = self.roster.clock(detectors), 0
         if self.past_only:
-            first = max((self.roster.end_s - clock.start_s) // clock.period_s, 0)
+            first = max(math.floor(self.roster.rows_seen(clock)), 0)
         if first >= clock.count:
             raise InputError("past_only: these readings end before the model's training does")
         return self.fill(detectors, first)

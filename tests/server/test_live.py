@@ -211,5 +211,6 @@ def test_a_monitor_reads_the_posts_too(saved, tmp_path):
     with Server(saved / "town.net", *files, GEOENGINE_TOKEN=TOKEN) as server:
         usual = server.get(TRIP)["routes"][0]["duration"]
         rows = [{"detector_id": "west", "time": f"{DAY}T16:00", "speed_kph": 5}]
-        assert server.post("/live/readings", rows, headers=TRUSTED)["code"] == "Ok"
+        reply = server.post("/live/readings", rows, headers=TRUSTED)
+        assert reply["code"] == "Ok", reply
         assert server.get(TRIP, depart=f"{DAY}T16:15")["routes"][0]["duration"] > 1.05 * usual
