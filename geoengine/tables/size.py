@@ -24,11 +24,12 @@ def refuse_too_large(path: Path, *, is_parquet: bool) -> None:
 
 
 def _unpacked_bytes(path: Path) -> float:
-    if zipfile.is_zipfile(path):
+    is_packed = path.suffix.lower() == ".gz"
+    if not is_packed and zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             return sum(part.file_size for part in archive.infolist())
     size = path.stat().st_size
-    if path.suffix.lower() != ".gz" or size * _BEST_RATIO < MOST_BYTES:
+    if not is_packed or size * _BEST_RATIO < MOST_BYTES:
         return size
     with path.open("rb") as packed, gzip.open(packed) as text:  # judged by how its start unpacks
         return size * len(text.read(_PROBE_BYTES)) / packed.tell()
