@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from geoengine.cli.reading import with_read_options
+from geoengine.cli.reading import rain_table, with_read_options
 from geoengine.cli.traveltime import RainFile, RainLabel
 from geoengine.errors import InputError
 from geoengine.storage import refuse_overwrite
@@ -136,7 +136,7 @@ def forecast(
         raise InputError("give --now or --backtest-from, not both")
     if ahead_min is not None and not backtest_from:
         raise InputError("--ahead-min: goes with --backtest-from; a forecast gives the whole hour")
-    weather, past = _rain(rain, rain_label), table.between(end=now or backtest_from)
+    weather, past = rain_table(rain, rain_label), table.between(end=now or backtest_from)
     options = {"k": k, "form": form, "effort": effort, "seed": seed}
     forecaster = _model(
         Forecaster, past, model, save_model, rain=None if model else weather, **options
@@ -196,7 +196,7 @@ def now(
     """Repair, forecast and classify every detector at one moment, by default the latest."""
     from geoengine.detectors.monitor import Monitor
 
-    weather, options = _rain(rain, rain_label), {"effort": effort, "seed": seed}
+    weather, options = rain_table(rain, rain_label), {"effort": effort, "seed": seed}
     monitor = _model(
         Monitor,
         table.between(end=now),
@@ -232,7 +232,9 @@ def evaluate(
 
     jobs: dict[str, Callable[..., pd.DataFrame]] = {
         "repair": evaluation.evaluate_repair,
-        "forecast": functools.partial(evaluation.evaluate_forecast, rain=_rain(rain, rain_label)),
+        "forecast": functools.partial(
+            evaluation.evaluate_forecast, rain=rain_table(rain, rain_label)
+        ),
         "state": evaluation.evaluate_states,
     }
     tasks = task or [name for name in jobs if name != "state" or table.panel.states is not None]
@@ -310,14 +312,6 @@ def _model(
 
 def _given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
-
-
-def _rain(path: Path | None, label: Any) -> "pd.DataFrame | None":
-    from geoengine.tables.rain import read_rain
-
-    if path is None and label:
-        raise InputError("--rain-label: goes with --rain")
-    return None if path is None else read_rain(path, label=label)
 
 
 def _write(frame: "pd.DataFrame", path: Path | None) -> None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
+from geoengine.cli.reading import rain_table
 from geoengine.errors import InputError
 from geoengine.storage import refuse_overwrite
 
@@ -92,9 +93,7 @@ def _plan(
             speeds=None if speeds is None else read_roads(speeds),
         )
         print(f"Scenario: {planner.scenario}", file=sys.stderr)
-    if rain is None and rain_label is not None:
-        raise InputError("--rain-label: goes with --rain")
-    table = None if rain is None else ge.read_rain(rain, label=rain_label)
+    table = rain_table(rain, rain_label)
     inputs = [
         network,
         model,

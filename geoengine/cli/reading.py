@@ -3,11 +3,15 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from geoengine.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _PANEL = "Reading tables"
 # The reader's option -> its flag, type, placeholder and help.
@@ -61,6 +65,17 @@ def with_read_options(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature(list(parameters.values()))  # type: ignore[attr-defined]
     run.__annotations__ = {name: parameter.annotation for name, parameter in parameters.items()}
     return run
+
+
+def rain_table(path: Path | None, label: Any) -> "pd.DataFrame | None":
+    """Return the table of --rain and --rain-label, or None where there is none."""
+    if path is None:
+        if label is not None:
+            raise InputError("--rain-label: goes with --rain")
+        return None
+    from geoengine.tables.rain import read_rain
+
+    return read_rain(path, label=label)
 
 
 def _parsed(name: str, value: Any) -> Any:

@@ -59,7 +59,7 @@ class Roster(NamedTuple):
         return replace(clock, timezone=self.timezone) if self.timezone and clock.timezone else clock
 
     def rows_seen(self, clock: Clock) -> float:
-        """Return how many rows of a clock lie within the training, if only one has a zone too."""
+        """Return how many rows of a clock lie within the training. Either may lack a zone."""
         end = Clock(self.end_s, self.period_s, 0, self.timezone)
         if timezone := self.timezone or clock.timezone:
             end, clock = (each.anchored(timezone, self.end_s) for each in (end, clock))

@@ -154,10 +154,15 @@ def _write_workbook(rows: pl.DataFrame, draft: Path) -> None:
     long_ids = [
         c.cast(pl.String) for c in rows if c.dtype.is_integer() and (c.abs() >= 10**15).any()
     ]
-    settings = {"strings_to_formulas": False, "strings_to_urls": False, "nan_inf_to_errors": True}
-    settings |= {"in_memory": True}
+    settings = {
+        "strings_to_formulas": False,
+        "strings_to_urls": False,
+        "nan_inf_to_errors": True,
+        "default_date_format": "yyyy-mm-dd",
+        "in_memory": True,  # so that a full disk fails in one place, below
+    }
     packed = io.BytesIO()
-    with xlsxwriter.Workbook(packed, settings | {"default_date_format": "yyyy-mm-dd"}) as book:
+    with xlsxwriter.Workbook(packed, settings) as book:
         sheet = book.add_worksheet()
         # Left to itself, the library runs any text in braces as an array formula.
         sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
