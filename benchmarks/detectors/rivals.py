@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from geoengine.compiled import Floats
 from geoengine.detectors.baselines import slot_means
 from geoengine.detectors.panel import Clock, rows_of
+from geoengine.jit import Floats
 
 _LAGS, _NEIGHBOURS = 8, 4
 

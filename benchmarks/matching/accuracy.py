@@ -17,7 +17,7 @@ from benchmarks import peers
 from benchmarks.matching import rivals, tracks
 from benchmarks.matching.mismatch import Lines, Scorer
 from benchmarks.matching.tracks import Track
-from geoengine.compiled import Floats
+from geoengine.jit import Floats
 from geoengine.network.network import Network
 
 REAL_STEPS_S = (1, 12, 60)

@@ -3,7 +3,7 @@
 import numpy as np
 import shapely
 
-from geoengine.compiled import Floats
+from geoengine.jit import Floats
 from geoengine.network.network import Network
 
 Lines = list[Floats]  # each an array of (lon, lat)

@@ -16,7 +16,7 @@ from scipy.sparse.csgraph import dijkstra
 from shapely.ops import substring
 
 from benchmarks.matching.mismatch import Lines
-from geoengine.compiled import Floats, Ints
+from geoengine.jit import Floats, Ints
 from geoengine.network.arrays import ROAD_CLASSES, SIGNAL
 from geoengine.network.geometry import path_points, point_at
 from geoengine.network.network import Network

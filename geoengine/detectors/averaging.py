@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import torch
 
-from geoengine.compiled import Ints
+from geoengine.jit import Ints
 from geoengine.learning.training import Schedule, train
 
 _Net = TypeVar("_Net", bound=torch.nn.Module)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from geoengine.compiled import Floats
 from geoengine.detectors.clues import last_known
 from geoengine.detectors.panel import Clock, rows_of
+from geoengine.jit import Floats
 
 _NEIGHBOURS = 4
 

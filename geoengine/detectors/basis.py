@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from geoengine.compiled import Floats, Ints
 from geoengine.detectors.neighbours import Neighbours, choose_sources, estimate, fit_neighbours
 from geoengine.detectors.panel import Clock, rows_of
 from geoengine.detectors.space import distances_m
 from geoengine.detectors.usual import fit_usual, like_other_days
+from geoengine.jit import Floats, Ints
 
 RESIDUAL, DETAIL, LEVEL = range(3)
 _FOLDS = 3

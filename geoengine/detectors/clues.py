@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Bools, Floats, Ints
 from geoengine.detectors.basis import DETAIL, LEVEL, RESIDUAL, Fields, Sight
+from geoengine.jit import Bools, Floats, Ints
 
 MEMORY = 96  # rows that a live estimate or a forecast looks back
 SHORT_MEMORY = 8  # of those, the rows that are also estimated from other detectors

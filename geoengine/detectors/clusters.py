@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from geoengine.compiled import Floats
+from geoengine.jit import Floats
 
 _MOST_ROUNDS = 60
 _SETTLED = 1e-4

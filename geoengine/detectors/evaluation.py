@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from geoengine.compiled import Floats, Ints
 from geoengine.detectors import baselines
 from geoengine.detectors.forecast import Forecaster
 from geoengine.detectors.gaps import PATTERNS, make_gaps
@@ -16,6 +15,7 @@ from geoengine.detectors.space import grid_cells
 from geoengine.detectors.state import MODES, StateClassifier
 from geoengine.detectors.table import Detectors
 from geoengine.errors import InputError
+from geoengine.jit import Floats, Ints
 from geoengine.learning.metrics import error_scores, range_scores
 from geoengine.tables.readings import STATES
 

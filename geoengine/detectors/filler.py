@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import torch
 
-from geoengine.compiled import Bools, Floats, Ints
 from geoengine.detectors.averaging import train_averaged
 from geoengine.detectors.basis import (
     Basis,
@@ -24,6 +23,7 @@ from geoengine.detectors.gaps import frame_gaps, pretended_gaps, with_outages
 from geoengine.detectors.model import tensors
 from geoengine.detectors.networks import FRAMES, RepairNet
 from geoengine.detectors.panel import Clock
+from geoengine.jit import Bools, Floats, Ints
 from geoengine.learning.training import Schedule
 
 FORMS = ("full", "paper", "unet")

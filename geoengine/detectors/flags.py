@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from geoengine.compiled import Bools, Floats
 from geoengine.detectors.panel import DAY_S, Clock, Panel
+from geoengine.jit import Bools, Floats
 
 FLAGS = ("", "missing", "impossible", "stuck", "clock change", "not observed")
 VALID, MISSING, IMPOSSIBLE, STUCK, CLOCK_CHANGE, NOT_OBSERVED = range(len(FLAGS))

@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from geoengine.compiled import Floats
 from geoengine.detectors.basis import Sight, read_fields
 from geoengine.detectors.clues import MEMORY, SHORT_MEMORY, Cells
 from geoengine.detectors.knn_lstm import Plan, Predictor, fit_predictor, series_count
@@ -29,6 +28,7 @@ from geoengine.detectors.repair import possible
 from geoengine.detectors.table import Detectors
 from geoengine.detectors.weather import grades_before
 from geoengine.errors import InputError
+from geoengine.jit import Floats
 from geoengine.learning.training import Schedule, pick_device, repeatable
 from geoengine.storage import Saved
 

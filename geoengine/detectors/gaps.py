@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from geoengine.compiled import Bools, Floats, Ints
 from geoengine.detectors.panel import Clock
 from geoengine.errors import InputError
+from geoengine.jit import Bools, Floats, Ints
 
 PATTERNS = ("random", "regional", "mixed", "whole-day")
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Floats
+from geoengine.jit import Floats
 
 _MOST_ROWS = 4000
 _FEW_VEHICLES = 3.0  # so many count for as much as the belief that the road is free

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import torch
 
-from geoengine.compiled import Floats, Ints
 from geoengine.detectors.averaging import train_averaged
 from geoengine.detectors.basis import (
     DETAIL,
@@ -27,6 +26,7 @@ from geoengine.detectors.clues import Cells, Detective
 from geoengine.detectors.model import tensors
 from geoengine.detectors.networks import Committee, ForecastNet
 from geoengine.detectors.panel import Clock
+from geoengine.jit import Floats, Ints
 from geoengine.learning.training import Schedule
 
 WINDOW = 8  # rows that the LSTM reads

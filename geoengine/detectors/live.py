@@ -13,13 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints
 from geoengine.detectors.attach import attach
 from geoengine.detectors.habits import measures
 from geoengine.detectors.panel import DAY_S, Clock, rows_of
 from geoengine.detectors.spread import spread
 from geoengine.detectors.table import Detectors
 from geoengine.errors import InputError
+from geoengine.jit import Floats, Ints
 from geoengine.network.network import Network
 from geoengine.routing.costs import SLOT_S, Costs, Live
 from geoengine.traveltime.rain import Rain

@@ -10,12 +10,12 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 import torch
 
-from geoengine.compiled import Floats, Ints
 from geoengine.detectors.basis import Basis, Scales, Sight
 from geoengine.detectors.neighbours import SOURCES, Neighbours
 from geoengine.detectors.panel import Clock
 from geoengine.detectors.table import Detectors
 from geoengine.errors import InputError
+from geoengine.jit import Floats, Ints
 from geoengine.learning.training import Schedule
 from geoengine.storage import PathLike, Saved, damage_reported, flatten, load_arrays, save_arrays
 

@@ -9,7 +9,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from geoengine.compiled import Floats
 from geoengine.detectors.forecast import Forecaster
 from geoengine.detectors.model import Arrays, Model, part_of, within
 from geoengine.detectors.panel import rows_of
@@ -18,6 +17,7 @@ from geoengine.detectors.state import LOOK_BACK, StateClassifier, likeliest
 from geoengine.detectors.table import Detectors
 from geoengine.errors import InputError
 from geoengine.explorable import Explorable
+from geoengine.jit import Floats
 from geoengine.storage import Saved
 from geoengine.tables.readings import STATES
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints, frozen, inlined, read_only, step
+from geoengine.jit import Floats, Ints, frozen, inlined, read_only, step
 
 SOURCES = 10
 _CANDIDATES = 32

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from geoengine.compiled import Bools, Floats, Ints
 from geoengine.errors import InputError
+from geoengine.jit import Bools, Floats, Ints
 from geoengine.tables.moment import to_moment, zone
 from geoengine.tables.readings import QUANTITIES, STATES, usual_step_s
 from geoengine.tables.times import NAT, from_utc_ns, to_utc_ns

@@ -8,7 +8,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from geoengine.compiled import Bools, Floats
 from geoengine.detectors.basis import Fields, Sight, fit_scales, read_fields
 from geoengine.detectors.clues import MEMORY, SHORT_MEMORY
 from geoengine.detectors.filler import FORMS, Filler, fit_filler
@@ -30,6 +29,7 @@ from geoengine.detectors.panel import Clock, rows_of
 from geoengine.detectors.space import grid_cells
 from geoengine.detectors.table import Detectors
 from geoengine.errors import InputError
+from geoengine.jit import Bools, Floats
 from geoengine.learning.training import Schedule, pick_device, repeatable
 from geoengine.storage import Saved
 

@@ -5,8 +5,8 @@ import math
 import numpy as np
 import pandas as pd
 
-from geoengine.compiled import Floats, Ints
 from geoengine.errors import InputError
+from geoengine.jit import Floats, Ints
 
 _METRES_PER_DEGREE = 111_320.0
 _MOST_FRAMES = 2000

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints, kernel
+from geoengine.jit import Floats, Ints, kernel
 from geoengine.network.arrays import Graph, Links
 from geoengine.network.ragged import firsts
 

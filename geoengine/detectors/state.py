@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import torch
 
-from geoengine.compiled import Floats, Ints
 from geoengine.detectors.clusters import fuzzy_c_means, memberships
 from geoengine.detectors.habits import Habits, fit_habits, freeness, measures
 from geoengine.detectors.model import (
@@ -27,6 +26,7 @@ from geoengine.detectors.model import (
 from geoengine.detectors.networks import StateNet
 from geoengine.detectors.table import Detectors
 from geoengine.errors import InputError
+from geoengine.jit import Floats, Ints
 from geoengine.learning.splits import split_by_time
 from geoengine.learning.training import Schedule, pick_device, repeatable, train
 from geoengine.progress import progress_bar

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from geoengine.compiled import Floats, Ints
 from geoengine.detectors.attach import ATTACHED, attach
 from geoengine.detectors.flags import FLAGS, MISSING, VALID, flag_faults
 from geoengine.detectors.panel import Clock, Panel, lay_out
 from geoengine.errors import InputError
 from geoengine.explorable import Explorable
+from geoengine.jit import Floats, Ints
 from geoengine.network.network import Network
 from geoengine.tables.detectors import read_detectors, read_sites
 from geoengine.tables.moment import zone

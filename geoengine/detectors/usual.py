@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from geoengine.compiled import Floats, Ints
 from geoengine.detectors.panel import Clock, weekday_of
+from geoengine.jit import Floats, Ints
 
 _WIDTHS = (0.01, 0.5, 0.8, 1.3, 2.5, 5.0)  # in slots: how much the daily curve is smoothed
 _DOUBTS = (0.3, 1.0, 4.0)  # days of its own that a weekday needs to stand half apart from the rest

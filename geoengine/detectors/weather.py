@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from geoengine.compiled import Floats
 from geoengine.detectors.panel import Clock
 from geoengine.errors import InputError
+from geoengine.jit import Floats
 from geoengine.routing.costs import SLOT_S
 from geoengine.traveltime.rain import Rain, rain_grades
 

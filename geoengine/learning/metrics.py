@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints
+from geoengine.jit import Floats, Ints
 
 
 def error_scores(truth: Floats, estimate: Floats) -> dict[str, float]:

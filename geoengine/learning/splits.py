@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints
+from geoengine.jit import Floats, Ints
 
 
 def split_by_time(times: Floats | Ints, shares: Sequence[float] = (0.8, 0.1, 0.1)) -> list[Ints]:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from geoengine.compiled import Ints
 from geoengine.errors import InputError
+from geoengine.jit import Ints
 from geoengine.progress import progress_bar
 
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from geoengine.compiled import Floats, Ints
 from geoengine.errors import InputError
+from geoengine.jit import Floats, Ints
 from geoengine.maps import colours
 from geoengine.maps.fields import number_measure, text_field
 from geoengine.maps.packing import Numbers

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from geoengine.compiled import Ints
 from geoengine.errors import InputError
+from geoengine.jit import Ints
 from geoengine.maps import colours, roads
 from geoengine.maps.fields import (
     as_texts,

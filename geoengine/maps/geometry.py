@@ -5,7 +5,7 @@ from typing import Any, Literal
 import numpy as np
 import shapely
 
-from geoengine.compiled import Bools
+from geoengine.jit import Bools
 from geoengine.maps.scene import Shapes
 from geoengine.network.network import Network
 

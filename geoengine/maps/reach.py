@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from geoengine.compiled import Floats, Ints
 from geoengine.errors import InputError
+from geoengine.jit import Floats, Ints
 from geoengine.maps import colours, roads
 from geoengine.maps.fields import column_field, number_measure, text_field
 from geoengine.maps.geometry import segments, shapes_of

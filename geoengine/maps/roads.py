@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from geoengine.compiled import Bools, Ints
+from geoengine.jit import Bools, Ints
 from geoengine.maps.packing import Numbers
 from geoengine.maps.scene import Bounds, Field, Layer, Shapes
 from geoengine.network.arrays import NONE, ROAD_CLASSES

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from geoengine.compiled import Ints
 from geoengine.errors import InputError
+from geoengine.jit import Ints
 from geoengine.maps import colours
 from geoengine.maps.packing import Numbers
 from geoengine.maps.roads import MOST_LINES, link_layer, link_ranks, thinned

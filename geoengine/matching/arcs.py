@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints, Records, frozen
+from geoengine.jit import Floats, Ints, Records, frozen
 from geoengine.network import arrays
 from geoengine.network.arrays import NONE, Graph
 from geoengine.network.network import Network

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints, Records, inlined, kernel
+from geoengine.jit import Floats, Ints, Records, inlined, kernel
 from geoengine.matching.arcs import Arcs
 from geoengine.matching.cleaning import DEGREE_M, Fixes
 from geoengine.matching.keys import FARTHEST_M, between_m, spread

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints, inlined, kernel
+from geoengine.jit import Floats, Ints, inlined, kernel
 from geoengine.matching import status
 from geoengine.matching.arcs import FASTEST_M_S
 

@@ -8,7 +8,7 @@ spent standing there, and crossings are worked out from the other fix.
 import math
 from typing import NamedTuple
 
-from geoengine.compiled import Ints, Records, inlined, step
+from geoengine.jit import Ints, Records, inlined, step
 from geoengine.matching.paths import end_m
 from geoengine.matching.smoothing import STANDING_M_S, speed_at
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from geoengine.compiled import Floats, kernel
 from geoengine.errors import InputError, OffNetworkError
+from geoengine.jit import Floats, kernel
 from geoengine.network.arrays import Shapes, Tree
 from geoengine.network.nearest import links_near, new_found
 from geoengine.network.network import Network

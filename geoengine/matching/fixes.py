@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from geoengine.compiled import Floats, Ints, kernel, read_only
+from geoengine.jit import Floats, Ints, kernel, read_only
 from geoengine.matching import status
 from geoengine.matching.arcs import FASTEST_M_S
 from geoengine.matching.cleaning import DEGREE_M, Fixes

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from geoengine.compiled import Floats, Ints
+from geoengine.jit import Floats, Ints
 from geoengine.matching import status
 from geoengine.matching.fixes import Runs
 from geoengine.matching.pipeline import Decoded

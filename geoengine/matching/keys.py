@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints, Records, inlined, kernel
+from geoengine.jit import Floats, Ints, Records, inlined, kernel
 from geoengine.matching.cleaning import DEGREE_M, Fixes
 from geoengine.network.arrays import Shapes, Tree
 from geoengine.network.nearest import Found, links_near, new_found

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Floats, Records, inlined, kernel
+from geoengine.jit import Floats, Records, inlined, kernel
 from geoengine.matching.arcs import Arcs
 from geoengine.matching.search import RESTARTED, TURNED
 from geoengine.matching.viterbi import Lattice

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints, Records, kernel
+from geoengine.jit import Floats, Ints, Records, kernel
 from geoengine.matching import status
 from geoengine.matching.arcs import Arcs, arcs_of
 from geoengine.matching.candidates import find_states

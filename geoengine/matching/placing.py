@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints, Records, inlined, kernel
+from geoengine.jit import Floats, Ints, Records, inlined, kernel
 from geoengine.matching import status
 from geoengine.matching.cleaning import DEGREE_M, Fixes
 from geoengine.matching.keys import spread

@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from geoengine.compiled import Floats, Index, Ints, Records, inlined
+from geoengine.jit import Floats, Index, Ints, Records, inlined
 from geoengine.matching.arcs import Arcs, arcs_of
 from geoengine.matching.candidates import MOST_ROADS
 from geoengine.matching.cleaning import DEGREE_M

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from geoengine.compiled import Records, inlined
+from geoengine.jit import Records, inlined
 
 # A fix on a path.
 MARK = np.dtype(

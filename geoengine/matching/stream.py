@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from geoengine.compiled import Bools, Floats, Ints, Records
 from geoengine.errors import InputError
+from geoengine.jit import Bools, Floats, Ints, Records
 from geoengine.matching import status
 from geoengine.matching.arcs import arcs_of
 from geoengine.matching.batch import PARKED_S, checked_limits, positions

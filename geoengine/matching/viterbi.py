@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Ints, Records, inlined, step
+from geoengine.jit import Ints, Records, inlined, step
 from geoengine.matching.arcs import FASTEST_M_S, Arcs
 from geoengine.matching.keys import between_m
 from geoengine.matching.search import RESTARTED, RESUMED, TURNED, Prices, Space, price_step, search

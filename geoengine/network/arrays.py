@@ -9,7 +9,7 @@ Longitudes are continuous across a network, so east of the 180th meridian they r
 
 from typing import NamedTuple
 
-from geoengine.compiled import Floats, Ints
+from geoengine.jit import Floats, Ints
 
 ROAD_CLASSES = (
     "motorway",

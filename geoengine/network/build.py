@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import tzfpy
 
-from geoengine.compiled import frozen
 from geoengine.errors import InputError
+from geoengine.jit import frozen
 from geoengine.network.arrays import Bans, Graph, Nodes
 from geoengine.network.osm import read_osm
 from geoengine.network.ragged import firsts

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints, inlined, kernel, step
+from geoengine.jit import Floats, Ints, inlined, kernel, step
 from geoengine.network.arrays import Shapes
 
 

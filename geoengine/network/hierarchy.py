@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Ints, frozen, kernel
+from geoengine.jit import Ints, frozen, kernel
 from geoengine.network.arrays import NONE, Links
 from geoengine.network.reach import link_reach
 

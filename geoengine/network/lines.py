@@ -11,8 +11,8 @@ import pandas as pd
 import pyproj
 import shapely
 
-from geoengine.compiled import Bools, Floats, Ints
 from geoengine.errors import InputError
+from geoengine.jit import Bools, Floats, Ints
 from geoengine.network import tags
 from geoengine.network.arrays import NONE
 from geoengine.network.build import Built, finish

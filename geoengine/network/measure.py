@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints
+from geoengine.jit import Floats, Ints
 
 EQUATOR_M = 6378137.0
 ECCENTRICITY_SQUARED = 6.69437999014e-3

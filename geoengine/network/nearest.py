@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Floats, Index, Ints, inlined, kernel, step
+from geoengine.jit import Floats, Index, Ints, inlined, kernel, step
 from geoengine.network.arrays import FANOUT, Shapes, Tree
 from geoengine.network.measure import ECCENTRICITY_SQUARED, EQUATOR_M
 

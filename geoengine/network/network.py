@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from geoengine.compiled import Floats
 from geoengine.explorable import Explorable
+from geoengine.jit import Floats
 from geoengine.network.arrays import Graph
 from geoengine.network.hierarchy import Hierarchy, build_hierarchy
 from geoengine.network.saved import load_network, save_network

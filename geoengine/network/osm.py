@@ -15,8 +15,8 @@ from pathlib import Path
 import numpy as np
 import osmium
 
-from geoengine.compiled import Floats, Ints
 from geoengine.errors import InputError, StorageError
+from geoengine.jit import Floats, Ints
 from geoengine.network import tags
 from geoengine.network.osm_xml import deleted_objects
 from geoengine.network.ragged import firsts

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from geoengine.compiled import Ints
+from geoengine.jit import Ints
 
 
 def firsts(counts: Ints) -> Ints:

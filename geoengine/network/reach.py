@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from geoengine.compiled import Bools, Ints, kernel
+from geoengine.jit import Bools, Ints, kernel
 from geoengine.network.ragged import ranges
 
 if TYPE_CHECKING:

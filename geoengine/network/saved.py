@@ -5,7 +5,7 @@ from typing import Any, get_type_hints
 import numpy as np
 
 from geoengine import storage
-from geoengine.compiled import Ints
+from geoengine.jit import Ints
 from geoengine.network.arrays import FANOUT, NONE, ROAD_CLASSES, Graph
 from geoengine.network.hierarchy import Hierarchy, check_hierarchy
 

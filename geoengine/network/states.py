@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from geoengine.compiled import Bools, Ints
+from geoengine.jit import Bools, Ints
 from geoengine.network import arrays
 from geoengine.network.arrays import Links, Nodes, Shapes, Turns
 from geoengine.network.ragged import firsts, ranges

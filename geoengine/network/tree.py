@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints
+from geoengine.jit import Floats, Ints
 from geoengine.network.arrays import FANOUT, NONE, Links, Shapes, Tree
 from geoengine.network.ragged import firsts, owners
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints
+from geoengine.jit import Floats, Ints
 from geoengine.network import arrays
 from geoengine.network.arrays import Graph, Links, Nodes, Shapes
 

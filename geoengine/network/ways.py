@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Bools, Floats, Ints
+from geoengine.jit import Bools, Floats, Ints
 from geoengine.network import arrays
 from geoengine.network.arrays import NONE, Links, Nodes, Shapes
 from geoengine.network.measure import continuous_longitudes, odometer_um

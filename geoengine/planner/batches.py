@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Bools, Floats, Ints
 from geoengine.errors import InputError
+from geoengine.jit import Bools, Floats, Ints
 from geoengine.planner.outlook import Ask, Outlook
 from geoengine.planner.places import number
 from geoengine.planner.snapped import Located, Snapped, same_place

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints
+from geoengine.jit import Floats, Ints
 from geoengine.network.geometry import path_points, segment_at
 from geoengine.network.nearest import metres_per_degree
 from geoengine.network.network import Network

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Floats
+from geoengine.jit import Floats
 from geoengine.network.arrays import NONE
 from geoengine.network.network import Network
 from geoengine.planner.course import Course

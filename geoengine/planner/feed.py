@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from geoengine.compiled import Bools, Floats, Ints
 from geoengine.errors import InputError
+from geoengine.jit import Bools, Floats, Ints
 from geoengine.planner.planner import Planner
 from geoengine.routing.costs import DAY_S, SLOT_S, Rainfall
 from geoengine.traveltime.rain import Rain

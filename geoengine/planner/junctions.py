@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Bools, Floats, Ints, Records, frozen, inlined, kernel
+from geoengine.jit import Bools, Floats, Ints, Records, frozen, inlined, kernel
 from geoengine.network.arrays import NONE, ROAD_CLASSES, ROUNDABOUT, Graph, Links, Turns
 from geoengine.network.ragged import firsts
 from geoengine.network.turns import end_bearings

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Floats
 from geoengine.errors import InputError
+from geoengine.jit import Floats
 
 # Which side of the car the place is on, where traffic keeps right.
 _APPROACHES = {"any": 0.0, "kerb": 1.0, "curb": 1.0, "opposite": -1.0}

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from geoengine.compiled import Floats, frozen
 from geoengine.errors import InputError, OffNetworkError
 from geoengine.explorable import Explorable
+from geoengine.jit import Floats, frozen
 from geoengine.network.hierarchy import ENTERING, LEAVING
 from geoengine.network.network import Network
 from geoengine.network.reach import link_reach

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from geoengine.compiled import Floats
 from geoengine.errors import InputError
 from geoengine.explorable import Explorable
+from geoengine.jit import Floats
 from geoengine.network.hierarchy import ENTERING, LEAVING
 from geoengine.planner.batches import Job, find_pairs
 from geoengine.planner.outlook import Ask, Outlook

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints
 from geoengine.errors import NoRouteError, OffNetworkError
 from geoengine.explorable import Explorable
+from geoengine.jit import Floats, Ints
+from geoengine.jit.dispatch import direct
 from geoengine.network.arrays import NONE
 from geoengine.network.geometry import path_points
 from geoengine.network.hierarchy import ENTERING, LEAVING
@@ -21,7 +22,6 @@ from geoengine.planner.outlook import Ask, Outlook
 from geoengine.planner.places import Place, one_place
 from geoengine.planner.snapped import Waypoint
 from geoengine.routing.alternatives import alternatives
-from geoengine.routing.direct import direct
 from geoengine.routing.engines import Engine, Trip
 from geoengine.routing.keys import NEVER, split_key
 from geoengine.routing.paths import STAY, Path

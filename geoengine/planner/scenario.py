@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from geoengine.compiled import Bools, Floats, Ints, frozen
 from geoengine.errors import InputError
+from geoengine.jit import Bools, Floats, Ints, frozen
 from geoengine.network import arrays
 from geoengine.network.network import Network
 from geoengine.planner.places import number

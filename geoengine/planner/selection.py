@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from geoengine.compiled import Bools, Ints
 from geoengine.errors import InputError
+from geoengine.jit import Bools, Ints
 from geoengine.network.arrays import NONE
 from geoengine.network.network import Network
 from geoengine.network.ragged import ranges

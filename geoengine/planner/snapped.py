@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Bools, Floats, Ints
 from geoengine.errors import InputError
+from geoengine.jit import Bools, Floats, Ints
+from geoengine.jit.dispatch import direct
 from geoengine.network.arrays import NONE
 from geoengine.network.coverage import has_road_near, why_off_network
 from geoengine.network.hierarchy import ENTERING, LEAVING
@@ -19,7 +20,6 @@ from geoengine.network.ragged import ranges
 from geoengine.network.reach import CAN_ARRIVE, CAN_LEAVE
 from geoengine.planner.places import Place, Snapping, many_places
 from geoengine.routing import snapping
-from geoengine.routing.direct import direct
 from geoengine.routing.snapping import Anchors, Roads, snap
 
 if TYPE_CHECKING:

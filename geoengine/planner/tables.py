@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Bools, Floats, Ints
 from geoengine.explorable import Explorable
+from geoengine.jit import Bools, Floats, Ints
 from geoengine.planner.outlook import Outlook
 from geoengine.planner.route import NO_ROUTE
 from geoengine.planner.snapped import Snapped

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from geoengine.compiled import Floats, Ints, Records
 from geoengine.errors import NoRouteError, OffNetworkError
+from geoengine.jit import Floats, Ints, Records
 from geoengine.matching import status
 from geoengine.matching.batch import PARKED_S, checked_limits
 from geoengine.matching.cleaning import DEGREE_M

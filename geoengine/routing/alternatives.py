@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints, inlined, kernel
+from geoengine.jit import Floats, Ints, inlined, kernel
+from geoengine.jit.intrinsics import i64
 from geoengine.network.hierarchy import ENTERING, LEAVING
-from geoengine.routing.casts import i64
 from geoengine.routing.engines import Engine, Shortest, Trip, path_of
 from geoengine.routing.keys import MINOR_BITS, MINOR_MASK, MOST_TICKS, TICKS_PER_S
 from geoengine.routing.paths import Path

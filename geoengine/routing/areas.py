@@ -10,11 +10,11 @@ import contourpy
 import numpy as np
 import shapely
 
-from geoengine.compiled import Floats, Ints, kernel, step
+from geoengine.jit import Floats, Ints, kernel, step
+from geoengine.jit.intrinsics import u32
 from geoengine.network.arrays import FANOUT, Graph, Shapes, Tree
 from geoengine.network.geometry import point_at
 from geoengine.network.nearest import metres_per_degree
-from geoengine.routing.casts import u32
 from geoengine.routing.reached import Pieces
 
 _CELLS_ACROSS = 320

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints, frozen, inlined, step
-from geoengine.routing.casts import i64, u32, u64
+from geoengine.jit import Floats, Ints, frozen, inlined, step
+from geoengine.jit.intrinsics import i64, u32, u64
 from geoengine.routing.keys import MINOR_BITS, MINOR_MASK, MOST_TICKS, Arcs
 from geoengine.routing.metric import Metric
 from geoengine.routing.query import climb, plant

@@ -21,9 +21,9 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints, frozen, inlined, kernel, step
+from geoengine.jit import Floats, Ints, frozen, inlined, kernel, step
+from geoengine.jit.intrinsics import i64, u32
 from geoengine.network.arrays import Links, Turns
-from geoengine.routing.casts import i64, u32
 
 SLOT_S = 300
 DAY_S = 86_400

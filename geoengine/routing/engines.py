@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints
+from geoengine.jit import Floats, Ints
+from geoengine.jit.dispatch import direct
 from geoengine.network.arrays import NONE
 from geoengine.network.hierarchy import LEAVING, Hierarchy
 from geoengine.routing.bounds import Compass, aim, for_bounds, make_guide
 from geoengine.routing.costs import SLOT_S, Pace
-from geoengine.routing.direct import direct
 from geoengine.routing.guides import PERIOD_SLOTS, Guides
 from geoengine.routing.keys import (
     MINOR_BITS,

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints, frozen
+from geoengine.jit import Floats, Ints, frozen
 from geoengine.network.arrays import Graph
 from geoengine.network.hierarchy import LEAVING, Hierarchy
 from geoengine.network.nearest import metres_per_degree

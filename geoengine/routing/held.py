@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from geoengine.compiled import Floats, kernel
+from geoengine.jit import Floats, kernel
 from geoengine.routing.costs import SLOT_S, Pace, link_factor
 
 

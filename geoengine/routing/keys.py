@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints, frozen, inlined
+from geoengine.jit import Floats, Ints, frozen, inlined
 from geoengine.network.hierarchy import ENTERING, LEAVING, Hierarchy
 
 TICKS_PER_S = 4096

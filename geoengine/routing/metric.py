@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Ints, frozen, inlined, step
+from geoengine.jit import Ints, frozen, inlined, step
+from geoengine.jit.intrinsics import i64, u32, u64
 from geoengine.network.arrays import NONE
 from geoengine.network.hierarchy import ENTERING, LEAVING, Hierarchy
-from geoengine.routing.casts import i64, u32, u64
 from geoengine.routing.keys import MINOR_BITS, NEVER, Arcs
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints, kernel
+from geoengine.jit import Floats, Ints, kernel
 from geoengine.network.hierarchy import LEAVING
 from geoengine.routing.keys import NEVER, Arcs, part_of
 

@@ -6,10 +6,10 @@ row LEAVING, and from that ancestor to the destination, in row ENTERING.
 
 import numpy as np
 
-from geoengine.compiled import Ints, inlined, kernel, step
+from geoengine.jit import Ints, inlined, kernel, step
+from geoengine.jit.intrinsics import i64, u32, u64
 from geoengine.network.arrays import NONE
 from geoengine.network.hierarchy import ENTERING, LEAVING
-from geoengine.routing.casts import i64, u32, u64
 from geoengine.routing.keys import MINOR_BITS, MINOR_MASK, NEVER, Arcs, part_of
 from geoengine.routing.metric import Metric
 from geoengine.routing.snapping import Anchors

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints, kernel
+from geoengine.jit import Floats, Ints, kernel
+from geoengine.jit.intrinsics import i64
 from geoengine.network.hierarchy import ENTERING, LEAVING
-from geoengine.routing.casts import i64
 from geoengine.routing.costs import Pace
 from geoengine.routing.engines import Engine
 from geoengine.routing.keys import MINOR_BITS, NEVER, TICKS_PER_S, Arcs, part_of

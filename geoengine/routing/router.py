@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from geoengine.compiled import frozen
+from geoengine.jit import frozen
 from geoengine.network.arrays import Graph
 from geoengine.network.hierarchy import Hierarchy
 from geoengine.routing.costs import Costs, Pace, scaled_costs

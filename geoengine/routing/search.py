@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints, inlined, kernel, step
+from geoengine.jit import Floats, Ints, inlined, kernel, step
+from geoengine.jit.intrinsics import i64, prefetch, u32, u64
 from geoengine.network.arrays import NONE
 from geoengine.network.hierarchy import ENTERING, LEAVING
 from geoengine.routing.bounds import Bounds, Guide, bound_ticks, new_bounds
-from geoengine.routing.casts import i64, u32, u64
 from geoengine.routing.costs import SLOT_S, Pace, drive_s, link_factor, slot_at
 from geoengine.routing.keys import (
     MINOR_BITS,
@@ -26,7 +26,6 @@ from geoengine.routing.keys import (
     Arcs,
     part_of,
 )
-from geoengine.routing.prefetch import prefetch
 from geoengine.routing.query import straight_on
 from geoengine.routing.snapping import Anchors
 

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints, frozen, inlined, kernel
+from geoengine.jit import Floats, Ints, frozen, inlined, kernel
+from geoengine.jit.intrinsics import i64
 from geoengine.network.arrays import NONE, Graph, Shapes, Tree
 from geoengine.network.hierarchy import ENTERING, LEAVING, Hierarchy
 from geoengine.network.nearest import Found, links_near, new_found
 from geoengine.network.ragged import firsts
 from geoengine.network.reach import OPEN
-from geoengine.routing.casts import i64
 
 # Columns of a request. SIDE is 1 to have the place on the car's right, -1 on its left, else 0.
 # BEARING is NaN for any. NEED holds the reach bits to prefer.

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Ints, kernel, step
+from geoengine.jit import Ints, kernel, step
+from geoengine.jit.intrinsics import i64, u64
 from geoengine.network.hierarchy import ENTERING, LEAVING
-from geoengine.routing.casts import i64, u64
 from geoengine.routing.keys import NEVER, Arcs
 from geoengine.routing.metric import Metric
 from geoengine.routing.query import anchor_key, climb, pair_keys, plant

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Bools, Floats, Ints, frozen, inlined, kernel, step
+from geoengine.jit import Bools, Floats, Ints, frozen, inlined, kernel, step
+from geoengine.jit.intrinsics import i64, u64
 from geoengine.network.arrays import NONE
 from geoengine.network.hierarchy import ENTERING, LEAVING
 from geoengine.network.ragged import firsts, owners
-from geoengine.routing.casts import i64, u64
 from geoengine.routing.engines import Steady
 from geoengine.routing.keys import MINOR_BITS, MINOR_MASK, MOST_TICKS, TICKS_PER_S, Arcs, part_of
 from geoengine.routing.metric import Metric

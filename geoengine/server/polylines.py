@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints, kernel
+from geoengine.jit import Floats, Ints, kernel
 
 _OFFSET = 63  # each character holds five bits, and a sixth to say that more follow
 _MORE = 32

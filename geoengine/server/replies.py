@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, get_args
 import numpy as np
 import orjson
 
-from geoengine.compiled import Floats
+from geoengine.jit import Floats
 from geoengine.network.arrays import NONE
 from geoengine.planner.course import Course
 from geoengine.planner.directions import Directions, Junction, Step

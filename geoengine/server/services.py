@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Floats
 from geoengine.errors import InputError, NoRouteError, OffNetworkError
+from geoengine.jit import Floats
 from geoengine.network.network import Network
 from geoengine.planner import Place, Planner
 from geoengine.planner.course import nodes_around

@@ -9,8 +9,8 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 
-from geoengine.compiled import Floats, Ints
 from geoengine.errors import InputError
+from geoengine.jit import Floats, Ints
 from geoengine.network.hierarchy import ENTERING, LEAVING
 from geoengine.planner.batches import Job, matrix_blocks
 from geoengine.planner.outlook import Ask, Outlook

@@ -8,7 +8,7 @@ import pandas as pd
 import polars as pl
 import shapely
 
-from geoengine.compiled import Bools, Floats, Ints
+from geoengine.jit import Bools, Floats, Ints
 from geoengine.matching.matched import Matched
 from geoengine.network.arrays import ROAD_CLASSES, Graph
 from geoengine.network.turns import end_bearings, turn_angles

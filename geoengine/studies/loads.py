@@ -5,8 +5,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from geoengine.compiled import Floats
 from geoengine.errors import InputError
+from geoengine.jit import Floats
 from geoengine.network.hierarchy import ENTERING, LEAVING
 from geoengine.planner.planner import Planner
 from geoengine.planner.snapped import same_place

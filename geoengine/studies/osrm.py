@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from geoengine.compiled import Floats
 from geoengine.errors import InputError
+from geoengine.jit import Floats
 from geoengine.network.arrays import NONE, Graph
 from geoengine.network.ragged import owners
 from geoengine.planner.planner import Planner

@@ -6,8 +6,8 @@ from typing import Any, TypedDict, Unpack
 import numpy as np
 import polars as pl
 
-from geoengine.compiled import Floats
 from geoengine.errors import InputError
+from geoengine.jit import Floats
 from geoengine.matching.matched import Matched
 from geoengine.planner.places import number
 from geoengine.studies.periods import TIME, window

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from geoengine.compiled import Floats, frozen
 from geoengine.errors import InputError
+from geoengine.jit import Floats, frozen
 from geoengine.planner.outlook import Ask, Outlook
 from geoengine.planner.planner import Planner
 from geoengine.routing.costs import Costs, scaled_costs

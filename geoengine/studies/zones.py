@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from geoengine.compiled import Floats, Ints
 from geoengine.errors import InputError
+from geoengine.jit import Floats, Ints
 from geoengine.network.arrays import NONE
 from geoengine.network.network import Network
 from geoengine.planner.places import number

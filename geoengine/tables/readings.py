@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from geoengine.compiled import Ints
 from geoengine.errors import InputError
+from geoengine.jit import Ints
 from geoengine.tables.columns import Column, Role, missing_column, plain
 from geoengine.tables.dates import TimeReader, time_columns
 from geoengine.tables.numbers import is_missing, parse_flags, parse_numbers

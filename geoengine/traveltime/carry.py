@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.spatial import KDTree
 
-from geoengine.compiled import Bools, Floats, Ints, frozen
 from geoengine.errors import InputError
+from geoengine.jit import Bools, Floats, Ints, frozen
 from geoengine.network.arrays import NONE
 from geoengine.routing.costs import Costs
 from geoengine.traveltime.eta import Estimator

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from geoengine.compiled import Bools, Floats, Ints
+from geoengine.jit import Bools, Floats, Ints
 from geoengine.learning.splits import split_by_time
 from geoengine.learning.training import Schedule, pick_device, train
 from geoengine.network.ragged import owners, ranges

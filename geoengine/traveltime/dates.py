@@ -7,7 +7,7 @@ from typing import Any
 import holidays
 import numpy as np
 
-from geoengine.compiled import Ints
+from geoengine.jit import Ints
 from geoengine.tables.moment import to_moment
 
 _YEARS_AHEAD = 20

@@ -7,8 +7,8 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from geoengine.compiled import Bools, Floats, Ints
 from geoengine.errors import InputError
+from geoengine.jit import Bools, Floats, Ints
 from geoengine.routing.costs import Costs, Live, Rainfall, make_pace, slot_starts
 from geoengine.traveltime import lstm
 from geoengine.traveltime.inputs import History, Inputs, describe

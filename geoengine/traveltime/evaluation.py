@@ -11,8 +11,8 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 
-from geoengine.compiled import Bools, Floats
 from geoengine.errors import InputError
+from geoengine.jit import Bools, Floats
 from geoengine.learning.metrics import error_scores, range_scores
 from geoengine.routing.costs import make_pace, slot_starts, tagged_costs
 from geoengine.storage import PathLike, atomic_path

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Bools, Floats, Ints
+from geoengine.jit import Bools, Floats, Ints
 from geoengine.network.ragged import owners, ranges
 from geoengine.routing.costs import DAY_S, SLOT_S, slot_starts, week_slots
 from geoengine.traveltime.paths import Paths, first_rows, running

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import torch
 
-from geoengine.compiled import Bools, Floats, Ints, frozen
+from geoengine.jit import Bools, Floats, Ints, frozen
 from geoengine.learning.splits import folds_by_time
 from geoengine.learning.training import repeatable
 from geoengine.progress import progress_bar

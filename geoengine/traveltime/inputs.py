@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints, read_only
+from geoengine.jit import Floats, Ints, read_only
 from geoengine.network.ragged import owners
 from geoengine.routing.costs import SLOT_S, Costs, Pace
 from geoengine.traveltime import recent

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from geoengine.compiled import Bools, Floats, Ints, frozen
+from geoengine.jit import Bools, Floats, Ints, frozen
 from geoengine.learning.training import minimise
 from geoengine.routing.costs import (
     DAY_SLOTS,

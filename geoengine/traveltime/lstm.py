@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Floats
+from geoengine.jit import Floats
 from geoengine.traveltime.inputs import CHANNELS, FACTS
 
 Array = Any  # a numpy array or a torch tensor

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints, inlined, step
+from geoengine.jit import Floats, Ints, inlined, step
 
 CURVES = 4
 

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from geoengine.compiled import Ints
 from geoengine.errors import InputError
 from geoengine.explorable import Explorable
+from geoengine.jit import Ints
 from geoengine.routing.costs import Costs, Live, make_pace, slot_starts
 from geoengine.storage import PathLike
 from geoengine.tables.moment import to_moment

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints
+from geoengine.jit import Floats, Ints
 from geoengine.network.arrays import NONE
 from geoengine.network.ragged import owners, ranges
 from geoengine.routing.costs import Costs, Pace, path_times

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from geoengine.compiled import Bools, Floats, Ints
+from geoengine.jit import Bools, Floats, Ints
 from geoengine.network import arrays
 from geoengine.network.turns import road_counts
 from geoengine.traveltime.roads import Roads

@@ -11,8 +11,8 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from geoengine.compiled import Bools, Floats, Ints
 from geoengine.errors import InputError
+from geoengine.jit import Bools, Floats, Ints
 from geoengine.routing.costs import SLOT_S, Rainfall
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints, frozen, inlined, step
+from geoengine.jit import Floats, Ints, frozen, inlined, step
 from geoengine.network.ragged import owners
 from geoengine.routing.costs import Live
 from geoengine.traveltime.evidence import Evidence

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints
+from geoengine.jit import Floats, Ints
 from geoengine.traveltime.evidence import Evidence, local_days, weekdays
 from geoengine.traveltime.rain import rain_grades
 from geoengine.traveltime.roads import Roads

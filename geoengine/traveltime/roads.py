@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints, frozen
+from geoengine.jit import Floats, Ints, frozen
 from geoengine.network.arrays import NONE, Links, Nodes
 from geoengine.network.ragged import owners
 

@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints
+from geoengine.jit import Floats, Ints
 from geoengine.network.arrays import NONE, Links, Nodes
 from geoengine.routing.costs import WEEK_SLOTS, Costs
 from geoengine.storage import PathLike, damage_reported, flatten, load_arrays, save_arrays

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from geoengine.compiled import Bools, Floats, Ints
 from geoengine.errors import InputError
+from geoengine.jit import Bools, Floats, Ints
 from geoengine.traveltime.evidence import Evidence, join_evidence
 from geoengine.traveltime.paths import Paths, first_rows, running
 from geoengine.traveltime.roads import Roads

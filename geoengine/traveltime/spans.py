@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from geoengine.compiled import Bools, Floats, Ints
+from geoengine.jit import Bools, Floats, Ints
 from geoengine.network.arrays import NONE
 from geoengine.network.ragged import ranges
 from geoengine.routing.costs import SLOT_S, Rainfall

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.compiled import Floats, Ints, frozen, inlined, step
+from geoengine.jit import Floats, Ints, frozen, inlined, step
 from geoengine.network.arrays import NONE
 from geoengine.traveltime.paths import Paths
 

@@ -7,7 +7,7 @@ peak taken off. So a model that has seen only workdays stays close to what it di
 import numpy as np
 import torch
 
-from geoengine.compiled import Floats
+from geoengine.jit import Floats
 from geoengine.routing.costs import DAY_SLOTS, WEEK_SLOTS
 from geoengine.traveltime.misfit import CURVES
 

@@ -7,10 +7,10 @@ import pytest
 
 from tests.conftest import ROOT
 
-CALLEE = "from geoengine.compiled import inlined\n@inlined\ndef inner(x): return x + {}"
+CALLEE = "from geoengine.jit import inlined\n@inlined\ndef inner(x): return x + {}"
 CALLER = """
 from geoengine.callee import inner
-from geoengine.compiled import kernel
+from geoengine.jit import kernel
 @kernel
 def outer(x): return inner(x)
 """
@@ -21,7 +21,7 @@ def package(tmp_path):
     """A package that has one kernel, whose callee is in another file."""
     folder = tmp_path / "geoengine"
     folder.mkdir()
-    for name in ("__init__.py", "compiled.py", "kernel_cache.py"):
+    for name in ("__init__.py", "jit.py", "jit/cache.py"):
         shutil.copy(ROOT / "geoengine" / name, folder)
     (folder / "caller.py").write_text(CALLER)
     (folder / "callee.py").write_text(CALLEE.format(1))

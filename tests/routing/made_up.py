@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from geoengine.compiled import frozen
+from geoengine.jit import frozen
 from geoengine.routing.costs import DAY_SLOTS, WEEK_SLOTS, tagged_costs
 
 

@@ -1,4 +1,4 @@
-"""How kernels are compiled, and the names of the array types that they take."""
+"""Just-in-time compilation of kernels by numba, and the array types that they take."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -8,7 +8,7 @@ import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from geoengine.kernel_cache import keep_on_disk
+from geoengine.jit.cache import keep_on_disk
 
 Bools = NDArray[np.bool_]
 Ints = NDArray[np.integer[Any]]

@@ -1,11 +1,19 @@
-"""The processor's prefetch instruction, for kernels."""
+"""Intrinsics for kernels: integer casts, and the processor's prefetch instruction."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, cast
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
+
+# Typed as plain ints. An unsigned index spares the test for a negative one, and a constant passed
+# through `i64` does not make numba compile the callee once more for that one value.
+i64 = cast("Callable[[Any], int]", np.int64)
+u32 = cast("Callable[[Any], int]", np.uint32)
+u64 = cast("Callable[[Any], int]", np.uint64)
 
 
 def _prefetch(_context: Any, array: Any, index: Any) -> Any:

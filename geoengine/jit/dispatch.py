@@ -1,4 +1,4 @@
-"""Calling a kernel without numba's look-up of its arguments' types."""
+"""Static dispatch: calling a kernel without numba's look-up of its arguments' types."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
