@@ -13,9 +13,9 @@ import geoengine as ge
 from geoengine.cli.main import make_app
 from geoengine.detectors.monitor import Snapshot
 from geoengine.planner.isochrones import Isochrones
+from geoengine.planner.matrices import Matrix, Pairs
 from geoengine.planner.profile import Profile
 from geoengine.planner.route import Alternatives, Route
-from geoengine.planner.tables import Matrix, Pairs
 from geoengine.traveltime.eta import Eta
 
 _MADE = "<!-- Written by `make reference`: edit the docstrings, not this page. -->"

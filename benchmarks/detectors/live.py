@@ -7,9 +7,9 @@ import geoengine as ge
 from benchmarks.detectors import sets
 from benchmarks.detectors.tables import show_frame
 from benchmarks.traveltime.from_gps import sample_match
+from geoengine.conditions.rain import Rain
 from geoengine.detectors.live import with_detectors
 from geoengine.learning.metrics import block_interval
-from geoengine.traveltime.rain import Rain
 from geoengine.traveltime.roads import Roads
 from geoengine.traveltime.sources import gather
 

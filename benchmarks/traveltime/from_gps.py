@@ -13,11 +13,11 @@ import shapely
 import geoengine as ge
 from benchmarks.traveltime.rivals import Rivals
 from benchmarks.traveltime.tables import show, show_scores, timed
+from geoengine.conditions.rain import Rain
 from geoengine.learning.metrics import error_scores
 from geoengine.traveltime.evaluation import Guess, ranged, score_table, split_evidence
 from geoengine.traveltime.evidence import Evidence
 from geoengine.traveltime.paths import Paths
-from geoengine.traveltime.rain import Rain
 from geoengine.traveltime.recent import BIN_S, Log, recent_at
 from geoengine.traveltime.roads import Roads
 from geoengine.traveltime.sources import gather

@@ -15,12 +15,12 @@ from sklearn.neural_network import MLPRegressor
 from sklearn.svm import SVR
 
 from benchmarks.traveltime.tables import timed
+from geoengine.conditions.rain import Rain, rain_at, rain_grades
 from geoengine.network.ragged import owners
 from geoengine.routing.costs import SLOT_S, slot_starts, week_slots
 from geoengine.traveltime import recent
 from geoengine.traveltime.evidence import Evidence
 from geoengine.traveltime.paths import Paths
-from geoengine.traveltime.rain import Rain, rain_at, rain_grades
 from geoengine.traveltime.roads import Roads
 from geoengine.traveltime.subpaths import index_paths, split
 

@@ -12,8 +12,8 @@ from geoengine.errors import InputError
 from geoengine.storage import refuse_overwrite
 
 if TYPE_CHECKING:
+    from geoengine.conditions.rain import Rain
     from geoengine.network.network import Network
-    from geoengine.traveltime.rain import Rain
 
 NetworkFile = Annotated[Path, typer.Argument(help="A network made by `geoengine build`.")]
 Sources = Annotated[
@@ -159,10 +159,10 @@ def _read(
     network: Path, trips: list[Path], rain: Path | None, label: Any, read: dict[str, Any]
 ) -> tuple["Network", list[Any], "Rain | None"]:
     """Open the inputs. --columns and --units go to the table that has the role they name."""
+    from geoengine.conditions.rain import Rain
     from geoengine.network.network import Network
     from geoengine.tables.rain import read_rain
     from geoengine.tables.trips import read_trips
-    from geoengine.traveltime.rain import Rain
 
     def options(*, of_trips: bool) -> dict[str, Any]:
         own = {name: value for name, value in read.items() if not (of_trips and name == "crs")}

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from geoengine.conditions.rain import Rain
 from geoengine.detectors.attach import attach
 from geoengine.detectors.habits import measures
 from geoengine.detectors.panel import DAY_S, Clock, rows_of
@@ -22,7 +23,6 @@ from geoengine.errors import InputError
 from geoengine.jit import Floats, Ints
 from geoengine.network.network import Network
 from geoengine.routing.costs import SLOT_S, Costs, Live
-from geoengine.traveltime.rain import Rain
 from geoengine.traveltime.recent import FADE_S, Recent
 
 _STALE_S = 3600.0

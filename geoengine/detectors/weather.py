@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from geoengine.conditions.rain import Rain, rain_grades
 from geoengine.detectors.panel import Clock
 from geoengine.errors import InputError
 from geoengine.jit import Floats
 from geoengine.routing.costs import SLOT_S
-from geoengine.traveltime.rain import Rain, rain_grades
 
 _HOUR_S = 3600
 

@@ -17,8 +17,8 @@ from geoengine.maps.scene import Control, Field, Layer, Measure, Panel, Scene, S
 
 if TYPE_CHECKING:
     from geoengine.planner.isochrones import Isochrones
+    from geoengine.planner.matrices import Matrix, Pairs
     from geoengine.planner.snapped import Snapped
-    from geoengine.planner.tables import Matrix, Pairs
 
 _MOST_CELLS = 2_000_000
 _MOST_PLACES = 50_000

@@ -12,10 +12,10 @@ import tzfpy
 from geoengine.errors import InputError
 from geoengine.jit import frozen
 from geoengine.network.arrays import Bans, Graph, Nodes
+from geoengine.network.edge_based import build_turns
 from geoengine.network.osm import read_osm
 from geoengine.network.ragged import firsts
 from geoengine.network.restrictions import Sequence, banned_sequences
-from geoengine.network.states import build_turns
 from geoengine.network.tree import build_tree
 from geoengine.network.ways import Roads, split_ways
 from geoengine.storage import PathLike

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from geoengine.geodesy import ECCENTRICITY_SQUARED, EQUATOR_M
 from geoengine.jit import Floats, Index, Ints, inlined, kernel, step
 from geoengine.network.arrays import FANOUT, Shapes, Tree
-from geoengine.network.measure import ECCENTRICITY_SQUARED, EQUATOR_M
 
 _LEVEL_SHIFT = 32
 _DEEPEST_TREE = 12  # levels: enough for 2**31 runs

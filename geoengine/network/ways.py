@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from geoengine.geodesy import continuous_longitudes, odometer_um
 from geoengine.jit import Bools, Floats, Ints
 from geoengine.network import arrays
 from geoengine.network.arrays import NONE, Links, Nodes, Shapes
-from geoengine.network.measure import continuous_longitudes, odometer_um
 from geoengine.network.ragged import firsts, owners, ranges
 from geoengine.network.tags import WayRules
 from geoengine.network.turns import control_delay_s

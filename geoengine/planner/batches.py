@@ -10,15 +10,15 @@ import numpy as np
 
 from geoengine.errors import InputError
 from geoengine.jit import Bools, Floats, Ints
-from geoengine.planner.outlook import Ask, Outlook
+from geoengine.planner.context import Ask, Outlook
+from geoengine.planner.matrices import Cells, Matrix, Pairs
 from geoengine.planner.places import number
 from geoengine.planner.snapped import Located, Snapped, same_place
-from geoengine.planner.tables import Cells, Matrix, Pairs
 from geoengine.progress import progress_bar
 from geoengine.routing.costs import DAY_S
 from geoengine.routing.engines import Engine, Trip
-from geoengine.routing.keys import NEVER, key_seconds
 from geoengine.routing.paths import STAY, Path
+from geoengine.routing.weights import NEVER, key_seconds
 
 MOST_CELLS = 250_000_000  # in memory; a streamed matrix has no limit
 _STREAMED_CELLS = 1_000_000

@@ -12,7 +12,7 @@ from geoengine.errors import InputError, OffNetworkError
 from geoengine.explorable import Explorable
 from geoengine.network.arrays import NONE
 from geoengine.network.hierarchy import LEAVING
-from geoengine.planner.outlook import Ask, Outlook
+from geoengine.planner.context import Ask, Outlook
 from geoengine.planner.places import number, one_place
 from geoengine.planner.snapped import NEEDS
 from geoengine.routing.reached import reached_pieces

@@ -16,14 +16,14 @@ from geoengine.network.hierarchy import ENTERING, LEAVING
 from geoengine.network.network import Network
 from geoengine.network.reach import link_reach
 from geoengine.planner.batches import Job, find_matrix, find_pairs, matrix_blocks
+from geoengine.planner.context import Outlook
 from geoengine.planner.isochrones import Isochrones
-from geoengine.planner.outlook import Outlook
+from geoengine.planner.matrices import Matrix, Pairs
 from geoengine.planner.places import Snapping, listed_places, number, one_place
 from geoengine.planner.profile import Profile, latest_departure
 from geoengine.planner.route import Alternatives, Route, find_alternatives, find_route
 from geoengine.planner.scenario import Scenario, change_costs
 from geoengine.planner.snapped import Snapped, Snapper, Waypoint
-from geoengine.planner.tables import Matrix, Pairs
 from geoengine.routing.costs import Costs, tagged_costs
 from geoengine.routing.engines import Spaces
 from geoengine.routing.router import Router

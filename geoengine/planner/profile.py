@@ -12,10 +12,10 @@ from geoengine.explorable import Explorable
 from geoengine.jit import Floats
 from geoengine.network.hierarchy import ENTERING, LEAVING
 from geoengine.planner.batches import Job, find_pairs
-from geoengine.planner.outlook import Ask, Outlook
+from geoengine.planner.context import Ask, Outlook
+from geoengine.planner.matrices import Pairs
 from geoengine.planner.places import Place, number
 from geoengine.planner.route import Route, find_route
-from geoengine.planner.tables import Pairs
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -18,14 +18,14 @@ from geoengine.network.arrays import NONE
 from geoengine.network.geometry import path_points
 from geoengine.network.hierarchy import ENTERING, LEAVING
 from geoengine.network.reach import CAN_ARRIVE, CAN_LEAVE
-from geoengine.planner.outlook import Ask, Outlook
+from geoengine.planner.context import Ask, Outlook
 from geoengine.planner.places import Place, one_place
 from geoengine.planner.snapped import Waypoint
 from geoengine.routing.alternatives import alternatives
 from geoengine.routing.engines import Engine, Trip
-from geoengine.routing.keys import NEVER, split_key
 from geoengine.routing.paths import STAY, Path
 from geoengine.routing.snapping import LINK, NODE
+from geoengine.routing.weights import NEVER, split_key
 
 if TYPE_CHECKING:
     import geopandas as gpd

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from geoengine.errors import NoRouteError, OffNetworkError
+from geoengine.guidance.legs import Course
 from geoengine.jit import Floats, Ints, Records
 from geoengine.matching import status
 from geoengine.matching.batch import PARKED_S, checked_limits
@@ -18,7 +19,6 @@ from geoengine.matching.pipeline import match_runs
 from geoengine.network.arrays import NONE
 from geoengine.network.nearest import metres_per_degree
 from geoengine.network.ragged import firsts, owners, ranges
-from geoengine.planner.course import Course
 from geoengine.planner.places import Place
 from geoengine.planner.planner import Planner
 from geoengine.planner.snapped import Waypoint

@@ -13,9 +13,9 @@ from geoengine.jit import Floats, Ints, inlined, kernel
 from geoengine.jit.intrinsics import i64
 from geoengine.network.hierarchy import ENTERING, LEAVING
 from geoengine.routing.engines import Engine, Shortest, Trip, path_of
-from geoengine.routing.keys import MINOR_BITS, MINOR_MASK, MOST_TICKS, TICKS_PER_S
 from geoengine.routing.paths import Path
-from geoengine.routing.search import trace
+from geoengine.routing.time_dependent.search import trace
+from geoengine.routing.weights import MINOR_BITS, MINOR_MASK, MOST_TICKS, TICKS_PER_S
 
 LONGEST = 1.35  # of the best route's cost
 MOST_SHARED = 0.7  # of the shorter one's length, with any route already chosen

@@ -247,3 +247,15 @@ def _drive_paths(
             spent_s += drive_s(pace, link, clock_s + spent_s, link_s[row], i64(1))
             exit_s[row] = spent_s
             spent_s += drive_s(pace, link, clock_s + spent_s, turn_s[row], i64(1))
+
+
+@kernel
+def mean_factors(pace: Pace, start_s: float, span_s: float) -> Floats:
+    """Return each link's mean factor over a positive span of time."""
+    factors = np.zeros(len(pace.rain_weight), np.float32)
+    first, last = (start_s - pace.start_s) / SLOT_S, (start_s + span_s - pace.start_s) / SLOT_S
+    for slot in range(math.floor(first), math.ceil(last)):
+        share = (min(slot + 1, last) - max(slot, first)) / (last - first)
+        for link in range(len(factors)):
+            factors[link] += share * link_factor(pace, link, slot)
+    return factors

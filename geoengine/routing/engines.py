@@ -15,23 +15,30 @@ from geoengine.jit import Floats, Ints
 from geoengine.jit.dispatch import direct
 from geoengine.network.arrays import NONE
 from geoengine.network.hierarchy import LEAVING, Hierarchy
-from geoengine.routing.bounds import Compass, aim, for_bounds, make_guide
+from geoengine.routing.cch.customisation import Metric, customise
+from geoengine.routing.cch.query import best_path, pair_keys, share_on
+from geoengine.routing.cch.rphast import plan_descent, sweep_keys
 from geoengine.routing.costs import SLOT_S, Pace
-from geoengine.routing.guides import PERIOD_SLOTS, Guides
-from geoengine.routing.keys import (
+from geoengine.routing.memo import Memo
+from geoengine.routing.paths import NO_PATH, Path, link_keys
+from geoengine.routing.snapping import Anchors
+from geoengine.routing.time_dependent.lower_bounds import PERIOD_SLOTS, Guides
+from geoengine.routing.time_dependent.potentials import Compass, aim, for_bounds, make_guide
+from geoengine.routing.time_dependent.search import (
+    Clock,
+    Space,
+    new_space,
+    path_labels,
+    search,
+    trace,
+)
+from geoengine.routing.weights import (
     MINOR_BITS,
     NEVER,
     TICKS_PER_S,
     Arcs,
     swap_halves,
 )
-from geoengine.routing.memo import Memo
-from geoengine.routing.metric import Metric, customise
-from geoengine.routing.paths import NO_PATH, Path, link_keys
-from geoengine.routing.query import best_path, pair_keys, share_on
-from geoengine.routing.search import Clock, Space, new_space, path_labels, search, trace
-from geoengine.routing.snapping import Anchors
-from geoengine.routing.sweep import plan_descent, sweep_keys
 
 # Fills an array with the keys from the origins of the given rows to every destination.
 RowFiller = Callable[[Ints, Ints], None]

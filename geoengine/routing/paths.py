@@ -6,7 +6,7 @@ import numpy as np
 
 from geoengine.jit import Floats, Ints, kernel
 from geoengine.network.hierarchy import LEAVING
-from geoengine.routing.keys import NEVER, Arcs, part_of
+from geoengine.routing.weights import NEVER, Arcs, part_of
 
 
 class Path(NamedTuple):

@@ -9,9 +9,9 @@ from geoengine.jit.intrinsics import i64
 from geoengine.network.hierarchy import ENTERING, LEAVING
 from geoengine.routing.costs import Pace
 from geoengine.routing.engines import Engine
-from geoengine.routing.keys import MINOR_BITS, NEVER, TICKS_PER_S, Arcs, part_of
-from geoengine.routing.search import Clock, advance
 from geoengine.routing.snapping import Anchors
+from geoengine.routing.time_dependent.search import Clock, advance
+from geoengine.routing.weights import MINOR_BITS, NEVER, TICKS_PER_S, Arcs, part_of
 
 
 class Pieces(NamedTuple):

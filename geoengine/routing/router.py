@@ -10,9 +10,9 @@ from geoengine.network.arrays import Graph
 from geoengine.network.hierarchy import Hierarchy
 from geoengine.routing.costs import Costs, Pace, scaled_costs
 from geoengine.routing.engines import Spaces, Steady, Timed
-from geoengine.routing.guides import Guides
-from geoengine.routing.keys import weigh_arcs
 from geoengine.routing.memo import Memo
+from geoengine.routing.time_dependent.lower_bounds import Guides
+from geoengine.routing.weights import weigh_arcs
 
 _WET_KEPT = 4
 

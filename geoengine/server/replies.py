@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, get_args
 import numpy as np
 import orjson
 
+from geoengine.guidance.directions import Directions, Junction, Step
+from geoengine.guidance.legs import Course
 from geoengine.jit import Floats
 from geoengine.network.arrays import NONE
-from geoengine.planner.course import Course
-from geoengine.planner.directions import Directions, Junction, Step
 from geoengine.planner.route import Route
 from geoengine.planner.snapped import Snapped, Waypoint
 from geoengine.server.limits import MOST_LINKS, at_most

@@ -17,7 +17,7 @@ from uvicorn.supervisors import Multiprocess
 
 import geoengine as ge
 from geoengine.errors import GeoEngineError, InputError
-from geoengine.planner.directions import Directions
+from geoengine.guidance.directions import Directions
 from geoengine.server import limits
 from geoengine.server.app import App
 from geoengine.server.live import Journal, start_journal

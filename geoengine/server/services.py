@@ -8,22 +8,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from geoengine.conditions.rain import Rain
 from geoengine.errors import InputError, NoRouteError, OffNetworkError
+from geoengine.guidance.directions import Directions
+from geoengine.guidance.legs import nodes_around
 from geoengine.jit import Floats
 from geoengine.network.network import Network
 from geoengine.planner import Place, Planner
-from geoengine.planner.course import nodes_around
-from geoengine.planner.directions import Directions
-from geoengine.planner.onward import straight_through
+from geoengine.planner.continue_straight import straight_through
+from geoengine.planner.matrices import Matrix
 from geoengine.planner.snapped import Snapped, Waypoint
-from geoengine.planner.tables import Matrix
 from geoengine.routing.memo import Memo
 from geoengine.server import limits, replies
 from geoengine.server.limits import RefusalError, at_most
 from geoengine.server.options import Drawn, General, Match, Nearest, Profile, Route, Table
 from geoengine.server.parsing import Request
 from geoengine.server.replies import Json
-from geoengine.traveltime.rain import Rain
 
 Points = list[tuple[float, float]]
 

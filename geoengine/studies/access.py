@@ -13,15 +13,15 @@ from geoengine.errors import InputError
 from geoengine.jit import Floats, Ints
 from geoengine.network.hierarchy import ENTERING, LEAVING
 from geoengine.planner.batches import Job, matrix_blocks
-from geoengine.planner.outlook import Ask, Outlook
+from geoengine.planner.context import Ask, Outlook
 from geoengine.planner.places import number
 from geoengine.planner.planner import Planner
 from geoengine.planner.snapped import Located, Snapped
 from geoengine.progress import progress_bar
+from geoengine.routing.cch.range_query import LANES, index_targets, weigh_within
 from geoengine.routing.engines import Steady
 from geoengine.routing.router import Router
 from geoengine.routing.snapping import Anchors
-from geoengine.routing.within import LANES, index_targets, weigh_within
 from geoengine.studies.planning import amounts, held_costs, outlook_of, speeds_of
 from geoengine.studies.result import About, Study, new_study
 

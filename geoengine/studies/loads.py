@@ -12,8 +12,8 @@ from geoengine.planner.planner import Planner
 from geoengine.planner.snapped import same_place
 from geoengine.progress import progress_bar
 from geoengine.routing.engines import Trip
-from geoengine.routing.keys import NEVER, key_metres, key_seconds
 from geoengine.routing.paths import STAY
+from geoengine.routing.weights import NEVER, key_metres, key_seconds
 from geoengine.studies.planning import amounts, conditions, outlook_of, speeds_of
 from geoengine.studies.result import About, Study, link_study, new_study
 from geoengine.studies.zones import ENDS, desire_lines, zone_points

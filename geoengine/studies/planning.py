@@ -7,10 +7,9 @@ import pandas as pd
 
 from geoengine.errors import InputError
 from geoengine.jit import Floats, frozen
-from geoengine.planner.outlook import Ask, Outlook
+from geoengine.planner.context import Ask, Outlook
 from geoengine.planner.planner import Planner
-from geoengine.routing.costs import Costs, scaled_costs
-from geoengine.routing.held import mean_factors
+from geoengine.routing.costs import Costs, mean_factors, scaled_costs
 
 
 def outlook_of(planner: Any) -> Outlook:

@@ -5,6 +5,7 @@ from typing import Any, Unpack
 import numpy as np
 import polars as pl
 
+from geoengine.conditions.rain import GRADES_MM_H, Rain, rain_at
 from geoengine.errors import InputError
 from geoengine.matching.matched import Matched
 from geoengine.planner.places import number
@@ -12,7 +13,6 @@ from geoengine.routing.costs import slot_starts
 from geoengine.studies.passes import SECONDS, Passes, PassSelection, collected
 from geoengine.studies.periods import TIME
 from geoengine.studies.result import About, Study, link_study
-from geoengine.traveltime.rain import GRADES_MM_H, Rain, rain_at
 
 _DRY_MM_H = GRADES_MM_H[0]
 _ALIKE = {"hour": TIME.dt.hour(), "is_weekend": TIME.dt.weekday() > 5}

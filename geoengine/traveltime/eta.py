@@ -7,13 +7,13 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from geoengine.conditions.rain import Rain, rain_at
 from geoengine.errors import InputError
 from geoengine.jit import Bools, Floats, Ints
 from geoengine.routing.costs import Costs, Live, Rainfall, make_pace, slot_starts
 from geoengine.traveltime import lstm
 from geoengine.traveltime.inputs import History, Inputs, describe
 from geoengine.traveltime.paths import Paths, drive, find_bends, first_rows, running
-from geoengine.traveltime.rain import Rain, rain_at
 from geoengine.traveltime.recent import Log, Recent
 from geoengine.traveltime.roads import Roads
 

@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 
+from geoengine.conditions.rain import Rain
 from geoengine.errors import InputError
 from geoengine.jit import Bools, Floats
 from geoengine.learning.metrics import error_scores, range_scores
@@ -22,7 +23,6 @@ from geoengine.traveltime.evidence import Evidence
 from geoengine.traveltime.inputs import week_hours
 from geoengine.traveltime.model import TravelTimeModel
 from geoengine.traveltime.paths import drive, find_bends
-from geoengine.traveltime.rain import Rain
 from geoengine.traveltime.roads import Roads
 from geoengine.traveltime.training import select_trips
 

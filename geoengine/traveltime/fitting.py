@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import torch
 
+from geoengine.conditions.rain import Rain, rain_grades
 from geoengine.jit import Bools, Floats, Ints, frozen
 from geoengine.learning.splits import folds_by_time
 from geoengine.learning.training import repeatable
@@ -23,7 +24,6 @@ from geoengine.traveltime.evidence import Evidence, join_evidence, local_days
 from geoengine.traveltime.inputs import History, describe, mean_near, past_table
 from geoengine.traveltime.linkmodel import Effects, LinkModel, span_variance
 from geoengine.traveltime.paths import drive, find_bends
-from geoengine.traveltime.rain import Rain, rain_grades
 from geoengine.traveltime.recent import make_log
 from geoengine.traveltime.roads import Roads
 from geoengine.traveltime.subpaths import index_paths, part_of_index

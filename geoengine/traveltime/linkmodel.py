@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
+from geoengine.conditions.rain import Rain
 from geoengine.jit import Bools, Floats, Ints, frozen
 from geoengine.learning.training import minimise
 from geoengine.routing.costs import (
@@ -21,7 +22,6 @@ from geoengine.traveltime import priors
 from geoengine.traveltime.evidence import Evidence
 from geoengine.traveltime.misfit import CURVES, Spans, Values, misfit
 from geoengine.traveltime.paths import ILLEGAL_TURN_S
-from geoengine.traveltime.rain import Rain
 from geoengine.traveltime.roads import Roads
 from geoengine.traveltime.spans import (
     DRY,

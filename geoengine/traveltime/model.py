@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from geoengine.conditions.rain import GRADES_MM_H, Rain, rain_at, rain_grades
 from geoengine.errors import InputError
 from geoengine.explorable import Explorable
 from geoengine.jit import Ints
@@ -17,7 +18,6 @@ from geoengine.storage import PathLike
 from geoengine.tables.moment import to_moment
 from geoengine.traveltime.eta import Estimates, Estimator, Eta, Etas
 from geoengine.traveltime.paths import Paths, drive, find_bends
-from geoengine.traveltime.rain import GRADES_MM_H, Rain, rain_at, rain_grades
 from geoengine.traveltime.recent import MEMORY_S, Log, Recent, make_log, recent_at
 from geoengine.traveltime.report import Report
 from geoengine.traveltime.saved import load_model, save_model

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from geoengine.conditions.rain import rain_grades
 from geoengine.jit import Floats, Ints
 from geoengine.traveltime.evidence import Evidence, local_days, weekdays
-from geoengine.traveltime.rain import rain_grades
 from geoengine.traveltime.roads import Roads
 
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from geoengine.conditions.rain import rain_at
 from geoengine.jit import Bools, Floats, Ints
 from geoengine.network.arrays import NONE
 from geoengine.network.ragged import ranges
@@ -9,7 +10,6 @@ from geoengine.routing.costs import SLOT_S, Rainfall
 from geoengine.traveltime.evidence import Evidence
 from geoengine.traveltime.misfit import Spans
 from geoengine.traveltime.paths import find_bends, first_rows
-from geoengine.traveltime.rain import rain_at
 from geoengine.traveltime.roads import Roads
 
 NO_TURN, ILLEGAL_TURN, FIRST_TURN = range(3)  # ids of turns; pair 0 is FIRST_TURN

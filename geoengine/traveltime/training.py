@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from geoengine.conditions.rain import Rain
 from geoengine.errors import InputError
 from geoengine.tables.moment import to_moment
 from geoengine.traveltime import dates
 from geoengine.traveltime.eta import Estimator
 from geoengine.traveltime.evidence import Evidence, local_days
-from geoengine.traveltime.rain import Rain
 from geoengine.traveltime.report import Report, make_report
 from geoengine.traveltime.roads import Roads
 from geoengine.traveltime.sources import gather

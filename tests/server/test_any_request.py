@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from geoengine.planner.directions import Directions
+from geoengine.guidance.directions import Directions
 from geoengine.planner.feed import Feed
 from geoengine.server.limits import RefusalError
 from geoengine.server.live import Journal, start_journal

@@ -5,8 +5,8 @@ import pytest
 import shapely
 
 import geoengine as ge
-from geoengine.planner.course import Course
-from geoengine.planner.directions import Directions
+from geoengine.guidance.directions import Directions
+from geoengine.guidance.legs import Course
 from geoengine.planner.trace import match_trace
 from geoengine.server.polylines import decode, encode, thinned
 from tests import builders

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import geoengine as ge
+from geoengine.conditions.rain import Rain, rain_at, rain_grades
 from geoengine.routing.costs import slot_starts
-from geoengine.traveltime.rain import Rain, rain_at, rain_grades
 from tests.builders import link_ids, lonlat
 from tests.traveltime.town import at
 

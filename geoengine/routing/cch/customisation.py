@@ -12,7 +12,7 @@ from geoengine.jit import Ints, frozen, inlined, step
 from geoengine.jit.intrinsics import i64, u32, u64
 from geoengine.network.arrays import NONE
 from geoengine.network.hierarchy import ENTERING, LEAVING, Hierarchy
-from geoengine.routing.keys import MINOR_BITS, NEVER, Arcs
+from geoengine.routing.weights import MINOR_BITS, NEVER, Arcs
 
 
 class Metric(NamedTuple):

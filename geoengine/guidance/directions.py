@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from geoengine.guidance.legs import Course
+from geoengine.guidance.manoeuvres import FERRY, FORK, MANOEUVRES, MERGE, index_arms, survey
 from geoengine.jit import Floats
 from geoengine.network.arrays import NONE
 from geoengine.network.network import Network
-from geoengine.planner.course import Course
-from geoengine.planner.junctions import FERRY, FORK, MANOEUVRES, MERGE, index_arms, survey
 
 _LIMITS_DEG = (-135, -50, -20, 20, 50, 135, 180)
 _DIRECTIONS = (

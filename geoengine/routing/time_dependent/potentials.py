@@ -10,10 +10,10 @@ import numpy as np
 
 from geoengine.jit import Floats, Ints, frozen, inlined, step
 from geoengine.jit.intrinsics import i64, u32, u64
-from geoengine.routing.keys import MINOR_BITS, MINOR_MASK, MOST_TICKS, Arcs
-from geoengine.routing.metric import Metric
-from geoengine.routing.query import climb, plant
+from geoengine.routing.cch.customisation import Metric
+from geoengine.routing.cch.query import climb, plant
 from geoengine.routing.snapping import Anchors
+from geoengine.routing.weights import MINOR_BITS, MINOR_MASK, MOST_TICKS, Arcs
 
 _UNKNOWN = -(1 << 31)  # the bound of an origin's own state can be a little below 0
 

@@ -10,9 +10,9 @@ from geoengine.jit import Ints, inlined, kernel, step
 from geoengine.jit.intrinsics import i64, u32, u64
 from geoengine.network.arrays import NONE
 from geoengine.network.hierarchy import ENTERING, LEAVING
-from geoengine.routing.keys import MINOR_BITS, MINOR_MASK, NEVER, Arcs, part_of
-from geoengine.routing.metric import Metric
+from geoengine.routing.cch.customisation import Metric
 from geoengine.routing.snapping import Anchors
+from geoengine.routing.weights import MINOR_BITS, MINOR_MASK, NEVER, Arcs, part_of
 
 
 @inlined

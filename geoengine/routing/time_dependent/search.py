@@ -15,9 +15,11 @@ from geoengine.jit import Floats, Ints, inlined, kernel, step
 from geoengine.jit.intrinsics import i64, prefetch, u32, u64
 from geoengine.network.arrays import NONE
 from geoengine.network.hierarchy import ENTERING, LEAVING
-from geoengine.routing.bounds import Bounds, Guide, bound_ticks, new_bounds
+from geoengine.routing.cch.query import straight_on
 from geoengine.routing.costs import SLOT_S, Pace, drive_s, link_factor, slot_at
-from geoengine.routing.keys import (
+from geoengine.routing.snapping import Anchors
+from geoengine.routing.time_dependent.potentials import Bounds, Guide, bound_ticks, new_bounds
+from geoengine.routing.weights import (
     MINOR_BITS,
     MINOR_MASK,
     MOST_TICKS,
@@ -26,8 +28,6 @@ from geoengine.routing.keys import (
     Arcs,
     part_of,
 )
-from geoengine.routing.query import straight_on
-from geoengine.routing.snapping import Anchors
 
 _PLAIN_STEP, _GUIDED_STEP = 14 * TICKS_PER_S, 2 * TICKS_PER_S  # how far the threshold rises
 _SLACK = TICKS_PER_S // 4  # covers the rounding in a guide's bounds

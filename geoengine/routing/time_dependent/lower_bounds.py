@@ -19,10 +19,10 @@ from geoengine.jit import Floats, Ints, frozen
 from geoengine.network.arrays import Graph
 from geoengine.network.hierarchy import LEAVING, Hierarchy
 from geoengine.network.nearest import metres_per_degree
-from geoengine.routing.bounds import Compass, for_bounds, make_guide
+from geoengine.routing.cch.customisation import Metric, customise
 from geoengine.routing.costs import DAY_SLOTS, SLOT_S, Costs, Pace, scaled_costs
-from geoengine.routing.keys import TICKS_PER_S, Arcs, weigh_arcs
-from geoengine.routing.metric import Metric, customise
+from geoengine.routing.time_dependent.potentials import Compass, for_bounds, make_guide
+from geoengine.routing.weights import TICKS_PER_S, Arcs, weigh_arcs
 
 PERIOD_SLOTS = 3  # searches that start within one period share a guide
 

@@ -15,11 +15,11 @@ from geoengine.jit.intrinsics import i64, u64
 from geoengine.network.arrays import NONE
 from geoengine.network.hierarchy import ENTERING, LEAVING
 from geoengine.network.ragged import firsts, owners
+from geoengine.routing.cch.customisation import Metric
+from geoengine.routing.cch.query import straight_on
 from geoengine.routing.engines import Steady
-from geoengine.routing.keys import MINOR_BITS, MINOR_MASK, MOST_TICKS, TICKS_PER_S, Arcs, part_of
-from geoengine.routing.metric import Metric
-from geoengine.routing.query import straight_on
 from geoengine.routing.snapping import Anchors
+from geoengine.routing.weights import MINOR_BITS, MINOR_MASK, MOST_TICKS, TICKS_PER_S, Arcs, part_of
 
 LANES = 128
 

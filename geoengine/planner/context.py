@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from geoengine.conditions.rain import Rain
 from geoengine.errors import InputError
 from geoengine.jit import Floats
 from geoengine.network.hierarchy import ENTERING, LEAVING
@@ -20,7 +21,6 @@ from geoengine.routing.memo import Memo
 from geoengine.routing.paths import Path
 from geoengine.routing.router import Router
 from geoengine.tables.moment import to_moment
-from geoengine.traveltime.rain import Rain
 
 if TYPE_CHECKING:
     from geoengine.traveltime.model import TravelTimeModel

@@ -11,10 +11,10 @@ import numpy as np
 from geoengine.jit import Ints, kernel, step
 from geoengine.jit.intrinsics import i64, u64
 from geoengine.network.hierarchy import ENTERING, LEAVING
-from geoengine.routing.keys import NEVER, Arcs
-from geoengine.routing.metric import Metric
-from geoengine.routing.query import anchor_key, climb, pair_keys, plant
+from geoengine.routing.cch.customisation import Metric
+from geoengine.routing.cch.query import anchor_key, climb, pair_keys, plant
 from geoengine.routing.snapping import Anchors
+from geoengine.routing.weights import NEVER, Arcs
 
 LANES = 128
 _ARRIVED_CELLS = 1 << 20  # with very many destinations, fewer lanes keep the memory small

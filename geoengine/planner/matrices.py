@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from geoengine.conditions.rain import Rain
 from geoengine.explorable import Explorable
 from geoengine.jit import Bools, Floats, Ints
-from geoengine.planner.outlook import Outlook
+from geoengine.planner.context import Outlook
 from geoengine.planner.route import NO_ROUTE
 from geoengine.planner.snapped import Snapped
-from geoengine.routing.keys import NEVER, key_metres, key_seconds
-from geoengine.traveltime.rain import Rain
+from geoengine.routing.weights import NEVER, key_metres, key_seconds
 
 if TYPE_CHECKING:
     from datetime import datetime

@@ -1,0 +1,1 @@
+"""What makes one moment unlike another: the calendar, and rain with its effect."""

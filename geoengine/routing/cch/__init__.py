@@ -1,0 +1,1 @@
+"""Customisable contraction hierarchies (CCH): customisation, query, RPHAST and range query."""

@@ -1,0 +1,1 @@
+"""Time-dependent shortest paths: Dijkstra's algorithm, and A* with CH-Potentials."""
