@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.guidance.legs import Course
+from geoengine.guidance.legs import LegGeometry
 from geoengine.guidance.manoeuvres import FERRY, FORK, MANOEUVRES, MERGE, index_arms, survey
 from geoengine.jit import Floats
 from geoengine.network.arrays import NONE
@@ -50,7 +50,7 @@ class Directions:
     def __init__(self, network: Network) -> None:
         self.network, self._arms = network, index_arms(network.graph)
 
-    def steps(self, course: Course) -> list[Step]:
+    def steps(self, course: LegGeometry) -> list[Step]:
         """Return the steps from "depart" to "arrive". Their times and lengths add up to its own."""
         network, links = self.network, self.network.graph.links
         lonlat, first_point = course.line(network)

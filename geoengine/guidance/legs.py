@@ -12,8 +12,6 @@ from geoengine.network.geometry import path_points, segment_at
 from geoengine.network.nearest import metres_per_degree
 from geoengine.network.network import Network
 from geoengine.network.ragged import owners, ranges
-from geoengine.planner.route import Route
-from geoengine.planner.snapped import Waypoint
 
 
 class Segments(NamedTuple):
@@ -24,7 +22,7 @@ class Segments(NamedTuple):
     osm_node_id: Ints  # one longer: from the node before the start to the one after the end
 
 
-class Course(NamedTuple):
+class LegGeometry(NamedTuple):
     """Parts of links in driving order. There is one at least, which may have no length."""
 
     links: Ints  # int32; ~link where a one-way link is driven the wrong way
@@ -33,23 +31,7 @@ class Course(NamedTuple):
     duration_s: Floats  # with the turn that follows
 
     @classmethod
-    def of(cls, route: Route) -> Course:
-        """Return a whole route. For one course between each two stops, pass each of its `legs`."""
-        if len(route._legs) > 1:
-            return cls.joined([cls.of(leg) for leg in route.legs])
-        path = route._legs[0].path
-        if not len(path.links):
-            start = route.waypoints[0]
-            at_m = np.array([start.offset_m])
-            return cls(np.array([start.link_id], np.int32), at_m, at_m, np.zeros(1))
-        to_m = route.network.graph.links.length_m[path.links]
-        from_m = np.zeros(len(to_m))
-        from_m[0] = path.start_share * to_m[0]
-        to_m[-1] *= path.end_share
-        return cls(path.links, from_m, to_m, route.link_durations_s)
-
-    @classmethod
-    def joined(cls, courses: Sequence[Course]) -> Course:
+    def joined(cls, courses: Sequence[LegGeometry]) -> LegGeometry:
         """Return courses that follow one another as one."""
         driven = [each for each in courses if each.distance_m > 0] or courses[:1]
         return cls._make(np.concatenate(column) for column in zip(*driven, strict=True))
@@ -91,8 +73,8 @@ class Course(NamedTuple):
         )
 
 
-def nodes_around(network: Network, waypoint: Waypoint) -> list[int]:
-    """Return the OSM ids of the nodes before and after a waypoint; -1 on a map that has none."""
+def nodes_around(network: Network, link: int, offset_m: float) -> list[int]:
+    """Return the OSM ids of the nodes around a point of a link; -1 on a map that has none."""
     shapes = network.graph.shapes
-    point = segment_at(shapes, waypoint.link_id, waypoint.offset_m)
+    point = segment_at(shapes, link, offset_m)
     return shapes.osm_node_id[point : point + 2].tolist()

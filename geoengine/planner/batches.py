@@ -10,7 +10,7 @@ import numpy as np
 
 from geoengine.errors import InputError
 from geoengine.jit import Bools, Floats, Ints
-from geoengine.planner.context import Ask, Outlook
+from geoengine.planner.context import PlannerContext, QueryOptions
 from geoengine.planner.matrices import Cells, Matrix, Pairs
 from geoengine.planner.places import number
 from geoengine.planner.snapped import Located, Snapped, same_place
@@ -18,7 +18,7 @@ from geoengine.progress import progress_bar
 from geoengine.routing.costs import DAY_S
 from geoengine.routing.engines import Engine, Trip
 from geoengine.routing.paths import STAY, Path
-from geoengine.routing.weights import NEVER, key_seconds
+from geoengine.routing.weights import NEVER, weight_seconds
 
 MOST_CELLS = 250_000_000  # in memory; a streamed matrix has no limit
 _STREAMED_CELLS = 1_000_000
@@ -32,8 +32,8 @@ _Task = Callable[[], int]
 class Job(NamedTuple):
     """What is wanted for each trip, and how to run."""
 
-    outlook: Outlook
-    ask: Ask
+    context: PlannerContext
+    query: QueryOptions
     eta: bool
     quantile: float | None
     threads: int
@@ -42,8 +42,8 @@ class Job(NamedTuple):
     @classmethod
     def checked(
         cls,
-        outlook: Outlook,
-        ask: Ask,
+        context: PlannerContext,
+        query: QueryOptions,
         eta: bool,
         quantile: Any,
         threads: Any,
@@ -52,17 +52,19 @@ class Job(NamedTuple):
         """Check a batch's options."""
         quantile = None if quantile is None else number(quantile, "quantile", 0.01, 0.99)
         eta = eta or quantile is not None
-        if eta and (outlook.model is None or ask.time_s is None):
+        if eta and (context.model is None or query.time_s is None):
             option = "eta" if quantile is None else "quantile"
             raise InputError(f"{option}: needs a model and a departure")
         if threads is None:
             has_affinity = hasattr(os, "sched_getaffinity")
             threads = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
-        return cls(outlook, ask, eta, quantile, int(number(threads, "threads", 1, 1024)), progress)
+        return cls(
+            context, query, eta, quantile, int(number(threads, "threads", 1, 1024)), progress
+        )
 
     def engine(self, depart_s: float | None) -> Engine:
         """Return the engine for a departure."""
-        return self.outlook.engine(self.ask._replace(time_s=depart_s))
+        return self.context.engine(self.query._replace(time_s=depart_s))
 
 
 def find_matrix(
@@ -83,7 +85,7 @@ def find_matrix(
     tasks: list[_Task] = []
     for layer, time_s in enumerate(times_s if keys.size else ()):
         if time_s is not None:
-            job.outlook.require_rain(job.ask.rain, time_s, time_s)
+            job.context.require_rain(job.query.rain, time_s, time_s)
         layers = keys[layer], None if estimates is None else estimates[:, layer]
         tasks += _row_tasks(job, starts, ends, time_s, *layers)
     _run(job, tasks, keys.size, advance)
@@ -93,7 +95,7 @@ def find_matrix(
     cells = _covered(job, depart_s, keys.reshape(shape), estimates)
     index = np.arange(len(origins))[:, None], np.arange(len(destinations))
     places = origins, destinations
-    return Matrix(job.outlook, job.ask.rain, places, index, depart_s, cells, job.quantile)
+    return Matrix(job.context, job.query.rain, places, index, depart_s, cells, job.quantile)
 
 
 def matrix_blocks(
@@ -115,7 +117,7 @@ def _row_tasks(
     keys: Ints, estimates: Floats | None,
 ) -> list[_Task]:  # fmt: skip
     engine, time_s, columns = job.engine(depart_s), depart_s or 0.0, np.arange(keys.shape[1])
-    fill = engine.row_filler(origins.anchors, destinations.anchors, time_s)
+    fill = engine.row_filler(origins.endpoints, destinations.endpoints, time_s)
 
     def task(rows: Ints) -> int:
         span = slice(rows[0], rows[-1] + 1)
@@ -125,7 +127,7 @@ def _row_tasks(
             keys[span][same] = 0
         else:
             found = (
-                engine.row_paths(origins.anchors, row, destinations.anchors, time_s)
+                engine.row_paths(origins.endpoints, row, destinations.endpoints, time_s)
                 for row in rows.tolist()
             )
             paths = [path for row in found for path in row]
@@ -152,36 +154,38 @@ def find_pairs(job: Job, origins: Snapped, destinations: Snapped, depart_s: Floa
     def task(rows: Ints) -> int:
         engine = job.engine(None if depart_s is None else float(times_s[rows[0]]))
         if estimates is None:
-            found = engine.pair_keys(starts.anchors, rows, ends.anchors, rows, times_s[rows])
+            found = engine.pair_keys(starts.endpoints, rows, ends.endpoints, rows, times_s[rows])
             keys[rows] = np.where(same[rows], 0, found)
         else:
             at = zip(rows.tolist(), times_s[rows].tolist(), strict=True)
-            paths = [engine.path(Trip(starts.anchors, row, ends.anchors, row, s)) for row, s in at]
+            paths = [
+                engine.path(Trip(starts.endpoints, row, ends.endpoints, row, s)) for row, s in at
+            ]
             keys[rows], estimates[:, rows] = _estimate(job, paths, same[rows], times_s[rows])
         return len(rows)
 
     rows: Ints = np.flatnonzero(~np.isnan(times_s))
-    if job.outlook.is_timed(job.ask):
+    if job.context.is_timed(job.query):
         rows = rows[np.argsort(times_s[rows], kind="stable")]
         groups = np.split(rows, np.flatnonzero(np.diff(times_s[rows] // DAY_S)) + 1)
     else:
         groups = [starts.by_area(rows)]
-    size = _ETA_CELLS if job.eta else job.engine(job.ask.time_s).pairs_at_once
+    size = _ETA_CELLS if job.eta else job.engine(job.query.time_s).pairs_at_once
     _run(job, [partial(task, piece) for each in groups for piece in _pieces(each, size)], count)
 
     cells, index = _covered(job, depart_s, keys, estimates), (np.arange(count), np.arange(count))
     places = origins, destinations
-    return Pairs(job.outlook, job.ask.rain, places, index, depart_s, cells, job.quantile)
+    return Pairs(job.context, job.query.rain, places, index, depart_s, cells, job.quantile)
 
 
 def _estimate(job: Job, paths: list[Path], same: Bools, depart_s: Floats) -> tuple[Ints, Floats]:
     """Return the keys of paths, and the model's estimates for those that it can make."""
     paths = [STAY if stays else path for path, stays in zip(paths, same.tolist(), strict=True)]
-    keys, rain = np.array([path.key for path in paths]), job.ask.rain
+    keys, rain = np.array([path.key for path in paths]), job.query.rain
     estimates = np.full((4, len(paths)), np.nan)
-    rows = np.flatnonzero((keys < NEVER) & rain.covers(depart_s, depart_s + key_seconds(keys)))
+    rows = np.flatnonzero((keys < NEVER) & rain.covers(depart_s, depart_s + weight_seconds(keys)))
     if len(rows):
-        etas = job.outlook.etas([paths[row] for row in rows], depart_s[rows], rain)
+        etas = job.context.etas([paths[row] for row in rows], depart_s[rows], rain)
         estimates[:, rows] = (
             etas.p10_s,
             etas.p50_s,
@@ -193,9 +197,9 @@ def _estimate(job: Job, paths: list[Path], same: Bools, depart_s: Floats) -> tup
 
 def _covered(job: Job, depart_s: Floats | None, keys: Ints, estimates: Floats | None) -> Cells:
     """Blank the trips that a rain table does not cover."""
-    if depart_s is None or job.ask.rain.steady_mm_h is not None:
+    if depart_s is None or job.query.rain.steady_mm_h is not None:
         return Cells(keys, estimates, None)
-    no_rain = ~job.ask.rain.covers(depart_s, depart_s + key_seconds(keys)) & (keys < NEVER)
+    no_rain = ~job.query.rain.covers(depart_s, depart_s + weight_seconds(keys)) & (keys < NEVER)
     keys[no_rain] = NEVER
     return Cells(keys, estimates, no_rain)
 

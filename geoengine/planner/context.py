@@ -15,8 +15,8 @@ from geoengine.jit import Floats
 from geoengine.network.hierarchy import ENTERING, LEAVING
 from geoengine.network.network import Network
 from geoengine.planner.snapped import Snapper
-from geoengine.routing.costs import DAY_S, make_pace, slot_starts
-from geoengine.routing.engines import Engine, Shortest, Timed
+from geoengine.routing.costs import DAY_S, slot_starts, time_dependent_costs
+from geoengine.routing.engines import Engine, Shortest, TimeDependentEngine
 from geoengine.routing.memo import Memo
 from geoengine.routing.paths import Path
 from geoengine.routing.router import Router
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 _DAYS_KEPT = 32
 
 
-class Ask(NamedTuple):
+class QueryOptions(NamedTuple):
     """The conditions of one question."""
 
     time_s: float | None  # a departure if `side` is LEAVING, else an arrival; None is all-week
@@ -38,7 +38,7 @@ class Ask(NamedTuple):
     shortest: bool
 
 
-class Outlook:
+class PlannerContext:
     """All that a planner knows: its roads, its costs, and any live data."""
 
     def __init__(
@@ -47,9 +47,11 @@ class Outlook:
         self.network: Network = snapper.network
         self.snapper, self.router, self.model, self.recent = snapper, router, model, recent
         self._dry = Rain.of(None, self.network)
-        self._timed: Memo[Timed] = Memo(_DAYS_KEPT)
+        self._timed: Memo[TimeDependentEngine] = Memo(_DAYS_KEPT)
 
-    def ask(self, depart: Any, arrive: Any, rain_mm_h: Any, rain: Any, shortest: bool) -> Ask:
+    def query(
+        self, depart: Any, arrive: Any, rain_mm_h: Any, rain: Any, shortest: bool
+    ) -> QueryOptions:
         """Check and read the options that every question shares."""
         if depart is not None and arrive is not None:
             raise InputError("give depart or arrive, not both")
@@ -61,7 +63,7 @@ class Outlook:
         weather = self.weather(rain_mm_h, rain)
         if time_s is None and weather.steady_mm_h is None:
             raise InputError("rain: a table needs a time; give depart, or a steady rain_mm_h")
-        return Ask(time_s, side, weather, bool(shortest))
+        return QueryOptions(time_s, side, weather, bool(shortest))
 
     def weather(self, rain_mm_h: Any, rain: Any) -> Rain:
         """Return the rain that either option gives."""
@@ -88,28 +90,28 @@ class Outlook:
         """Return seconds since 1970 as a local time."""
         return datetime.fromtimestamp(time_s, ZoneInfo(self.network.timezone))
 
-    def is_timed(self, ask: Ask) -> bool:
+    def is_timed(self, query: QueryOptions) -> bool:
         """Return whether the answer depends on the time."""
         varies = self.router.follows_the_clock or self.recent is not None
-        return ask.time_s is not None and (varies or ask.rain.steady_mm_h is None)
+        return query.time_s is not None and (varies or query.rain.steady_mm_h is None)
 
-    def engine(self, ask: Ask) -> Engine:
-        """Return the engine for trips that start or end on the same UTC day as `ask`."""
-        steady_mm_h = ask.rain.steady_mm_h
+    def engine(self, query: QueryOptions) -> Engine:
+        """Return the engine for trips that start or end on the same UTC day as `query`."""
+        steady_mm_h = query.rain.steady_mm_h
         engine: Engine
-        if self.is_timed(ask):
-            day = int((ask.time_s or 0) // DAY_S)
-            key = (day, ask.rain if steady_mm_h is None else steady_mm_h)
-            engine, steady_mm_h = self._timed.get(key, self._new_timed, day, ask.rain), 0.0
+        if self.is_timed(query):
+            day = int((query.time_s or 0) // DAY_S)
+            key = (day, query.rain if steady_mm_h is None else steady_mm_h)
+            engine, steady_mm_h = self._timed.get(key, self._new_timed, day, query.rain), 0.0
         else:
             engine = self.router.steady(steady_mm_h or 0.0)
-        if ask.shortest:
+        if query.shortest:
             return Shortest(self.router.steady(steady_mm_h or 0.0, shortest=True), engine)
         return engine
 
-    def _new_timed(self, day: int, rain: Rain) -> Timed:
+    def _new_timed(self, day: int, rain: Rain) -> TimeDependentEngine:
         starts_s = slot_starts(day * DAY_S, day * DAY_S)
-        pace = make_pace(
+        pace = time_dependent_costs(
             self.router.costs,
             self.network.timezone,
             starts_s,

@@ -12,7 +12,7 @@ from geoengine.errors import InputError, OffNetworkError
 from geoengine.explorable import Explorable
 from geoengine.network.arrays import NONE
 from geoengine.network.hierarchy import LEAVING
-from geoengine.planner.context import Ask, Outlook
+from geoengine.planner.context import PlannerContext, QueryOptions
 from geoengine.planner.places import number, one_place
 from geoengine.planner.snapped import NEEDS
 from geoengine.routing.reached import reached_pieces
@@ -44,24 +44,26 @@ class Isochrones(Explorable):
         The rain assumed, as in `Route`.
     """
 
-    def __init__(self, outlook: Outlook, ask: Ask, place: Any, minutes: Any) -> None:
-        self.network = outlook.network
+    def __init__(
+        self, context: PlannerContext, query: QueryOptions, place: Any, minutes: Any
+    ) -> None:
+        self.network = context.network
         self.minutes = _limits(minutes)
-        self.direction = "from" if ask.side == LEAVING else "to"
-        self.time: datetime | None = None if ask.time_s is None else outlook.moment(ask.time_s)
-        self.rain, self.rain_mm_h = str(ask.rain), ask.rain.steady_mm_h
+        self.direction = "from" if query.side == LEAVING else "to"
+        self.time: datetime | None = None if query.time_s is None else context.moment(query.time_s)
+        self.rain, self.rain_mm_h = str(query.rain), query.rain.steady_mm_h
 
-        snapper, place = outlook.snapper, one_place(place, "place")
-        request = snapper.request(place, NEEDS[ask.side], "place")
-        spots, anchors = snapper.snap(np.array([request]), np.array([ask.side]))
+        snapper, place = context.snapper, one_place(place, "place")
+        request = snapper.request(place, NEEDS[query.side], "place")
+        spots, endpoints = snapper.snap(np.array([request]), np.array([query.side]))
         if spots[0, LINK] == NONE:
             raise OffNetworkError(f"place {snapper.why_off(request)}")
         self.waypoint = snapper.waypoint(place, spots[0])
 
-        time_s, limit_s = ask.time_s or 0.0, 60 * self.minutes[-1]
-        first_s = time_s if ask.side == LEAVING else time_s - limit_s
-        outlook.require_rain(ask.rain, first_s, first_s + limit_s)
-        self._pieces = reached_pieces(outlook.engine(ask), anchors, time_s, ask.side, limit_s)
+        time_s, limit_s = query.time_s or 0.0, 60 * self.minutes[-1]
+        first_s = time_s if query.side == LEAVING else time_s - limit_s
+        context.require_rain(query.rain, first_s, first_s + limit_s)
+        self._pieces = reached_pieces(context.engine(query), endpoints, time_s, query.side, limit_s)
 
     @cached_property
     def geometries(self) -> list[shapely.Geometry]:

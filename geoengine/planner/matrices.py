@@ -10,10 +10,10 @@ import numpy as np
 from geoengine.conditions.rain import Rain
 from geoengine.explorable import Explorable
 from geoengine.jit import Bools, Floats, Ints
-from geoengine.planner.context import Outlook
+from geoengine.planner.context import PlannerContext
 from geoengine.planner.route import NO_ROUTE
 from geoengine.planner.snapped import Snapped
-from geoengine.routing.weights import NEVER, key_metres, key_seconds
+from geoengine.routing.weights import NEVER, weight_metres, weight_seconds
 
 if TYPE_CHECKING:
     from datetime import datetime
@@ -41,23 +41,23 @@ class _Trips(Explorable):
     """Trips whose origins, destinations and departures are chosen by indexes that broadcast."""
 
     def __init__(
-        self, outlook: Outlook, rain: Rain, places: tuple[Snapped, Snapped],
+        self, context: PlannerContext, rain: Rain, places: tuple[Snapped, Snapped],
         index: tuple[Ints, Ints], depart_s: Floats | None, cells: Cells, quantile: float | None,
     ) -> None:  # fmt: skip
-        self.network = outlook.network
+        self.network = context.network
         self.origins, self.destinations = places
         self.rain, self.rain_mm_h, self.quantile = str(rain), rain.steady_mm_h, quantile
-        self._outlook, self._index, self._depart_s, self._cells = outlook, index, depart_s, cells
+        self._context, self._index, self._depart_s, self._cells = context, index, depart_s, cells
 
     @cached_property
     def durations_s(self) -> Floats:
         """Each trip's `Route.duration_s`, or NaN."""
-        return key_seconds(self._cells.keys)
+        return weight_seconds(self._cells.keys)
 
     @cached_property
     def distances_m(self) -> Floats:
         """Each trip's `Route.distance_m`, or NaN."""
-        return key_metres(self._cells.keys)
+        return weight_metres(self._cells.keys)
 
     @property
     def eta(self) -> Range | None:
@@ -149,7 +149,7 @@ class Matrix(_Trips):
     def departures(self) -> list[datetime]:
         """The departures in local time; empty for all-week typical costs."""
         times_s = () if self._depart_s is None else self._depart_s.ravel().tolist()
-        return [self._outlook.moment(time_s) for time_s in times_s]
+        return [self._context.moment(time_s) for time_s in times_s]
 
 
 class Pairs(_Trips):

@@ -16,7 +16,7 @@ from geoengine.network.hierarchy import ENTERING, LEAVING
 from geoengine.network.network import Network
 from geoengine.network.reach import link_reach
 from geoengine.planner.batches import Job, find_matrix, find_pairs, matrix_blocks
-from geoengine.planner.context import Outlook
+from geoengine.planner.context import PlannerContext
 from geoengine.planner.isochrones import Isochrones
 from geoengine.planner.matrices import Matrix, Pairs
 from geoengine.planner.places import Snapping, listed_places, number, one_place
@@ -25,7 +25,7 @@ from geoengine.planner.route import Alternatives, Route, find_alternatives, find
 from geoengine.planner.scenario import Scenario, change_costs
 from geoengine.planner.snapped import Snapped, Snapper, Waypoint
 from geoengine.routing.costs import Costs, tagged_costs
-from geoengine.routing.engines import Spaces
+from geoengine.routing.engines import WorkspacePool
 from geoengine.routing.router import Router
 from geoengine.routing.snapping import index_roads
 from geoengine.storage import PathLike
@@ -87,9 +87,9 @@ class Planner(Explorable):
         defaults = Snapping(radius_m, bool(prefer_connected), network.drives_left)
         self.network, self.model = network, model
         self.scenario: Scenario | None = None
-        self._outlook = Outlook(
+        self._context = PlannerContext(
             Snapper(network, index_roads(graph, hierarchy), defaults),
-            Router(graph, hierarchy, costs, Spaces(hierarchy)),
+            Router(graph, hierarchy, costs, WorkspacePool(hierarchy)),
             model,
             None,
         )
@@ -97,12 +97,12 @@ class Planner(Explorable):
     @property
     def costs(self) -> Costs:
         """The costs that routes are found on, with any scenario and without any live data."""
-        return self._outlook.router.costs
+        return self._context.router.costs
 
     @property
     def is_live(self) -> bool:
         """Whether `with_live` made this planner, or one that it came from."""
-        return self._outlook.recent is not None
+        return self._context.recent is not None
 
     def route(
         self,
@@ -121,9 +121,9 @@ class Planner(Explorable):
         A via point is a stop of no length, where the car may turn round. Raises `OffNetworkError`
         for a place far from any road, and `NoRouteError` where no legal route exists.
         """
-        ask = self._outlook.ask(depart, arrive, rain_mm_h, rain, shortest)
+        query = self._context.query(depart, arrive, rain_mm_h, rain, shortest)
         stops = (origin, destination) if via is None else (origin, *_via_points(via), destination)
-        return find_route(self._outlook, ask, stops)
+        return find_route(self._context, query, stops)
 
     def alternatives(
         self,
@@ -141,9 +141,9 @@ class Planner(Explorable):
 
         Each costs at most 35% more than the best, and no two share over 70% of their length.
         """
-        ask = self._outlook.ask(depart, arrive, rain_mm_h, rain, shortest)
+        query = self._context.query(depart, arrive, rain_mm_h, rain, shortest)
         count = int(number(count, "count", 0, 3))
-        return find_alternatives(self._outlook, ask, (origin, destination), count)
+        return find_alternatives(self._context, query, (origin, destination), count)
 
     def matrix(
         self,
@@ -245,7 +245,7 @@ class Planner(Explorable):
             )
         job = self._job(depart_s, rain_mm_h, rain, shortest, (eta, quantile, threads, progress))
         if depart_s is not None and not depart_s.ndim:
-            self._outlook.require_rain(job.ask.rain, float(depart_s), float(depart_s))
+            self._context.require_rain(job.query.rain, float(depart_s), float(depart_s))
             depart_s = np.full(len(starts), depart_s)
         pairs = find_pairs(job, starts, ends, depart_s)
         pairs.ids = ids
@@ -266,13 +266,13 @@ class Planner(Explorable):
 
         With `arrive` the direction is "to", and otherwise by default "from".
         """
-        ask = self._outlook.ask(depart, arrive, rain_mm_h, rain, shortest=False)
+        query = self._context.query(depart, arrive, rain_mm_h, rain, shortest=False)
         if direction not in (None, "from", "to"):
             raise InputError(f"direction: expected from or to, not {direction!r}")
         if (arrive if direction == "from" else depart if direction == "to" else None) is not None:
             raise InputError("direction: from a place goes with depart, and to a place with arrive")
-        ask = ask._replace(side=ENTERING) if direction == "to" else ask
-        return Isochrones(self._outlook, ask, place, minutes)
+        query = query._replace(side=ENTERING) if direction == "to" else query
+        return Isochrones(self._context, query, place, minutes)
 
     def profile(
         self,
@@ -288,17 +288,17 @@ class Planner(Explorable):
         """Return a trip's time for each departure of a local `day`, or of a pair (first, last)."""
         step_s = 60 * number(step_min, "step_min", 1, 24 * 60)
         if isinstance(day, tuple | list) and len(day) == 2:
-            first_s, last_s = (self._outlook.seconds(each, "day") for each in day)
+            first_s, last_s = (self._context.seconds(each, "day") for each in day)
             if not 0 <= last_s - first_s <= 32 * 86_400:
                 raise InputError("day: the last departure must be within 32 days after the first")
         else:
             moment = to_moment(day, self.network.timezone, name="day")
             midnight = datetime.combine(moment.date(), time(), moment.tzinfo)
             first_s, last_s = midnight.timestamp(), (midnight + timedelta(days=1)).timestamp() - 1
-        ask = self._outlook.ask(self._outlook.moment(first_s), None, rain_mm_h, rain, shortest)
+        query = self._context.query(self._context.moment(first_s), None, rain_mm_h, rain, shortest)
         stops = [one_place(origin, "origin"), one_place(destination, "destination")]
         times_s = first_s + step_s * np.arange((last_s - first_s) // step_s + 1)
-        return Profile(self._outlook, ask, stops, times_s)
+        return Profile(self._context, query, stops, times_s)
 
     def latest_departure(
         self,
@@ -316,9 +316,9 @@ class Planner(Explorable):
         That needs a model. With None it is the route whose `duration_s` ends at `arrive`.
         """
         arrive = to_moment(arrive, self.network.timezone, name="arrive")
-        ask = self._outlook.ask(None, arrive, rain_mm_h, rain, shortest)
+        query = self._context.query(None, arrive, rain_mm_h, rain, shortest)
         stops = [one_place(origin, "origin"), one_place(destination, "destination")]
-        return latest_departure(self._outlook, ask, stops, probability)
+        return latest_departure(self._context, query, stops, probability)
 
     def snap(self, places: Any, *, role: Literal["origin", "destination"] = "origin") -> Snapped:
         """Put places on the road once, for use as origins or destinations in many batches.
@@ -328,13 +328,13 @@ class Planner(Explorable):
         """
         if role not in ("origin", "destination"):
             raise InputError(f"role: expected origin or destination, not {role!r}")
-        return self._outlook.snapper.many(
+        return self._context.snapper.many(
             places, LEAVING if role == "origin" else ENTERING, "places"
         )
 
     def nearest(self, place: Any, *, count: int = 1) -> list[Waypoint]:
         """Return the nearest point of each of up to `count` open roads, connected or not."""
-        snapper, place = self._outlook.snapper, one_place(place, "place")
+        snapper, place = self._context.snapper, one_place(place, "place")
         found = snapper.nearest(place, int(number(count, "count", 1, 1000)))
         if not found:
             raise OffNetworkError(f"place {snapper.why_off(snapper.request(place, 0, 'place'))}")
@@ -363,7 +363,7 @@ class Planner(Explorable):
         speeds
             A table with speed_kph, and link_id, u and v, or osm_way_id. They hold at every hour.
         """
-        old, network = self._outlook, self.network
+        old, network = self._context, self.network
         costs, scenario = change_costs(
             network, old.router.costs,
             closed=closed, slowed=slowed, factor=slow_factor, avoid=avoid, speeds=speeds,
@@ -376,9 +376,9 @@ class Planner(Explorable):
             )
         router = Router(network.graph, network.hierarchy, costs, old.router.spaces)
         planner = copy.copy(self)
-        planner.scenario, planner._outlook = (
+        planner.scenario, planner._context = (
             scenario,
-            Outlook(snapper, router, old.model, old.recent),
+            PlannerContext(snapper, router, old.model, old.recent),
         )
         return planner
 
@@ -390,7 +390,7 @@ class Planner(Explorable):
         Give `matched` trips, `detectors` (`Detectors`, or a monitor's snapshot), or both. `rain` is
         what fell on them. Questions with no time then leave at `now`.
         """
-        old = self._outlook
+        old = self._context
         now_s, recent = old.seconds(now, "now"), None
         if matched is None and detectors is None:
             raise InputError("with_live: give matched trips, detectors, or both")
@@ -403,22 +403,24 @@ class Planner(Explorable):
 
             recent = with_detectors(recent, detectors, self.network, old.router.costs, now_s, rain)
         planner = copy.copy(self)
-        planner._outlook = Outlook(old.snapper, old.router.for_other_live(), self.model, recent)
+        planner._context = PlannerContext(
+            old.snapper, old.router.for_other_live(), self.model, recent
+        )
         return planner
 
     def _ends(self, origins: Any, destinations: Any) -> tuple[Snapped, Snapped]:
-        starts = self._outlook.snapper.many(origins, LEAVING, "origins")
+        starts = self._context.snapper.many(origins, LEAVING, "origins")
         ends = starts if destinations is None else destinations
-        return starts, self._outlook.snapper.many(ends, ENTERING, "destinations")
+        return starts, self._context.snapper.many(ends, ENTERING, "destinations")
 
     def _departures(self, depart: Any, *, blanks: bool = False) -> Floats | None:
         """Return no departure, one as an array with no axes, or several."""
         if depart is None:
-            return None if self._outlook.now_s is None else np.array(self._outlook.now_s)
+            return None if self._context.now_s is None else np.array(self._context.now_s)
         if isinstance(depart, str) or not np.iterable(depart):
-            return np.array(self._outlook.seconds(depart, "depart"))
+            return np.array(self._context.seconds(depart, "depart"))
         if not blanks:
-            return np.array([self._outlook.seconds(each, "depart") for each in depart])
+            return np.array([self._context.seconds(each, "depart") for each in depart])
 
         from geoengine.tables.times import to_utc_ns
 
@@ -435,9 +437,9 @@ class Planner(Explorable):
     ) -> Job:
         first = None
         if depart_s is not None:
-            first = self._outlook.moment(np.append(depart_s[~np.isnan(depart_s)], 0.0)[0])
-        ask = self._outlook.ask(first, None, rain_mm_h, rain, shortest)
-        return Job.checked(self._outlook, ask, *how)
+            first = self._context.moment(np.append(depart_s[~np.isnan(depart_s)], 0.0)[0])
+        query = self._context.query(first, None, rain_mm_h, rain, shortest)
+        return Job.checked(self._context, query, *how)
 
     def __repr__(self) -> str:
         facts = ["tagged speeds" if self.model is None else "learned costs"]

@@ -12,7 +12,7 @@ from geoengine.explorable import Explorable
 from geoengine.jit import Floats
 from geoengine.network.hierarchy import ENTERING, LEAVING
 from geoengine.planner.batches import Job, find_pairs
-from geoengine.planner.context import Ask, Outlook
+from geoengine.planner.context import PlannerContext, QueryOptions
 from geoengine.planner.matrices import Pairs
 from geoengine.planner.places import Place, number
 from geoengine.planner.route import Route, find_route
@@ -39,14 +39,16 @@ class Profile(Explorable):
         The rain assumed, as in `Route`.
     """
 
-    def __init__(self, outlook: Outlook, ask: Ask, stops: list[Place], times_s: Floats) -> None:
-        self.network, self._outlook, self._ask, self._stops = outlook.network, outlook, ask, stops
+    def __init__(
+        self, context: PlannerContext, query: QueryOptions, stops: list[Place], times_s: Floats
+    ) -> None:
+        self.network, self._context, self._ask, self._stops = context.network, context, query, stops
         for time_s in times_s[[0, -1]].tolist():  # says what is wrong, if anything is
-            find_route(outlook, ask._replace(time_s=time_s), stops)
-        outlook.require_rain(ask.rain, times_s[0], times_s[-1])
+            find_route(context, query._replace(time_s=time_s), stops)
+        context.require_rain(query.rain, times_s[0], times_s[-1])
 
-        self._pairs = pairs = _at_times(outlook, ask, stops, times_s, None)
-        self.departures: list[datetime] = [outlook.moment(each) for each in times_s.tolist()]
+        self._pairs = pairs = _at_times(context, query, stops, times_s, None)
+        self.departures: list[datetime] = [context.moment(each) for each in times_s.tolist()]
         self.durations_s, self.distances_m, self.eta = (
             pairs.durations_s,
             pairs.distances_m,
@@ -54,12 +56,12 @@ class Profile(Explorable):
         )
         self.rain, self.rain_mm_h = pairs.rain, pairs.rain_mm_h
         slowest_s = float(times_s[np.nanargmax(self.durations_s)])
-        self.route = find_route(outlook, ask._replace(time_s=slowest_s), stops)
+        self.route = find_route(context, query._replace(time_s=slowest_s), stops)
 
     def latest_departure(self, arrive: Any, *, probability: float | None = None) -> Route:
         """Return `Planner.latest_departure` for this trip and rain."""
-        ask = self._ask._replace(time_s=self._outlook.seconds(arrive, "arrive"), side=ENTERING)
-        return latest_departure(self._outlook, ask, self._stops, probability)
+        query = self._ask._replace(time_s=self._context.seconds(arrive, "arrive"), side=ENTERING)
+        return latest_departure(self._context, query, self._stops, probability)
 
     def to_frame(self) -> pd.DataFrame:
         """Return one row per departure."""
@@ -71,36 +73,42 @@ class Profile(Explorable):
         return f"<Profile: {len(self.departures)} departures, {span}, {self.rain}>"
 
 
-def latest_departure(outlook: Outlook, ask: Ask, stops: list[Place], probability: Any) -> Route:
+def latest_departure(
+    context: PlannerContext, query: QueryOptions, stops: list[Place], probability: Any
+) -> Route:
     """Return the route of the latest departure that arrives in time with a probability."""
-    typical = find_route(outlook, ask, stops)
+    typical = find_route(context, query, stops)
     if probability is None:
         return typical
     probability = number(probability, "probability", 0.01, 0.99)
-    if typical.eta is None or ask.time_s is None:
+    if typical.eta is None or query.time_s is None:
         raise InputError("probability: needs a model, which knows how much trips vary")
 
-    arrive_s, ask = ask.time_s, ask._replace(side=LEAVING)
+    arrive_s, query = query.time_s, query._replace(side=LEAVING)
     centre_s, best_s = arrive_s - typical.eta.quantile_s(probability), None
     times_s = _STEP_S * (centre_s // _STEP_S + np.arange(_TRIED) - _TRIED // 2)
     while True:
-        took_s = _at_times(outlook, ask, stops, times_s, probability).quantile_s
+        took_s = _at_times(context, query, stops, times_s, probability).quantile_s
         assert took_s is not None
         in_time = np.flatnonzero(times_s + took_s <= arrive_s)
         if len(in_time):
             best_s = float(times_s[in_time[-1]])
         elif best_s is None:
-            outlook.require_rain(ask.rain, times_s[0], arrive_s)
+            context.require_rain(query.rain, times_s[0], arrive_s)
         if best_s is not None and best_s < times_s[-1]:
-            return find_route(outlook, ask._replace(time_s=best_s), stops)
+            return find_route(context, query._replace(time_s=best_s), stops)
         times_s = times_s + (_TRIED - 1) * (_STEP_S if len(in_time) else -_STEP_S)
 
 
 def _at_times(
-    outlook: Outlook, ask: Ask, stops: list[Place], times_s: Floats, quantile: float | None
+    context: PlannerContext,
+    query: QueryOptions,
+    stops: list[Place],
+    times_s: Floats,
+    quantile: float | None,
 ) -> Pairs:
-    job = Job.checked(outlook, ask, outlook.model is not None, quantile, 1, progress=False)
+    job = Job.checked(context, query, context.model is not None, quantile, 1, progress=False)
     again = np.zeros(len(times_s), np.int64)
-    origins = outlook.snapper.many(stops[:1], LEAVING, "origin")[again]
-    destinations = outlook.snapper.many(stops[1:], ENTERING, "destination")[again]
+    origins = context.snapper.many(stops[:1], LEAVING, "origin")[again]
+    destinations = context.snapper.many(stops[1:], ENTERING, "destination")[again]
     return find_pairs(job, origins, destinations, times_s)

@@ -12,20 +12,21 @@ import numpy as np
 
 from geoengine.errors import NoRouteError, OffNetworkError
 from geoengine.explorable import Explorable
+from geoengine.guidance.legs import LegGeometry
 from geoengine.jit import Floats, Ints
 from geoengine.jit.dispatch import direct
 from geoengine.network.arrays import NONE
 from geoengine.network.geometry import path_points
 from geoengine.network.hierarchy import ENTERING, LEAVING
 from geoengine.network.reach import CAN_ARRIVE, CAN_LEAVE
-from geoengine.planner.context import Ask, Outlook
+from geoengine.planner.context import PlannerContext, QueryOptions
 from geoengine.planner.places import Place, one_place
 from geoengine.planner.snapped import Waypoint
 from geoengine.routing.alternatives import alternatives
 from geoengine.routing.engines import Engine, Trip
 from geoengine.routing.paths import STAY, Path
 from geoengine.routing.snapping import LINK, NODE
-from geoengine.routing.weights import NEVER, split_key
+from geoengine.routing.weights import NEVER, split_weight
 
 if TYPE_CHECKING:
     import geopandas as gpd
@@ -60,10 +61,10 @@ class Route(Explorable):
         Along the roads, between the snapped places.
     """
 
-    def __init__(self, outlook: Outlook, ask: Ask, legs: Sequence[_Leg]) -> None:
-        self.network = outlook.network
-        self._outlook, self._ask, self._legs = outlook, ask, legs
-        self.duration_s, self.distance_m = split_key(sum([leg.path.key for leg in legs]))
+    def __init__(self, context: PlannerContext, query: QueryOptions, legs: Sequence[_Leg]) -> None:
+        self.network = context.network
+        self._context, self._ask, self._legs = context, query, legs
+        self.duration_s, self.distance_m = split_weight(sum([leg.path.key for leg in legs]))
 
     @property
     def depart(self) -> datetime | None:
@@ -78,7 +79,7 @@ class Route(Explorable):
     def _moment(self, after_s: float) -> datetime | None:
         if self._ask.time_s is None:
             return None
-        return self._outlook.moment(self._legs[0].depart_s + after_s)
+        return self._context.moment(self._legs[0].depart_s + after_s)
 
     @property
     def rain(self) -> str:
@@ -93,13 +94,13 @@ class Route(Explorable):
     @cached_property
     def legs(self) -> tuple[Route, ...]:
         """The routes from each stop to the next."""
-        return tuple(Route(self._outlook, self._ask, [leg]) for leg in self._legs)
+        return tuple(Route(self._context, self._ask, [leg]) for leg in self._legs)
 
     @cached_property
     def waypoints(self) -> tuple[Waypoint, ...]:
         """Where the origin, each via point and the destination were put on the road."""
         ends = [(self._legs[0], 0), *((leg, 1) for leg in self._legs)]
-        waypoint = self._outlook.snapper.waypoint
+        waypoint = self._context.snapper.waypoint
         return tuple(waypoint(leg.places[end], leg.spots[end]) for leg, end in ends)
 
     @property
@@ -133,6 +134,22 @@ class Route(Explorable):
         return _path_points(graph.shapes, np.array([0, len(links)]), links, start_m, end_m)[1]
 
     @property
+    def leg_geometry(self) -> LegGeometry:
+        """The parts of links that are driven, with their times, as directions take them."""
+        if len(self._legs) > 1:
+            return LegGeometry.joined([leg.leg_geometry for leg in self.legs])
+        path = self._legs[0].path
+        if not len(path.links):
+            start = self.waypoints[0]
+            at_m = np.array([start.offset_m])
+            return LegGeometry(np.array([start.link_id], np.int32), at_m, at_m, np.zeros(1))
+        to_m = self.network.graph.links.length_m[path.links]
+        from_m = np.zeros(len(to_m))
+        from_m[0] = path.start_share * to_m[0]
+        to_m[-1] *= path.end_share
+        return LegGeometry(path.links, from_m, to_m, self.link_durations_s)
+
+    @property
     def geometry(self) -> shapely.LineString:
         """`coordinates` as a line in WGS84."""
         import shapely
@@ -153,21 +170,21 @@ class Route(Explorable):
     @cached_property
     def eta(self) -> Eta | None:
         """The model's estimate with its range, or None without a model or a time."""
-        outlook = self._outlook
-        if outlook.model is None or self._ask.time_s is None:
+        context = self._context
+        if context.model is None or self._ask.time_s is None:
             return None
         # The model takes a link once, even where via points cut it into several rows.
         links, shares = self.link_ids, self.link_shares
         is_new = np.ones(len(links) + 1, np.bool_)
         is_new[1:-1] = (links[1:] != links[:-1]) | (shares[1:] + shares[:-1] > 1 + 1e-9)
         rows = np.flatnonzero(is_new)
-        eta = outlook.model.eta(
+        eta = context.model.eta(
             links[rows[:-1]],
             self._legs[0].depart_s,
             share=np.minimum(np.add.reduceat(shares, rows[:-1]), 1),
             rain=self._ask.rain,
-            live=outlook.recent,
-            costs=outlook.router.costs,
+            live=context.recent,
+            costs=context.router.costs,
         )
         if is_new.all():
             return eta
@@ -223,30 +240,34 @@ class Alternatives(Explorable, Sequence[Route]):
         return f"<Alternatives: {', '.join(map(repr, self.routes))}>"
 
 
-def find_route(outlook: Outlook, ask: Ask, stops: Sequence[Any]) -> Route:
+def find_route(context: PlannerContext, query: QueryOptions, stops: Sequence[Any]) -> Route:
     """Return the best route through stops. Each leg is the best one taken alone."""
     if len(stops) == 2:
-        return Route(outlook, ask, [_find_leg(outlook, ask, stops, 0)])
-    legs, leg_ask, order = [], ask, range(len(stops) - 1)
-    for index in order if ask.side == LEAVING else reversed(order):
-        legs.append(leg := _find_leg(outlook, leg_ask, stops, index))
-        if ask.time_s is not None:
-            took_s = split_key(leg.path.key)[0] if ask.side == LEAVING else 0
-            leg_ask = ask._replace(time_s=leg.depart_s + took_s)
-    return Route(outlook, ask, legs if ask.side == LEAVING else legs[::-1])
+        return Route(context, query, [_find_leg(context, query, stops, 0)])
+    legs, leg_ask, order = [], query, range(len(stops) - 1)
+    for index in order if query.side == LEAVING else reversed(order):
+        legs.append(leg := _find_leg(context, leg_ask, stops, index))
+        if query.time_s is not None:
+            took_s = split_weight(leg.path.key)[0] if query.side == LEAVING else 0
+            leg_ask = query._replace(time_s=leg.depart_s + took_s)
+    return Route(context, query, legs if query.side == LEAVING else legs[::-1])
 
 
-def find_alternatives(outlook: Outlook, ask: Ask, stops: Sequence[Any], count: int) -> Alternatives:
+def find_alternatives(
+    context: PlannerContext, query: QueryOptions, stops: Sequence[Any], count: int
+) -> Alternatives:
     """Return the best route between two stops, and up to `count` others."""
-    best, length_m = _find_leg(outlook, ask, stops, 0), outlook.network.graph.links.length_m
+    best, length_m = _find_leg(context, query, stops, 0), context.network.graph.links.length_m
     others = alternatives(best.engine, best.trip, best.path, length_m, count)
-    legs = [best._replace(path=path, depart_s=_departure(outlook, ask, path)) for path in others]
-    return Alternatives([Route(outlook, ask, [leg]) for leg in (best, *legs)])
+    legs = [best._replace(path=path, depart_s=_departure(context, query, path)) for path in others]
+    return Alternatives([Route(context, query, [leg]) for leg in (best, *legs)])
 
 
-def _find_leg(outlook: Outlook, ask: Ask, stops: Sequence[Any], index: int) -> _Leg:
+def _find_leg(
+    context: PlannerContext, query: QueryOptions, stops: Sequence[Any], index: int
+) -> _Leg:
     """Return the leg from one stop to the next. A via point must be both reached and left."""
-    snapper, is_first, is_last = outlook.snapper, index == 0, index == len(stops) - 2
+    snapper, is_first, is_last = context.snapper, index == 0, index == len(stops) - 2
     start_name = "origin" if is_first else f"via point {index}"
     end_name = "destination" if is_last else f"via point {index + 1}"
     start, end = one_place(stops[index], start_name), one_place(stops[index + 1], end_name)
@@ -254,14 +275,17 @@ def _find_leg(outlook: Outlook, ask: Ask, stops: Sequence[Any], index: int) -> _
         snapper.request(start, CAN_LEAVE if is_first else CAN_LEAVE | CAN_ARRIVE, start_name),
         snapper.request(end, CAN_ARRIVE if is_last else CAN_LEAVE | CAN_ARRIVE, end_name),
     )
-    spots, anchors = snapper.snap(np.array(requests), _LEG_SIDES)
+    spots, endpoints = snapper.snap(np.array(requests), _LEG_SIDES)
     start_spot, end_spot = spots.tolist()
     if start_spot[LINK] == NONE:
         raise OffNetworkError(f"{start_name} {snapper.why_off(requests[0])}")
     if end_spot[LINK] == NONE:
         raise OffNetworkError(f"{end_name} {snapper.why_off(requests[1])}")
 
-    engine, trip = outlook.engine(ask), Trip(anchors, 0, anchors, 1, ask.time_s or 0.0, ask.side)
+    engine, trip = (
+        context.engine(query),
+        Trip(endpoints, 0, endpoints, 1, query.time_s or 0.0, query.side),
+    )
     stays = requests[0][:2] == requests[1][:2] or start_spot[NODE] == end_spot[NODE] != NONE
     path = STAY if stays else engine.path(trip)
     if path.key >= NEVER:
@@ -269,14 +293,14 @@ def _find_leg(outlook: Outlook, ask: Ask, stops: Sequence[Any], index: int) -> _
             f"{start_name} ({start.lon:.6g}, {start.lat:.6g}) to "
             f"{end_name} ({end.lon:.6g}, {end.lat:.6g}): {NO_ROUTE}"
         )
-    return _Leg((start, end), spots, trip, engine, path, _departure(outlook, ask, path))
+    return _Leg((start, end), spots, trip, engine, path, _departure(context, query, path))
 
 
-def _departure(outlook: Outlook, ask: Ask, path: Path) -> float:
+def _departure(context: PlannerContext, query: QueryOptions, path: Path) -> float:
     """Return when a path is started, having checked that the rain is known until its end."""
-    if ask.time_s is None:
+    if query.time_s is None:
         return 0.0
-    duration_s = split_key(path.key)[0]
-    depart_s = ask.time_s - duration_s * (ask.side == ENTERING)
-    outlook.require_rain(ask.rain, depart_s, depart_s + duration_s)
+    duration_s = split_weight(path.key)[0]
+    depart_s = query.time_s - duration_s * (query.side == ENTERING)
+    context.require_rain(query.rain, depart_s, depart_s + duration_s)
     return depart_s

@@ -20,7 +20,7 @@ from geoengine.network.ragged import ranges
 from geoengine.network.reach import CAN_ARRIVE, CAN_LEAVE
 from geoengine.planner.places import Place, Snapping, many_places
 from geoengine.routing import snapping
-from geoengine.routing.snapping import Anchors, Roads, snap
+from geoengine.routing.snapping import Endpoints, SnapIndex, snap
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -46,16 +46,16 @@ class Located(NamedTuple):
 
     requests: Floats
     spots: Floats
-    anchors: Anchors
+    endpoints: Endpoints
 
     def take(self, rows: Ints) -> Located:
         """Return the chosen places."""
-        first = self.anchors.first
+        first = self.endpoints.first
         counts = first[rows + 1] - first[rows]
         chosen = ranges(first[rows], counts)
-        columns: list[Any] = [column.take(chosen) for column in self.anchors[1:]]
-        anchors = Anchors(np.append(0, np.cumsum(counts)), *columns)
-        return Located(self.requests.take(rows, 0), self.spots.take(rows, 0), anchors)
+        columns: list[Any] = [column.take(chosen) for column in self.endpoints[1:]]
+        endpoints = Endpoints(np.append(0, np.cumsum(counts)), *columns)
+        return Located(self.requests.take(rows, 0), self.spots.take(rows, 0), endpoints)
 
     def identity(self, rows: Ints) -> tuple[Floats, Floats, Floats]:
         """Return places' nodes and given positions, with NaN where they have none or are off."""
@@ -65,7 +65,7 @@ class Located(NamedTuple):
 
     def by_area(self, rows: Ints) -> Ints:
         """Return `rows` in an order that keeps searches from nearby places together."""
-        ranks = np.append(self.anchors.rank, 0)[self.anchors.first[rows]]
+        ranks = np.append(self.endpoints.rank, 0)[self.endpoints.first[rows]]
         return rows[np.argsort(ranks)]
 
     @property
@@ -84,14 +84,14 @@ def same_place(origins: Located, origin: Ints, destinations: Located, destinatio
 class Snapper:
     """Puts places on the roads that are open to one planner."""
 
-    def __init__(self, network: Network, roads: Roads, defaults: Snapping) -> None:
+    def __init__(self, network: Network, roads: SnapIndex, defaults: Snapping) -> None:
         self.network, self.roads, self.defaults = network, roads, defaults
 
-    def snap(self, requests: Floats, sides: Ints) -> tuple[Floats, Anchors]:
-        """Return the spots and the anchors of rows such as `request` gives."""
+    def snap(self, requests: Floats, sides: Ints) -> tuple[Floats, Endpoints]:
+        """Return the spots and the endpoints of rows such as `request` gives."""
         graph = self.network.graph
         found = _snap(graph.tree, graph.shapes, self.roads, requests, sides)
-        return found[0], Anchors._make(found[1:])
+        return found[0], Endpoints._make(found[1:])
 
     def locate_all(self, requests: Floats, side: int) -> Located:
         """Snap requests as `many_places` gives them, all as origins or all as destinations."""

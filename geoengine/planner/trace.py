@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from geoengine.errors import NoRouteError, OffNetworkError
-from geoengine.guidance.legs import Course
+from geoengine.guidance.legs import LegGeometry
 from geoengine.jit import Floats, Ints, Records
 from geoengine.matching import status
 from geoengine.matching.batch import PARKED_S, checked_limits
@@ -33,7 +33,7 @@ class Drive(NamedTuple):
     waypoints: list[Waypoint]  # by fix
     confidence: list[float]  # by fix: the probability that it is on the right link
     along_m: list[float]  # by fix: from the start of the course
-    course: Course  # at all-week typical costs; the times observed are the trace's own
+    course: LegGeometry  # at all-week typical costs; the times observed are the trace's own
 
     def measures(self, stops: list[int]) -> tuple[Floats, Floats]:
         """Return the length and the duration of each of `legs`, without making them."""
@@ -42,7 +42,7 @@ class Drive(NamedTuple):
         so_far_m, so_far_s = (np.cumsum(np.append(0, each)) for each in (to_m - from_m, duration_s))
         return np.diff(cuts_m), np.diff(np.interp(cuts_m, so_far_m, so_far_s))
 
-    def legs(self, stops: list[int]) -> list[Course]:
+    def legs(self, stops: list[int]) -> list[LegGeometry]:
         """Return the course between each two of some of its fixes, given by their place in it."""
         links, from_m, to_m, duration_s = self.course
         end_m = np.cumsum(to_m - from_m)
@@ -57,7 +57,7 @@ class Drive(NamedTuple):
         )
         share = (stop - start) / np.maximum(to_m - from_m, 1e-9)[row]
         parts = (links[row], start, stop, duration_s[row] * share)
-        return [Course._make(part[a:b] for part in parts) for a, b in pairwise(first.tolist())]
+        return [LegGeometry._make(part[a:b] for part in parts) for a, b in pairwise(first.tolist())]
 
 
 def steps_m(lonlat: Floats) -> Floats:
@@ -109,7 +109,9 @@ def _drive(planner: Planner, lonlat: Floats, fixes: Ints, point: Records, leg: R
     from_m, to_m = leg["from_m"].copy(), leg["to_m"].copy()
     length_m = network.graph.links.length_m[np.maximum(links, ~links)]
     to_m = np.where(to_m > length_m * (1 - 1e-5), length_m, to_m)  # matched in single precision
-    course = Course(links, from_m, to_m, _typical_s(planner, links, (to_m - from_m) / length_m))
+    course = LegGeometry(
+        links, from_m, to_m, _typical_s(planner, links, (to_m - from_m) / length_m)
+    )
     along_m = np.maximum.accumulate(point["along_m"] - leg["start_m"][0])
     along_m[0], along_m[-1] = 0, course.distance_m
 

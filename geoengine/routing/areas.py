@@ -1,6 +1,6 @@
 """From reached pieces of road to polygons.
 
-Roads are drawn on a grid, reached or not, and each empty cell takes the time of the road nearest
+SnapIndex are drawn on a grid, reached or not, and each empty cell takes the time of the road nearest
 to it, as a place there would when snapped. The outline is then traced around the cells in time.
 """
 

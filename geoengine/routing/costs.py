@@ -68,7 +68,7 @@ class Rainfall(NamedTuple):
     gauge: Ints  # by link: its column. May be empty where there is one column.
 
 
-class Pace(NamedTuple):
+class TimeDependentCosts(NamedTuple):
     """Every link's factor over a stretch of time, in the form that kernels take."""
 
     weights: Floats
@@ -138,14 +138,14 @@ def _utc_offsets_s(timezone: str, day: int) -> Ints:
     return np.array([offset_s(start) for start in starts], np.int32)
 
 
-def make_pace(
+def time_dependent_costs(
     costs: Costs,
     timezone: str,
     starts_s: Ints,
     *,
     rain: float | Rainfall = 0.0,
     live: Live | None = None,
-) -> Pace:
+) -> TimeDependentCosts:
     """Lay `costs` over the slots of `slot_starts`, in steady rain (mm/h) or in `Rainfall`."""
     if not isinstance(rain, Rainfall):
         rain = Rainfall(np.full((len(starts_s), 1), rain), np.zeros(0, np.int32))
@@ -155,7 +155,7 @@ def make_pace(
         fade[:] = np.exp(-np.abs(starts_s + SLOT_S / 2 - live.now_s) / live.fade_s)
         fade[fade < _FADED] = 0
     return frozen(
-        Pace(
+        TimeDependentCosts(
             weights=np.asarray(costs.weights, np.float32),
             curves=np.asarray(costs.curves, np.float32),
             rain_weight=np.asarray(costs.rain_weight, np.float32),
@@ -170,7 +170,7 @@ def make_pace(
 
 
 @inlined
-def link_factor(pace: Pace, link: int, slot: int) -> float:
+def link_factor(pace: TimeDependentCosts, link: int, slot: int) -> float:
     """Return a link's factor in one slot. The end slots go on for ever."""
     row, at = u32(link), u32(min(max(slot, 0), len(pace.week_slot) - 1))
     factor = np.float32(0)
@@ -192,7 +192,7 @@ def slot_at(clock_s: float, sign: int) -> tuple[int, float]:
 
 
 @step
-def drive_s(pace: Pace, link: int, clock_s: float, base_s: float, sign: int) -> float:
+def drive_s(pace: TimeDependentCosts, link: int, clock_s: float, base_s: float, sign: int) -> float:
     """Return how long it takes to drive `base_s` of base cost on a link.
 
     The drive starts at `clock_s`, counted from ``pace.start_s``, if `sign` is 1, and ends then
@@ -212,7 +212,12 @@ def drive_s(pace: Pace, link: int, clock_s: float, base_s: float, sign: int) -> 
 
 @kernel
 def path_times(
-    pace: Pace, first: Ints, links: Ints, link_s: Floats, turn_s: Floats, depart_s: Floats
+    pace: TimeDependentCosts,
+    first: Ints,
+    links: Ints,
+    link_s: Floats,
+    turn_s: Floats,
+    depart_s: Floats,
 ) -> tuple[Floats, Floats]:
     """Drive many paths, and return when each link is entered and left, in seconds from departure.
 
@@ -230,7 +235,7 @@ def path_times(
 
 @step
 def _drive_paths(
-    pace: Pace,
+    pace: TimeDependentCosts,
     first: Ints,
     links: Ints,
     link_s: Floats,
@@ -250,7 +255,7 @@ def _drive_paths(
 
 
 @kernel
-def mean_factors(pace: Pace, start_s: float, span_s: float) -> Floats:
+def mean_factors(pace: TimeDependentCosts, start_s: float, span_s: float) -> Floats:
     """Return each link's mean factor over a positive span of time."""
     factors = np.zeros(len(pace.rain_weight), np.float32)
     first, last = (start_s - pace.start_s) / SLOT_S, (start_s + span_s - pace.start_s) / SLOT_S

@@ -1,6 +1,6 @@
 """Three ways to answer the same questions, for the three kinds of costs.
 
-`Steady` costs ignore the clock, so the hierarchy answers. `Timed` costs need a search. `Shortest`
+`StaticEngine` costs ignore the clock, so the hierarchy answers. `TimeDependentEngine` costs need a search. `Shortest`
 routes are found by distance, and then driven. Every key that they return is time, then distance.
 """
 
@@ -18,16 +18,16 @@ from geoengine.network.hierarchy import LEAVING, Hierarchy
 from geoengine.routing.cch.customisation import Metric, customise
 from geoengine.routing.cch.query import best_path, pair_keys, share_on
 from geoengine.routing.cch.rphast import plan_descent, sweep_keys
-from geoengine.routing.costs import SLOT_S, Pace
+from geoengine.routing.costs import SLOT_S, TimeDependentCosts
 from geoengine.routing.memo import Memo
 from geoengine.routing.paths import NO_PATH, Path, link_keys
-from geoengine.routing.snapping import Anchors
-from geoengine.routing.time_dependent.lower_bounds import PERIOD_SLOTS, Guides
-from geoengine.routing.time_dependent.potentials import Compass, aim, for_bounds, make_guide
+from geoengine.routing.snapping import Endpoints
+from geoengine.routing.time_dependent.lower_bounds import PERIOD_SLOTS, LowerBounds
+from geoengine.routing.time_dependent.potentials import PotentialMetric, aim, for_bounds, make_guide
 from geoengine.routing.time_dependent.search import (
-    Clock,
-    Space,
-    new_space,
+    SearchClock,
+    Workspace,
+    new_workspace,
     path_labels,
     search,
     trace,
@@ -53,28 +53,28 @@ _LABELS_PER_LINK = 4  # a search with tight bounds labels no more states than th
 class Trip(NamedTuple):
     """Two places, and when to leave the first (side LEAVING) or reach the second (ENTERING)."""
 
-    origins: Anchors
+    origins: Endpoints
     origin: int
-    destinations: Anchors
+    destinations: Endpoints
     destination: int
     time_s: float = 0.0
     side: int = LEAVING
 
 
-class Spaces:
+class WorkspacePool:
     """Lends working memory to searches, one piece to each thread that is searching."""
 
     def __init__(self, hierarchy: Hierarchy) -> None:
         self._sizes = len(hierarchy.link), int(hierarchy.depth.max()) + 1
-        self._free: list[Space] = []
+        self._free: list[Workspace] = []
 
     @contextmanager
-    def borrow(self) -> Iterator[Space]:
+    def borrow(self) -> Iterator[Workspace]:
         """Yield a space that no one else is using."""
         try:
             space = self._free.pop()
         except IndexError:
-            space = new_space(*self._sizes)
+            space = new_workspace(*self._sizes)
         yield space
         self._free.append(space)
 
@@ -85,7 +85,9 @@ class Engine(ABC):
     rows_at_once = 1  # how many rows of a matrix make a sensible piece of work
     pairs_at_once = 64
 
-    def __init__(self, hierarchy: Hierarchy, arcs: Arcs, pace: Pace, spaces: Spaces) -> None:
+    def __init__(
+        self, hierarchy: Hierarchy, arcs: Arcs, pace: TimeDependentCosts, spaces: WorkspacePool
+    ) -> None:
         self.hierarchy, self.arcs, self.pace, self.spaces = hierarchy, arcs, pace, spaces
 
     @abstractmethod
@@ -93,11 +95,16 @@ class Engine(ABC):
         """Return the best path, or NO_PATH."""
 
     @abstractmethod
-    def compass(self, time_s: float, side: int) -> Compass:
+    def compass(self, time_s: float, side: int) -> PotentialMetric:
         """Return lower bounds for searches that start at about this time."""
 
     def pair_keys(
-        self, origins: Anchors, origin: Ints, destinations: Anchors, destination: Ints, at_s: Floats
+        self,
+        origins: Endpoints,
+        origin: Ints,
+        destinations: Endpoints,
+        destination: Ints,
+        at_s: Floats,
     ) -> Ints:
         """Return the key of each pair of places, leaving at its own time."""
         pairs = zip(origin.tolist(), destination.tolist(), at_s.tolist(), strict=True)
@@ -105,13 +112,13 @@ class Engine(ABC):
         return np.array(keys, np.int64)
 
     def row_paths(
-        self, origins: Anchors, origin: int, destinations: Anchors, depart_s: float
+        self, origins: Endpoints, origin: int, destinations: Endpoints, depart_s: float
     ) -> list[Path]:
         """Return the best path from one origin to each destination."""
         goals = range(len(destinations.first) - 1)
         return [self.path(Trip(origins, origin, destinations, goal, depart_s)) for goal in goals]
 
-    def row_filler(self, origins: Anchors, destinations: Anchors, depart_s: float) -> RowFiller:
+    def row_filler(self, origins: Endpoints, destinations: Endpoints, depart_s: float) -> RowFiller:
         """Return a function that fills rows of a matrix. Threads may call it at once."""
 
         def fill(rows: Ints, keys: Ints) -> None:
@@ -135,15 +142,15 @@ class Engine(ABC):
             return np.zeros(1, np.int64)
         keys = link_keys(self.arcs, int(self.hierarchy.rank[path.links[0]]), *path[1:])
         return path_labels(
-            self.pace, Clock(trip.time_s - self.pace.start_s, trip.side), path.links, keys
+            self.pace, SearchClock(trip.time_s - self.pace.start_s, trip.side), path.links, keys
         )
 
-    def search(self, space: Space, trip: Trip, *, limit: int = 0) -> Path:
+    def search(self, space: Workspace, trip: Trip, *, limit: int = 0) -> Path:
         """Search towards a trip's other end, and on through every path no longer than `limit`."""
         starts, start, goals, goal = trip[:4] if trip.side == LEAVING else (*trip[2:4], *trip[:2])
         compass, found = self.compass(trip.time_s, trip.side), np.empty((1, 3), np.int64)
         _aim(compass.metric, compass.arcs, space.bounds, goals, goal, trip.side)
-        clock = Clock(trip.time_s - self.pace.start_s, trip.side)
+        clock = SearchClock(trip.time_s - self.pace.start_s, trip.side)
         _search(
             self.arcs, self.pace, compass.guide, space, clock, limit,
             starts, start, goals, goal, found,
@@ -151,19 +158,19 @@ class Engine(ABC):
         return self._traced(space, trip, *found[0].tolist())
 
     def spread(
-        self, space: Space, starts: Anchors, start: int, time_s: float, side: int,
-        *, goals: Anchors | None = None, limit: int = 0,
+        self, space: Workspace, starts: Endpoints, start: int, time_s: float, side: int,
+        *, goals: Endpoints | None = None, limit: int = 0,
     ) -> Ints:  # fmt: skip
         """Search in all directions, as far as `limit` and all `goals`, and return what it found."""
         found = np.empty((len(goals.first) - 1 if goals else 0, 3), np.int64)
-        clock = Clock(time_s - self.pace.start_s, side)
+        clock = SearchClock(time_s - self.pace.start_s, side)
         search(
             self.arcs, self.pace, _UNGUIDED, space, clock, limit,
             starts, start, goals or starts, 0, found,
         )  # fmt: skip
         return found
 
-    def _traced(self, space: Space, trip: Trip, key: int, link: int, rank: int) -> Path:
+    def _traced(self, space: Workspace, trip: Trip, key: int, link: int, rank: int) -> Path:
         if key >= NEVER:
             return NO_PATH
         links = _trace(self.arcs.link, space.parent, ~link if rank == NONE else rank)
@@ -180,12 +187,14 @@ def path_of(trip: Trip, key: int, links: Ints) -> Path:
     return Path(key, links, start, _share_on(trip.destinations, trip.destination, int(links[-1])))
 
 
-class Steady(Engine):
+class StaticEngine(Engine):
     """Fastest routes where costs are the same at all times."""
 
     rows_at_once, pairs_at_once = 128, 8192
 
-    def __init__(self, hierarchy: Hierarchy, arcs: Arcs, pace: Pace, spaces: Spaces) -> None:
+    def __init__(
+        self, hierarchy: Hierarchy, arcs: Arcs, pace: TimeDependentCosts, spaces: WorkspacePool
+    ) -> None:
         super().__init__(hierarchy, arcs, pace, spaces)
         self._metric: Memo[Metric] = Memo(2)
 
@@ -197,17 +206,17 @@ class Steady(Engine):
     def path(self, trip: Trip) -> Path:  # noqa: D102
         return Path._make(_best_path(self.metric, self.arcs, *trip[:4]))
 
-    def compass(self, time_s: float, side: int) -> Compass:  # noqa: ARG002, D102
+    def compass(self, time_s: float, side: int) -> PotentialMetric:  # noqa: ARG002, D102
         metric = self._metric.get("bounds", for_bounds, self.metric)
-        return Compass(metric, self.arcs, make_guide(metric))
+        return PotentialMetric(metric, self.arcs, make_guide(metric))
 
     def pair_keys(  # noqa: D102
-        self, origins: Anchors, origin: Ints, destinations: Anchors, destination: Ints,
+        self, origins: Endpoints, origin: Ints, destinations: Endpoints, destination: Ints,
         at_s: Floats,  # noqa: ARG002
     ) -> Ints:  # fmt: skip
         return pair_keys(self.metric, self.arcs, origins, origin, destinations, destination)
 
-    def row_filler(self, origins: Anchors, destinations: Anchors, depart_s: float) -> RowFiller:  # noqa: ARG002, D102
+    def row_filler(self, origins: Endpoints, destinations: Endpoints, depart_s: float) -> RowFiller:  # noqa: ARG002, D102
         metric, arcs = self.metric, self.arcs
         descent = plan_descent(metric, arcs, destinations)
         return lambda rows, keys: sweep_keys(
@@ -215,13 +224,18 @@ class Steady(Engine):
         )
 
 
-class Timed(Engine):
+class TimeDependentEngine(Engine):
     """Fastest routes where costs follow the clock."""
 
     rows_at_once = 4
 
     def __init__(
-        self, hierarchy: Hierarchy, arcs: Arcs, pace: Pace, spaces: Spaces, guides: Guides
+        self,
+        hierarchy: Hierarchy,
+        arcs: Arcs,
+        pace: TimeDependentCosts,
+        spaces: WorkspacePool,
+        guides: LowerBounds,
     ) -> None:
         super().__init__(hierarchy, arcs, pace, spaces)
         self._guides = guides
@@ -234,10 +248,10 @@ class Timed(Engine):
             self._guides.charge(self.pace, self._period(trip.time_s), trip.side, wasted)
         return path
 
-    def compass(self, time_s: float, side: int) -> Compass:  # noqa: D102
+    def compass(self, time_s: float, side: int) -> PotentialMetric:  # noqa: D102
         return self._guides.compass(self.pace, self._period(time_s), side)
 
-    def _are_few(self, destinations: Anchors) -> bool:
+    def _are_few(self, destinations: Endpoints) -> bool:
         """Return whether a search for each destination beats one search for them all."""
         return (len(destinations.first) - 1) * _STATES_PER_GUIDED < len(self.hierarchy.link)
 
@@ -245,7 +259,7 @@ class Timed(Engine):
         return int(time_s - self.pace.start_s) // (SLOT_S * PERIOD_SLOTS)
 
     def row_paths(  # noqa: D102
-        self, origins: Anchors, origin: int, destinations: Anchors, depart_s: float
+        self, origins: Endpoints, origin: int, destinations: Endpoints, depart_s: float
     ) -> list[Path]:
         if self._are_few(destinations):
             return super().row_paths(origins, origin, destinations, depart_s)
@@ -256,7 +270,7 @@ class Timed(Engine):
                 for goal, end in enumerate(found.tolist())
             ]
 
-    def row_filler(self, origins: Anchors, destinations: Anchors, depart_s: float) -> RowFiller:  # noqa: D102
+    def row_filler(self, origins: Endpoints, destinations: Endpoints, depart_s: float) -> RowFiller:  # noqa: D102
         if self._are_few(destinations):
             return super().row_filler(origins, destinations, depart_s)
 
@@ -274,26 +288,31 @@ class Timed(Engine):
 class Shortest(Engine):
     """Shortest routes, found by `finder` on keys of distance then time, and driven by `driver`."""
 
-    def __init__(self, finder: Steady, driver: Engine) -> None:
+    def __init__(self, finder: StaticEngine, driver: Engine) -> None:
         super().__init__(driver.hierarchy, driver.arcs, driver.pace, driver.spaces)
-        self.finder, self._is_steady = finder, isinstance(driver, Steady)
+        self.finder, self._is_steady = finder, isinstance(driver, StaticEngine)
         if self._is_steady:
             self.rows_at_once, self.pairs_at_once = finder.rows_at_once, finder.pairs_at_once
 
     def path(self, trip: Trip) -> Path:  # noqa: D102
         return self.drive(self.finder.path(trip), trip)
 
-    def compass(self, time_s: float, side: int) -> Compass:  # noqa: D102
+    def compass(self, time_s: float, side: int) -> PotentialMetric:  # noqa: D102
         return self.finder.compass(time_s, side)
 
     def pair_keys(  # noqa: D102
-        self, origins: Anchors, origin: Ints, destinations: Anchors, destination: Ints, at_s: Floats
+        self,
+        origins: Endpoints,
+        origin: Ints,
+        destinations: Endpoints,
+        destination: Ints,
+        at_s: Floats,
     ) -> Ints:
         if not self._is_steady:
             return super().pair_keys(origins, origin, destinations, destination, at_s)
         return swap_halves(self.finder.pair_keys(origins, origin, destinations, destination, at_s))
 
-    def row_filler(self, origins: Anchors, destinations: Anchors, depart_s: float) -> RowFiller:  # noqa: D102
+    def row_filler(self, origins: Endpoints, destinations: Endpoints, depart_s: float) -> RowFiller:  # noqa: D102
         if not self._is_steady:
             return super().row_filler(origins, destinations, depart_s)
         by_distance = self.finder.row_filler(origins, destinations, depart_s)

@@ -7,10 +7,10 @@ import numpy as np
 from geoengine.jit import Floats, Ints, kernel
 from geoengine.jit.intrinsics import i64
 from geoengine.network.hierarchy import ENTERING, LEAVING
-from geoengine.routing.costs import Pace
+from geoengine.routing.costs import TimeDependentCosts
 from geoengine.routing.engines import Engine
-from geoengine.routing.snapping import Anchors
-from geoengine.routing.time_dependent.search import Clock, advance
+from geoengine.routing.snapping import Endpoints
+from geoengine.routing.time_dependent.search import SearchClock, advance
 from geoengine.routing.weights import MINOR_BITS, NEVER, TICKS_PER_S, Arcs, part_of
 
 
@@ -34,14 +34,14 @@ class Pieces(NamedTuple):
 
 
 def reached_pieces(
-    engine: Engine, place: Anchors, time_s: float, side: int, limit_s: float
+    engine: Engine, place: Endpoints, time_s: float, side: int, limit_s: float
 ) -> Pieces:
     """Return the pieces within `limit_s` from a place (side LEAVING) or to it (ENTERING).
 
     A link has one piece, but the place's own links have one on each side of it.
     """
     limit = int(limit_s * TICKS_PER_S + 1) << MINOR_BITS
-    arcs, clock = engine.arcs, Clock(time_s - engine.pace.start_s, side)
+    arcs, clock = engine.arcs, SearchClock(time_s - engine.pace.start_s, side)
     with engine.spaces.borrow() as space:
         engine.spread(space, place, 0, time_s, side, limit=limit)
         ranks = space.touched
@@ -65,7 +65,7 @@ def reached_pieces(
 
 @kernel
 def _near_labels(
-    arcs: Arcs, pace: Pace, clock: Clock, rank_of: Ints, ranks: Ints, key: Ints
+    arcs: Arcs, pace: TimeDependentCosts, clock: SearchClock, rank_of: Ints, ranks: Ints, key: Ints
 ) -> Ints:
     """Return, by link, the label at its start from a departure, or at its end to an arrival."""
     near = np.full(len(arcs.link_key), NEVER)
@@ -85,7 +85,7 @@ def _near_labels(
 
 @kernel
 def _far_labels(
-    arcs: Arcs, pace: Pace, clock: Clock, link: Ints, near: Ints, driven: Floats
+    arcs: Arcs, pace: TimeDependentCosts, clock: SearchClock, link: Ints, near: Ints, driven: Floats
 ) -> Ints:
     far = np.empty_like(near)
     for row in range(len(link)):

@@ -29,7 +29,7 @@ _MOST_BY_BEARING = 1024  # nearest roads that are tried for a bearing, which per
 _HALF_THE_EARTH_M = 2e7
 
 
-class Roads(NamedTuple):
+class SnapIndex(NamedTuple):
     """What snapping needs to know of links."""
 
     twin: Ints
@@ -42,7 +42,7 @@ class Roads(NamedTuple):
     reach: Ints
 
 
-class Anchors(NamedTuple):
+class Endpoints(NamedTuple):
     """For each place, the states that a route may start in, or those that it may end in.
 
     Between nodes these are the road's open directions. At a node they are all the links that
@@ -55,12 +55,12 @@ class Anchors(NamedTuple):
     share: Floats  # float64: how far along the link the place is, from 0 to 1
 
 
-def index_roads(graph: Graph, hierarchy: Hierarchy) -> Roads:
+def index_roads(graph: Graph, hierarchy: Hierarchy) -> SnapIndex:
     """List the links at each node."""
     node = np.stack([graph.links.tail, graph.links.head])
     counts = [np.bincount(ends, minlength=len(graph.nodes.lon)) for ends in node]
     return frozen(
-        Roads(
+        SnapIndex(
             twin=graph.links.twin,
             length_m=graph.links.length_m,
             node=node,
@@ -75,9 +75,9 @@ def index_roads(graph: Graph, hierarchy: Hierarchy) -> Roads:
 
 @kernel
 def snap(
-    tree: Tree, shapes: Shapes, roads: Roads, requests: Floats, sides: Ints
+    tree: Tree, shapes: Shapes, roads: SnapIndex, requests: Floats, sides: Ints
 ) -> tuple[Floats, Ints, Ints, Ints, Floats]:
-    """Return a spot for each request, then the fields of their `Anchors`.
+    """Return a spot for each request, then the fields of their `Endpoints`.
 
     `sides` says whether each place is one that routes are LEAVING or ENTERING. The road is the
     nearest with the reach that the request needs, or failing that the nearest open one.
@@ -108,7 +108,7 @@ def snap(
     rank = link = np.empty(0, np.int32)
     share = np.empty(0)
     for counting in (True, False):
-        _list_anchors(roads, spots, directions, sides, Anchors(first, rank, link, share))
+        _list_anchors(roads, spots, directions, sides, Endpoints(first, rank, link, share))
         if counting:
             rank, link = np.empty(first[-1], np.int32), np.empty(first[-1], np.int32)
             share = np.empty(first[-1])
@@ -117,7 +117,7 @@ def snap(
 
 @inlined
 def _choose(
-    roads: Roads, found: Found, count: int, request: Floats, spot: Floats, directions: Ints
+    roads: SnapIndex, found: Found, count: int, request: Floats, spot: Floats, directions: Ints
 ) -> bool:
     """Take the nearest road found that has the reach needed, and return whether there was one.
 
@@ -156,8 +156,10 @@ def _choose(
 
 
 @inlined
-def _list_anchors(roads: Roads, spots: Floats, directions: Ints, sides: Ints, out: Anchors) -> None:
-    """Fill in the anchors of every spot. Where `out` has no room, only count them."""
+def _list_anchors(
+    roads: SnapIndex, spots: Floats, directions: Ints, sides: Ints, out: Endpoints
+) -> None:
+    """Fill in the endpoints of every spot. Where `out` has no room, only count them."""
     size = out.first[0] = 0
     for place in range(len(spots)):
         side, node, named = sides[place], int(spots[place, NODE]), int(spots[place, LINK])

@@ -55,17 +55,17 @@ def _ticks(values: Floats, ticks_per_unit: int) -> Ints:
     return np.minimum(ticks, MOST_TICKS, out=ticks).astype(np.int64)
 
 
-def split_key(key: int) -> tuple[float, float]:
+def split_weight(key: int) -> tuple[float, float]:
     """Return the seconds and the metres in a key of time, then distance."""
     return (key >> MINOR_BITS) / TICKS_PER_S, (key & MINOR_MASK) / TICKS_PER_M
 
 
-def key_seconds(keys: Ints) -> Floats:
+def weight_seconds(keys: Ints) -> Floats:
     """Return the durations in keys of time, then distance, with NaN for NEVER."""
     return _half(keys, 1, TICKS_PER_S)
 
 
-def key_metres(keys: Ints) -> Floats:
+def weight_metres(keys: Ints) -> Floats:
     """Return the distances in keys of time, then distance, with NaN for NEVER."""
     return _half(keys, 0, TICKS_PER_M)
 

@@ -18,7 +18,7 @@ from geoengine.server.live import ROWS, Journal
 from geoengine.server.options import BODIES
 from geoengine.server.parsing import Request, from_body, from_url, split_path
 from geoengine.server.replies import to_bytes
-from geoengine.server.services import City, answer, has_snapping_options
+from geoengine.server.services import ServiceState, answer, has_snapping_options
 
 Message = dict[str, Any]
 Receive = Callable[[], Awaitable[Message]]
@@ -77,7 +77,9 @@ class Pool:
 class App:
     """Serves a city. With a `journal` it takes live data from whoever holds the `token`."""
 
-    def __init__(self, city: City, *, journal: Journal | None = None, token: str = "") -> None:
+    def __init__(
+        self, city: ServiceState, *, journal: Journal | None = None, token: str = ""
+    ) -> None:
         self._city, self._journal, self._token = city, journal, token.encode()
         self._small, self._large, self._live = Pool(3), Pool(2), Pool(1)
         network, takes_live = city.planner.network, journal is not None
@@ -142,7 +144,7 @@ class App:
             answer(city, request) if pool is None else await pool.run(answer, city, request)
         )
 
-    def _pool_for(self, city: City, request: Request) -> Pool | None:
+    def _pool_for(self, city: ServiceState, request: Request) -> Pool | None:
         """Return the threads for a request, or None if it is sure to be quick."""
         service, points, options = request
         if service in ("route", "nearest"):

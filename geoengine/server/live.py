@@ -23,7 +23,7 @@ from geoengine.errors import InputError
 from geoengine.server.limits import MOST_LIVE_ROWS, RefusalError, at_most
 from geoengine.server.options import Seconds
 from geoengine.server.parsing import read_json
-from geoengine.server.services import City
+from geoengine.server.services import ServiceState
 from geoengine.tables.moment import to_moment
 
 if TYPE_CHECKING:
@@ -115,7 +115,7 @@ class Journal:
         What answers requests, as of the `applied` post.
     """
 
-    def __init__(self, folder: Path, feed: Feed, city: City) -> None:
+    def __init__(self, folder: Path, feed: Feed, city: ServiceState) -> None:
         self.city, self.applied = city, 0
         self._feed, self._posts, self._lock = feed, folder / "posts", FileLock(folder / "lock")
         with (folder / "count").open("r+b") as file:
@@ -164,7 +164,7 @@ class Journal:
         rows = read_rows(kind, body, self.city.planner.network.timezone)
         report = getattr(self._feed, f"push_{kind}")(rows, clock_s=clock_s)
         planner, rain = self._feed.present
-        self.city = City.of(planner, self.city.directions, rain)
+        self.city = ServiceState.of(planner, self.city.directions, rain)
         return {"rows": len(rows)} | report
 
     def _trim(self, clock_s: float) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 import orjson
 
 from geoengine.guidance.directions import Directions, Junction, Step
-from geoengine.guidance.legs import Course
+from geoengine.guidance.legs import LegGeometry
 from geoengine.jit import Floats
 from geoengine.network.arrays import NONE
 from geoengine.planner.route import Route
@@ -67,9 +67,9 @@ def found_route(route: Route, directions: Directions, options: Drawn) -> Json:
     """Return a route, with when it is driven and in what rain, and any ETA."""
     if _is_detailed(options) or options.waypoints:
         at_most(len(route.link_ids), MOST_LINKS, "links in a detailed reply")
-        courses = [Course.of(leg) for leg in route.legs]
+        courses = [leg.leg_geometry for leg in route.legs]
         if stops := options.waypoints:
-            courses = [Course.joined(courses[a:b]) for a, b in pairwise(stops)]
+            courses = [LegGeometry.joined(courses[a:b]) for a, b in pairwise(stops)]
         legs = [_leg(course, directions, options) for course in courses]
     else:
         legs = [_bare_leg(each.distance_m, each.duration_s) for each in route.legs]
@@ -107,7 +107,7 @@ def _is_detailed(options: Drawn) -> bool:
     return bool(options.steps or options.annotations or options.overview == "by_legs")
 
 
-def _leg(course: Course, directions: Directions, options: Drawn) -> Json:
+def _leg(course: LegGeometry, directions: Directions, options: Drawn) -> Json:
     reply = _bare_leg(course.distance_m, float(course.duration_s.sum()))
     if options.steps:
         steps = directions.steps(course)
@@ -189,7 +189,7 @@ def _summary(steps: list[Step]) -> str:
     return ", ".join(name for name in driven_m if name in longest)
 
 
-def _annotation(course: Course, directions: Directions, names: Sequence[str]) -> Json:
+def _annotation(course: LegGeometry, directions: Directions, names: Sequence[str]) -> Json:
     distance_m, duration_s, nodes = course.segments(directions.network)
     columns = {
         "nodes": nodes,

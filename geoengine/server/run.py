@@ -23,7 +23,7 @@ from geoengine.server.app import App
 from geoengine.server.live import Journal, start_journal
 from geoengine.server.openapi import example_points
 from geoengine.server.parsing import from_url
-from geoengine.server.services import City, answer
+from geoengine.server.services import ServiceState, answer
 
 _SWITCH_S = 2e-4  # the longest that the event loop waits for a thread that is running Python
 _PATIENCE_S = 60  # with requests under way at a stop, and with a worker that seems hung
@@ -78,7 +78,7 @@ def make_app(settings: Settings, folder: Path) -> App:
     network = ge.Network.load(settings.network)
     model = None if settings.model is None else ge.TravelTimeModel.load(settings.model, network)
     planner = ge.Planner(network, model, snap_radius_m=settings.snap_radius_m)
-    city = City.of(planner, Directions(network))
+    city = ServiceState.of(planner, Directions(network))
     points = ";".join(f"{lon},{lat}" for lon, lat in example_points(network))
     with suppress(limits.RefusalError):  # the event loop must not wait for a kernel to load
         answer(city, from_url("route", points, b"steps=true&annotations=true"))

@@ -30,7 +30,7 @@ Points = list[tuple[float, float]]
 _SURE = 0.9  # a fix that is matched with less confidence has an alternative
 
 
-class City(NamedTuple):
+class ServiceState(NamedTuple):
     """All that answers a request. Live data replaces it whole, so no answer sees half an update."""
 
     planner: Planner
@@ -39,7 +39,9 @@ class City(NamedTuple):
     scenarios: Memo[Planner]
 
     @classmethod
-    def of(cls, planner: Planner, directions: Directions, rain: Rain | None = None) -> "City":
+    def of(
+        cls, planner: Planner, directions: Directions, rain: Rain | None = None
+    ) -> "ServiceState":
         """Return a city that has made no scenario yet."""
         return cls(planner, directions, rain, Memo(8))
 
@@ -64,7 +66,7 @@ class City(NamedTuple):
         return "now" if depart is None and self.is_live else _moment(depart)
 
 
-def answer(city: City, request: Request) -> bytes:
+def answer(city: ServiceState, request: Request) -> bytes:
     """Return the JSON that answers a request, or raise `RefusalError`."""
     service, points, options = request
     try:
@@ -78,7 +80,7 @@ def answer(city: City, request: Request) -> bytes:
         raise RefusalError(code, str(error)) from None
 
 
-def route(city: City, points: Points, options: Route) -> Json:
+def route(city: ServiceState, points: Points, options: Route) -> Json:
     """Find a route, and any alternatives."""
     at_most(options.alternatives, limits.MOST_ALTERNATIVES, "alternatives")
     stops, planner = _stops(options, len(points)), city.planner_for(options)
@@ -103,7 +105,7 @@ def route(city: City, points: Points, options: Route) -> Json:
     return {"code": "Ok", "routes": routes, "waypoints": waypoints}
 
 
-def table(city: City, points: Points, options: Table) -> Json:
+def table(city: ServiceState, points: Points, options: Table) -> Json:
     """Find the trips from each source to each destination."""
     rows, columns = (_indexes(options, name, len(points)) for name in ("sources", "destinations"))
     wanted, depart = options.annotations or ["duration"], city.departure(options.depart)
@@ -138,7 +140,7 @@ def table(city: City, points: Points, options: Table) -> Json:
     return reply
 
 
-def match(city: City, points: Points, options: Match) -> Json:
+def match(city: ServiceState, points: Points, options: Match) -> Json:
     """Match a trace."""
     from geoengine.planner.trace import match_trace, steps_m
 
@@ -169,7 +171,7 @@ def match(city: City, points: Points, options: Match) -> Json:
     return {"code": "Ok", "matchings": matchings, "tracepoints": tracepoints}
 
 
-def nearest(city: City, points: Points, options: Nearest) -> Json:
+def nearest(city: ServiceState, points: Points, options: Nearest) -> Json:
     """Find the nearest roads."""
     at_most(options.number, limits.MOST_NEAREST, "results")
     planner, (place,) = city.planner_for(options), _places(points, options)
@@ -181,13 +183,14 @@ def nearest(city: City, points: Points, options: Nearest) -> Json:
     else:
         raise RefusalError("NotImplemented", "bearings and approaches: only with number=1")
     waypoints = [
-        replies.waypoint(each, options) | {"nodes": nodes_around(planner.network, each)}
+        replies.waypoint(each, options)
+        | {"nodes": nodes_around(planner.network, each.link_id, each.offset_m)}
         for each in found
     ]
     return {"code": "Ok"} if options.skip_waypoints else {"code": "Ok", "waypoints": waypoints}
 
 
-def profile(city: City, points: Points, options: Profile) -> Json:
+def profile(city: ServiceState, points: Points, options: Profile) -> Json:
     """Time a trip for each departure of a day."""
     origin, destination = _places(points, options)
     found = city.planner_for(options).profile(
@@ -208,7 +211,7 @@ def profile(city: City, points: Points, options: Profile) -> Json:
     return reply
 
 
-_SERVICES: dict[str, Callable[[City, Points, Any], Json]] = {
+_SERVICES: dict[str, Callable[[ServiceState, Points, Any], Json]] = {
     each.__name__: each for each in (route, table, match, nearest, profile)
 }
 

@@ -13,15 +13,15 @@ from geoengine.errors import InputError
 from geoengine.jit import Floats, Ints
 from geoengine.network.hierarchy import ENTERING, LEAVING
 from geoengine.planner.batches import Job, matrix_blocks
-from geoengine.planner.context import Ask, Outlook
+from geoengine.planner.context import PlannerContext, QueryOptions
 from geoengine.planner.places import number
 from geoengine.planner.planner import Planner
 from geoengine.planner.snapped import Located, Snapped
 from geoengine.progress import progress_bar
 from geoengine.routing.cch.range_query import LANES, index_targets, weigh_within
-from geoengine.routing.engines import Steady
+from geoengine.routing.engines import StaticEngine
 from geoengine.routing.router import Router
-from geoengine.routing.snapping import Anchors
+from geoengine.routing.snapping import Endpoints
 from geoengine.studies.planning import amounts, held_costs, outlook_of, speeds_of
 from geoengine.studies.result import About, Study, new_study
 
@@ -62,15 +62,17 @@ def accessibility(
         Points with node_id or origin_id, minutes, rain_mm_h, any depart, reachable, and
         reachable_pct of all the places. An origin that is off the network has NaN.
     """
-    outlook, network = outlook_of(planner), planner.network
+    context, network = outlook_of(planner), planner.network
     limits = [number(each, "minutes", 0.01, 24 * 60) for each in _each(minutes, "minutes")]
     when = itertools.product(_each(depart, "depart"), _each(rain_mm_h, "rain_mm_h"))
-    asks = [outlook.ask(time, None, mm_h, None, False) for time, mm_h in when]
-    cases = {(ask.time_s, ask.rain.steady_mm_h, limit): ask for ask in asks for limit in limits}
-    job = Job.checked(outlook, asks[0], False, None, threads, None)
+    asks = [context.query(time, None, mm_h, None, False) for time, mm_h in when]
+    cases = {
+        (query.time_s, query.rain.steady_mm_h, limit): query for query in asks for limit in limits
+    }
+    job = Job.checked(context, asks[0], False, None, threads, None)
     everywhere = np.column_stack([network.graph.nodes.lon, network.graph.nodes.lat])
-    starts = _snapped(outlook, everywhere if origins is None else origins, LEAVING, "origins")
-    ends = _snapped(outlook, places, ENTERING, "places")
+    starts = _snapped(context, everywhere if origins is None else origins, LEAVING, "origins")
+    ends = _snapped(context, places, ENTERING, "places")
     if (rows := len(starts) * len(cases)) > _MOST_ROWS:
         raise InputError(f"the result would have {rows:,} rows; the limit is {_MOST_ROWS:,}")
     weights = np.ones(len(ends)) if weight is None else _weights(places, weight)
@@ -80,21 +82,23 @@ def accessibility(
     else:
         ids, points = {"origin_id": starts.ids}, gpd.points_from_xy(*starts.lonlat.T, crs=4326)
         points[~np.isfinite(starts.lonlat).all(axis=1)] = None
-    table = pd.DataFrame(ids).merge(_case_table(list(cases), outlook), how="cross")
+    table = pd.DataFrame(ids).merge(_case_table(list(cases), context), how="cross")
 
-    counter, found = _Counter(outlook, starts.located, points, ends.located, weights), []
+    counter, found = _Counter(context, starts.located, points, ends.located, weights), []
     with progress_bar(
         "Counting places", total=len(cases), show=rows > _LONG_JOB and not exact
     ) as advance:
-        for (*_, limit), ask in cases.items():
-            if exact and outlook.is_timed(ask):
-                blocks = matrix_blocks(job._replace(ask=ask), starts, ends, np.array(ask.time_s))
+        for (*_, limit), query in cases.items():
+            if exact and context.is_timed(query):
+                blocks = matrix_blocks(
+                    job._replace(query=query), starts, ends, np.array(query.time_s)
+                )
                 found.append(
                     np.concatenate([(each.durations_s <= 60 * limit) @ weights for each in blocks])
                 )
             else:
                 found.append(
-                    counter.count(_held_engine(outlook, ask, 60 * limit), 60 * limit, job.threads)
+                    counter.count(_held_engine(context, query, 60 * limit), 60 * limit, job.threads)
                 )
             advance(1)
     table["reachable"] = np.where(starts.located.is_off, np.nan, found).T.ravel()
@@ -104,7 +108,7 @@ def accessibility(
     within = f"{limits[0]:g} minutes" if len(limits) == 1 else "reach"
     about = About(
         f"{str(weight or 'places').capitalize()} within {within}",
-        f"{speeds_of(planner)}, {_shared(asks, outlook)}{weights.sum():,.0f} in all",
+        f"{speeds_of(planner)}, {_shared(asks, context)}{weights.sum():,.0f} in all",
         network,
         colour=["reachable", "reachable_pct"],
         steps=[name for name in ("depart", "minutes", "rain_mm_h") if name in table],
@@ -117,24 +121,29 @@ class _Counter:
     """Origins in compact groups and places by rank, ready for any steady costs."""
 
     def __init__(
-        self, outlook: Outlook, origins: Located, points: Any, places: Located, weights: Floats
+        self,
+        context: PlannerContext,
+        origins: Located,
+        points: Any,
+        places: Located,
+        weights: Floats,
     ) -> None:
         tags, place_tags, self._at_home = _coinciding(origins, places, weights)
-        ranks = len(outlook.network.hierarchy.link)
-        self._targets = index_targets(places.anchors, weights, place_tags, ranks)
+        ranks = len(context.network.hierarchy.link)
+        self._targets = index_targets(places.endpoints, weights, place_tags, ranks)
         rows = np.flatnonzero(~origins.is_off)
         self._rows = rows[np.argsort(gpd.GeoSeries(points[rows]).hilbert_distance().to_numpy())]
-        anchors, groups = origins.take(self._rows).anchors, []
+        endpoints, groups = origins.take(self._rows).endpoints, []
         for start in range(0, len(rows), LANES):
-            first = anchors.first[start : start + LANES + 1]
-            columns: list[Any] = [column[first[0] : first[-1]] for column in anchors[1:]]
+            first = endpoints.first[start : start + LANES + 1]
+            columns: list[Any] = [column[first[0] : first[-1]] for column in endpoints[1:]]
             own = tags.take(self._rows[start : start + LANES], 1)
-            groups.append((Anchors(first - first[0], *columns), own))
+            groups.append((Endpoints(first - first[0], *columns), own))
         self._work = [
             groups[at : at + _GROUPS_AT_ONCE] for at in range(0, len(groups), _GROUPS_AT_ONCE)
         ]
 
-    def count(self, engine: Steady, limit_s: float, threads: int) -> Floats:
+    def count(self, engine: StaticEngine, limit_s: float, threads: int) -> Floats:
         """Return the weight within reach of each origin."""
         totals = self._at_home.copy()
         with ThreadPoolExecutor(threads) as pool:
@@ -158,15 +167,15 @@ def _coinciding(origins: Located, places: Located, weights: Floats) -> tuple[Int
     return tags[:, :count].astype(np.int32), tags[:, count:].astype(np.int32), at_home
 
 
-def _held_engine(outlook: Outlook, ask: Ask, span_s: float) -> Steady:
-    if not outlook.is_timed(ask):
-        return outlook.router.steady(ask.rain.steady_mm_h or 0.0)
-    network, costs = outlook.network, held_costs(outlook, ask, span_s)
-    return Router(network.graph, network.hierarchy, costs, outlook.router.spaces).steady()
+def _held_engine(context: PlannerContext, query: QueryOptions, span_s: float) -> StaticEngine:
+    if not context.is_timed(query):
+        return context.router.steady(query.rain.steady_mm_h or 0.0)
+    network, costs = context.network, held_costs(context, query, span_s)
+    return Router(network.graph, network.hierarchy, costs, context.router.spaces).steady()
 
 
-def _snapped(outlook: Outlook, given: Any, side: int, name: str) -> Snapped:
-    snapped = outlook.snapper.many(given, side, name)
+def _snapped(context: PlannerContext, given: Any, side: int, name: str) -> Snapped:
+    snapped = context.snapper.many(given, side, name)
     if snapped.located.is_off.all():
         why = f"; the first {snapped[0].reasons[0]}" if len(snapped) else ""
         raise InputError(f"{name}: none is on the network{why}")
@@ -186,19 +195,19 @@ def _weights(places: Any, column: str) -> Floats:
     return amounts(places[column], f"places: {column}")
 
 
-def _case_table(cases: list[tuple[Any, ...]], outlook: Outlook) -> pd.DataFrame:
+def _case_table(cases: list[tuple[Any, ...]], context: PlannerContext) -> pd.DataFrame:
     table = pd.DataFrame(cases, columns=["depart", "rain_mm_h", "minutes"])
     if table["depart"].isna().all():
         return table.drop(columns="depart")
     if table["depart"].isna().any():
         raise InputError("depart: has a blank")
-    return table.assign(depart=pd.to_datetime([*map(outlook.moment, table["depart"])]))
+    return table.assign(depart=pd.to_datetime([*map(context.moment, table["depart"])]))
 
 
-def _shared(asks: list[Ask], outlook: Outlook) -> str:
+def _shared(asks: list[QueryOptions], context: PlannerContext) -> str:
     """Return the time and the rain in words, where every case has the same."""
-    times, rains = {ask.time_s for ask in asks}, {str(ask.rain) for ask in asks}
+    times, rains = {query.time_s for query in asks}, {str(query.rain) for query in asks}
     words = [*rains] if len(rains) == 1 else []
     if len(times) == 1 and asks[0].time_s is not None:
-        words.insert(0, f"{outlook.moment(asks[0].time_s):%a %Y-%m-%d %H:%M}")
+        words.insert(0, f"{context.moment(asks[0].time_s):%a %Y-%m-%d %H:%M}")
     return "".join(f"{word}, " for word in words)

@@ -13,7 +13,7 @@ from geoengine.planner.snapped import same_place
 from geoengine.progress import progress_bar
 from geoengine.routing.engines import Trip
 from geoengine.routing.paths import STAY
-from geoengine.routing.weights import NEVER, key_metres, key_seconds
+from geoengine.routing.weights import NEVER, weight_metres, weight_seconds
 from geoengine.studies.planning import amounts, conditions, outlook_of, speeds_of
 from geoengine.studies.result import About, Study, link_study, new_study
 from geoengine.studies.zones import ENDS, desire_lines, zone_points
@@ -202,31 +202,31 @@ def _zone_ends(od: pd.DataFrame, points: pd.DataFrame) -> Floats:
 
 
 def _route(planner: Planner, demand: _Demand, depart: Any, rain_mm_h: float | None) -> _Routed:
-    outlook, count = outlook_of(planner), len(demand.trips)
-    ask = outlook.ask(depart, None, rain_mm_h, None, False)
-    starts = outlook.snapper.many(demand.ends[:, :2], LEAVING, "origins").located
-    ends = outlook.snapper.many(demand.ends[:, 2:], ENTERING, "destinations").located
+    context, count = outlook_of(planner), len(demand.trips)
+    query = context.query(depart, None, rain_mm_h, None, False)
+    starts = context.snapper.many(demand.ends[:, :2], LEAVING, "origins").located
+    ends = context.snapper.many(demand.ends[:, 2:], ENTERING, "destinations").located
     stays = same_place(starts, np.arange(count), ends, np.arange(count))
-    load, keys = np.zeros(len(outlook.network.graph.links.tail)), np.full(count, NEVER)
+    load, keys = np.zeros(len(context.network.graph.links.tail)), np.full(count, NEVER)
     rows = np.flatnonzero(~starts.is_off & ~ends.is_off)
     if demand.depart_s is not None:  # one day's costs at a time
         rows = rows[np.argsort(demand.depart_s[rows])]
-    engine, time_s = outlook.engine(ask), ask.time_s or 0.0
+    engine, time_s = context.engine(query), query.time_s or 0.0
     with progress_bar("Routing trips", total=len(rows), show=len(rows) > _LONG_JOB) as advance:
         for row in rows.tolist():
             if demand.depart_s is not None:
                 time_s = float(demand.depart_s[row])
-                engine = outlook.engine(ask._replace(time_s=time_s))
-            trip = Trip(starts.anchors, row, ends.anchors, row, time_s)
+                engine = context.engine(query._replace(time_s=time_s))
+            trip = Trip(starts.endpoints, row, ends.endpoints, row, time_s)
             path = STAY if stays[row] else engine.path(trip)
             np.add.at(load, path.links, path.shares() * demand.trips[row])
             keys[row] = path.key
             advance(1)
-    words = conditions(planner, ask)
+    words = conditions(planner, query)
     if demand.depart_s is not None:
-        words = f"{speeds_of(planner)}, at each trip's own time, {ask.rain}"
+        words = f"{speeds_of(planner)}, at each trip's own time, {query.rain}"
     snapped = np.hstack([starts.spots[:, :2], ends.spots[:, :2]])
-    return _Routed(load, key_seconds(keys), key_metres(keys), snapped, words)
+    return _Routed(load, weight_seconds(keys), weight_metres(keys), snapped, words)
 
 
 def _unrouted(demand: _Demand, routed: _Routed) -> dict[str, float]:

@@ -10,7 +10,7 @@ import numpy as np
 from geoengine.conditions.rain import Rain, rain_at
 from geoengine.errors import InputError
 from geoengine.jit import Bools, Floats, Ints
-from geoengine.routing.costs import Costs, Live, Rainfall, make_pace, slot_starts
+from geoengine.routing.costs import Costs, Live, Rainfall, slot_starts, time_dependent_costs
 from geoengine.traveltime import lstm
 from geoengine.traveltime.inputs import History, Inputs, describe
 from geoengine.traveltime.paths import Paths, drive, find_bends, first_rows, running
@@ -129,7 +129,7 @@ class Estimator(NamedTuple):
         roads, own = self.roads, self.history.costs
         starts_s = slot_starts(paths.depart_s.min(), paths.depart_s.max())
         bends, first = find_bends(roads, paths), paths.first[:-1]
-        pace = make_pace(own, roads.timezone, starts_s)
+        pace = time_dependent_costs(own, roads.timezone, starts_s)
         usual_s = drive(roads, paths, bends, own, pace)
         log, now_s = known, paths.depart_s
         if isinstance(known, Recent):
@@ -142,7 +142,7 @@ class Estimator(NamedTuple):
         rainfall, row_s = rain.rainfall(starts_s), usual_s
         if rain.steady_mm_h != 0 or costs is not own or factors is not None:
             filled = self.filled(rainfall)
-            pace = make_pace(costs, roads.timezone, starts_s, rain=filled, live=factors)
+            pace = time_dependent_costs(costs, roads.timezone, starts_s, rain=filled, live=factors)
             row_s = drive(roads, paths, bends, costs, pace)
         duration_s = np.add.reduceat(row_s, first)
 

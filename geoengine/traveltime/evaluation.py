@@ -15,7 +15,7 @@ from geoengine.conditions.rain import Rain
 from geoengine.errors import InputError
 from geoengine.jit import Bools, Floats
 from geoengine.learning.metrics import error_scores, range_scores
-from geoengine.routing.costs import make_pace, slot_starts, tagged_costs
+from geoengine.routing.costs import slot_starts, tagged_costs, time_dependent_costs
 from geoengine.storage import PathLike, atomic_path
 from geoengine.tables.moment import to_moment
 from geoengine.traveltime.eta import Etas
@@ -164,7 +164,7 @@ def evaluate(
 
     tagged = tagged_costs(roads.links, network.graph.turns)
     starts_s = slot_starts(paths.depart_s[0], paths.depart_s[-1])
-    pace = make_pace(tagged, network.timezone, starts_s)
+    pace = time_dependent_costs(tagged, network.timezone, starts_s)
     model, training_s = trained(None if rain is None else weather)
     planned = model.etas(paths, rain=weather)
     guesses = {
@@ -182,7 +182,7 @@ def evaluate(
     if older is not None:
         guesses["older model"] = ranged(older.etas(paths, rain=weather), np.nan)
 
-    hour = week_hours(make_pace(model.costs, network.timezone, starts_s), paths.depart_s)
+    hour = week_hours(time_dependent_costs(model.costs, network.timezone, starts_s), paths.depart_s)
     peak = (hour < 5 * 24) & (np.digitize(hour % 24, np.ravel(PEAK_HOURS)) % 2 == 1)
     groups = {"all": np.ones(len(test), bool), "peak": peak, "off-peak": ~peak}
     if rain is not None:

@@ -17,7 +17,7 @@ from geoengine.jit import Bools, Floats, Ints, frozen
 from geoengine.learning.splits import folds_by_time
 from geoengine.learning.training import repeatable
 from geoengine.progress import progress_bar
-from geoengine.routing.costs import Costs, make_pace, slot_starts
+from geoengine.routing.costs import Costs, slot_starts, time_dependent_costs
 from geoengine.traveltime.correction import Examples, learn_correction
 from geoengine.traveltime.eta import Estimator
 from geoengine.traveltime.evidence import Evidence, join_evidence, local_days
@@ -157,7 +157,7 @@ class _Job:
 
     def _expected_s(self, evidence: Evidence, costs: Costs, *, wet: bool = True) -> Floats:
         rain = self.rainfall if wet else 0.0
-        pace = make_pace(costs, self.roads.timezone, self.starts_s, rain=rain)
+        pace = time_dependent_costs(costs, self.roads.timezone, self.starts_s, rain=rain)
         return drive(
             self.roads, evidence.paths, find_bends(self.roads, evidence.paths), costs, pace
         )
@@ -186,7 +186,7 @@ class _Job:
         scale = float((sample.duration_s[counted].sum() + 1) / (trip_s[counted].sum() + 1))
         costs = frozen(costs._replace(link_s=costs.link_s * scale, turn_s=costs.turn_s * scale))
 
-        pace = make_pace(costs, self.roads.timezone, self.starts_s)
+        pace = time_dependent_costs(costs, self.roads.timezone, self.starts_s)
         past = past_table(sample, expected_s * scale, pace)
         index = part_of_index(self.index, np.repeat(used, paths.sizes + 1))
         every = self.evidence.paths
@@ -203,7 +203,7 @@ class _Job:
         mm_h = np.nan_to_num(self.links.mm_h[self.evidence.paths.rows(held)])
         grade = rain_grades(mm_h, self.options.grades_mm_h)
         log = make_log(self.roads, fresh, self._expected_s(fresh, history.costs), grade)
-        pace = make_pace(history.costs, self.roads.timezone, self.starts_s)
+        pace = time_dependent_costs(history.costs, self.roads.timezone, self.starts_s)
 
         both = []
         for live in (False, True):

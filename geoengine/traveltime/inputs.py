@@ -6,7 +6,7 @@ import numpy as np
 
 from geoengine.jit import Floats, Ints, read_only
 from geoengine.network.ragged import owners
-from geoengine.routing.costs import SLOT_S, Costs, Pace
+from geoengine.routing.costs import SLOT_S, Costs, TimeDependentCosts
 from geoengine.traveltime import recent
 from geoengine.traveltime.evidence import Evidence
 from geoengine.traveltime.paths import Paths, running
@@ -51,14 +51,14 @@ class Inputs(NamedTuple):
     expected_s: Floats  # the link model's dry time, live factors included
 
 
-def week_hours(pace: Pace, time_s: Floats) -> Floats:
+def week_hours(pace: TimeDependentCosts, time_s: Floats) -> Floats:
     """Return the hours since local Monday 00:00."""
     slot, part = np.divmod((time_s - pace.start_s) / SLOT_S, 1)
     slot = np.minimum(slot.astype(np.int64), len(pace.week_slot) - 1)
     return (pace.week_slot[slot] + part) * (SLOT_S / 3600)
 
 
-def past_table(trips: Evidence, expected_s: Floats, pace: Pace) -> Floats:
+def past_table(trips: Evidence, expected_s: Floats, pace: TimeDependentCosts) -> Floats:
     """Return `History.past` for the positions that `index_paths` gives these trips."""
     paths = trips.paths
     position = np.arange(len(expected_s)) + paths.owner
@@ -85,7 +85,7 @@ def describe(
     history: History,
     paths: Paths,
     row_s: Floats,
-    pace: Pace,
+    pace: TimeDependentCosts,
     *,
     rule: str,
     log: Log | None = None,
@@ -201,7 +201,7 @@ def _directness(roads: Roads, paths: Paths) -> Floats:
     return sums[:2] / sums[2]
 
 
-def _usual_pace(pace: Pace, weights: Floats, enter_s: Floats) -> Floats:
+def _usual_pace(pace: TimeDependentCosts, weights: Floats, enter_s: Floats) -> Floats:
     """Return the log of the link model's factor in the bins before each entry, and at it."""
     slot, part = np.divmod((enter_s - pace.start_s) / SLOT_S - 0.5, 1)
     slots = np.minimum(slot.astype(np.int64), len(pace.week_slot) - 2)[:, None]

@@ -13,7 +13,7 @@ from geoengine.conditions.rain import GRADES_MM_H, Rain, rain_at, rain_grades
 from geoengine.errors import InputError
 from geoengine.explorable import Explorable
 from geoengine.jit import Ints
-from geoengine.routing.costs import Costs, Live, make_pace, slot_starts
+from geoengine.routing.costs import Costs, Live, slot_starts, time_dependent_costs
 from geoengine.storage import PathLike
 from geoengine.tables.moment import to_moment
 from geoengine.traveltime.eta import Estimates, Estimator, Eta, Etas
@@ -295,7 +295,7 @@ class TravelTimeModel(Explorable):
             return make_log(roads, evidence, np.zeros(0), np.zeros(0))
         starts_s = slot_starts(paths.depart_s.min(), paths.depart_s.max())
         rainfall = self._estimator.filled(weather.rainfall(starts_s))
-        pace = make_pace(self.costs, roads.timezone, starts_s, rain=rainfall)
+        pace = time_dependent_costs(self.costs, roads.timezone, starts_s, rain=rainfall)
         expected_s = drive(roads, paths, find_bends(roads, paths), self.costs, pace)
         mm_h = rain_at(rainfall, starts_s, paths.links, evidence.moments_s(expected_s))
         return make_log(roads, evidence, expected_s, self._grades(mm_h))

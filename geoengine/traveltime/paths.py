@@ -7,7 +7,7 @@ import numpy as np
 from geoengine.jit import Floats, Ints
 from geoengine.network.arrays import NONE
 from geoengine.network.ragged import owners, ranges
-from geoengine.routing.costs import Costs, Pace, path_times
+from geoengine.routing.costs import Costs, TimeDependentCosts, path_times
 from geoengine.traveltime.roads import Roads
 
 ILLEGAL_TURN_S = 5.0  # drivers do take turns that the map forbids
@@ -66,7 +66,9 @@ def find_bends(roads: Roads, paths: Paths) -> Bends:
     return Bends(np.where(goes_on, pair, NONE), np.flatnonzero(goes_on & (pair == NONE)))
 
 
-def drive(roads: Roads, paths: Paths, bends: Bends, costs: Costs, pace: Pace) -> Floats:
+def drive(
+    roads: Roads, paths: Paths, bends: Bends, costs: Costs, pace: TimeDependentCosts
+) -> Floats:
     """Return the seconds spent on each row, the turn that follows it included."""
     turn_s = np.zeros(len(paths.links))
     legal = bends.pair != NONE

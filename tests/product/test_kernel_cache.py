@@ -20,9 +20,10 @@ def outer(x): return inner(x)
 def package(tmp_path):
     """A package that has one kernel, whose callee is in another file."""
     folder = tmp_path / "geoengine"
-    folder.mkdir()
-    for name in ("__init__.py", "jit.py", "jit/cache.py"):
-        shutil.copy(ROOT / "geoengine" / name, folder)
+    (folder / "jit").mkdir(parents=True)
+    for name in ("jit/__init__.py", "jit/cache.py"):
+        shutil.copy(ROOT / "geoengine" / name, folder / name)
+    (folder / "__init__.py").touch()
     (folder / "caller.py").write_text(CALLER)
     (folder / "callee.py").write_text(CALLEE.format(1))
     return folder

@@ -11,7 +11,7 @@ from geoengine.planner.feed import Feed
 from geoengine.server.limits import RefusalError
 from geoengine.server.live import Journal, start_journal
 from geoengine.server.parsing import from_url
-from geoengine.server.services import City, answer
+from geoengine.server.services import ServiceState, answer
 from tests.server.town import places
 
 TIMES = ["now", "0", "9e9", "1678-01-01", "2261-12-31T23:59", "2024-10-27T03:30", "1725254100.5"]
@@ -95,7 +95,9 @@ def test_every_request_is_answered_or_refused(planner, tmp_path, is_live):
     )
     blamed = set()
     start_journal(tmp_path)
-    journal = Journal(tmp_path, Feed(planner), City.of(planner, Directions(planner.network)))
+    journal = Journal(
+        tmp_path, Feed(planner), ServiceState.of(planner, Directions(planner.network))
+    )
     for number in range(count):
         try:
             if is_live and number % 10 == 0:

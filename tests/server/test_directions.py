@@ -6,7 +6,6 @@ import shapely
 
 import geoengine as ge
 from geoengine.guidance.directions import Directions
-from geoengine.guidance.legs import Course
 from geoengine.planner.trace import match_trace
 from geoengine.server.polylines import decode, encode, thinned
 from tests import builders
@@ -25,7 +24,7 @@ def routes(helsinki):
 def test_steps_add_up_to_the_route(helsinki, routes):
     directions = Directions(helsinki)
     for route in routes:
-        steps = directions.steps(Course.of(route))
+        steps = directions.steps(route.leg_geometry)
         assert sum(step.duration_s for step in steps) == pytest.approx(route.duration_s, abs=0.01)
         assert sum(step.distance_m for step in steps) == pytest.approx(route.distance_m, abs=0.3)
         line = np.vstack([steps[0].coordinates[:1], *(step.coordinates[1:] for step in steps[:-1])])
@@ -40,7 +39,7 @@ def test_segments_join_the_maps_own_nodes(helsinki, routes):
     shapes = helsinki.graph.shapes
     position = dict(zip(shapes.osm_node_id, zip(shapes.lon, shapes.lat, strict=True), strict=True))
     for leg in (leg for route in routes for leg in route.legs):
-        segments = Course.of(leg).segments(helsinki)
+        segments = leg.leg_geometry.segments(helsinki)
         assert segments.duration_s.sum() == pytest.approx(leg.duration_s, abs=0.01)
         passed = [position[node] for node in segments.osm_node_id[1:-1]]
         assert np.allclose(passed, leg.coordinates[1:-1], rtol=0, atol=1e-9)
@@ -65,7 +64,7 @@ def test_ramps_forks_and_merges():
     network = builders.osm_network(nodes, ways | {5: ([8, 10], ramp)})
     planner = ge.Planner(network, prefer_connected=False)
     route = planner.route(builders.lonlat(0, -250), builders.lonlat(1200, -130))
-    steps = Directions(network).steps(Course.of(route))
+    steps = Directions(network).steps(route.leg_geometry)
     assert [step[:2] for step in steps[1:-1]] == [
         ("on ramp", "right"),
         ("merge", "slight left"),

@@ -11,26 +11,30 @@ from geoengine.jit.intrinsics import i64, u32, u64
 from geoengine.network.arrays import NONE
 from geoengine.network.hierarchy import ENTERING, LEAVING
 from geoengine.routing.cch.customisation import Metric
-from geoengine.routing.snapping import Anchors
+from geoengine.routing.snapping import Endpoints
 from geoengine.routing.weights import MINOR_BITS, MINOR_MASK, NEVER, Arcs, part_of
 
 
 @inlined
-def anchor_key(arcs: Arcs, anchors: Anchors, row: int, side: int) -> int:
+def anchor_key(arcs: Arcs, endpoints: Endpoints, row: int, side: int) -> int:
     """Return an anchor's label. An origin's is negative: the start of its link lies behind it."""
-    part = part_of(arcs.link_key[anchors.link[row]], anchors.share[row])
+    part = part_of(arcs.link_key[endpoints.link[row]], endpoints.share[row])
     return -part if side == LEAVING else part
 
 
 @inlined
-def plant(metric: Metric, arcs: Arcs, anchors: Anchors, place: int, side: int, labels: Ints) -> int:
+def plant(
+    metric: Metric, arcs: Arcs, endpoints: Endpoints, place: int, side: int, labels: Ints
+) -> int:
     """Start one row of `labels` afresh from a place, and return its lowest rank."""
     for depth in range(metric.height):
         labels[side, depth] = NEVER
     lowest = len(metric.parent)
-    for row in range(anchors.first[place], anchors.first[place + 1]):
-        labels[side, metric.rank_depth[anchors.rank[row]]] = anchor_key(arcs, anchors, row, side)
-        lowest = min(lowest, anchors.rank[row])
+    for row in range(endpoints.first[place], endpoints.first[place + 1]):
+        labels[side, metric.rank_depth[endpoints.rank[row]]] = anchor_key(
+            arcs, endpoints, row, side
+        )
+        lowest = min(lowest, endpoints.rank[row])
     return lowest
 
 
@@ -83,10 +87,10 @@ def _meet(metric: Metric, up: int, down: int, labels: Ints) -> tuple[int, int]:
 
 @step
 def _search(
-    metric: Metric, arcs: Arcs, origins: Anchors, origin: int, row: int, turn: int,
-    destinations: Anchors, destination: int, labels: Ints,
+    metric: Metric, arcs: Arcs, origins: Endpoints, origin: int, row: int, turn: int,
+    destinations: Endpoints, destination: int, labels: Ints,
 ) -> tuple[int, int, int, int]:  # fmt: skip
-    """Search from all of an origin's anchors, or else from past one `turn` of the anchor `row`.
+    """Search from all of an origin's endpoints, or else from past one `turn` of the anchor `row`.
 
     Return the key, the depth of the summit, and the lowest rank on each side.
     """
@@ -103,8 +107,8 @@ def _search(
 
 
 @inlined
-def straight_on(arcs: Arcs, origins: Anchors, row: int, destinations: Anchors, end: int) -> int:
-    """Return the key between two anchors if the second is ahead on the same link, else NEVER."""
+def straight_on(arcs: Arcs, origins: Endpoints, row: int, destinations: Endpoints, end: int) -> int:
+    """Return the key between two endpoints if the second is ahead on the same link, else NEVER."""
     link = origins.link[row]
     if link != destinations.link[end] or origins.share[row] > destinations.share[end]:
         return NEVER
@@ -114,8 +118,8 @@ def straight_on(arcs: Arcs, origins: Anchors, row: int, destinations: Anchors, e
 
 @step
 def _round_the_block(
-    metric: Metric, arcs: Arcs, origins: Anchors, origin: int,
-    destinations: Anchors, destination: int, labels: Ints,
+    metric: Metric, arcs: Arcs, origins: Endpoints, origin: int,
+    destinations: Endpoints, destination: int, labels: Ints,
 ) -> tuple[int, int, int]:  # fmt: skip
     """Try each way out of an origin alone. Return the key, the anchor, and its turn or NONE.
 
@@ -137,8 +141,8 @@ def _round_the_block(
 
 @kernel
 def pair_keys(
-    metric: Metric, arcs: Arcs, origins: Anchors, origin: Ints,
-    destinations: Anchors, destination: Ints,
+    metric: Metric, arcs: Arcs, origins: Endpoints, origin: Ints,
+    destinations: Endpoints, destination: Ints,
 ) -> Ints:  # fmt: skip
     """Return the key from place ``origin[i]`` to place ``destination[i]``, for each i."""
     labels, keys, none = (
@@ -157,8 +161,8 @@ def pair_keys(
 
 @kernel
 def best_path(
-    metric: Metric, arcs: Arcs, origins: Anchors, origin: int,
-    destinations: Anchors, destination: int,
+    metric: Metric, arcs: Arcs, origins: Endpoints, origin: int,
+    destinations: Endpoints, destination: int,
 ) -> tuple[int, Ints, float, float]:  # fmt: skip
     """Return the key, the links, and the shares at which the first starts and the last ends."""
     labels = np.empty((2, metric.height), np.int64)
@@ -193,12 +197,12 @@ def best_path(
 
 
 @step
-def share_on(anchors: Anchors, place: int, link: int) -> float:
+def share_on(endpoints: Endpoints, place: int, link: int) -> float:
     """Return how far along one of its links a place is."""
-    row = anchors.first[place]
-    while anchors.link[row] != link:
+    row = endpoints.first[place]
+    while endpoints.link[row] != link:
         row += 1
-    return anchors.share[row]
+    return endpoints.share[row]
 
 
 @inlined

@@ -18,7 +18,7 @@ from geoengine.network.ragged import firsts, owners
 from geoengine.routing.cch.customisation import Metric
 from geoengine.routing.cch.query import straight_on
 from geoengine.routing.engines import Steady
-from geoengine.routing.snapping import Anchors
+from geoengine.routing.snapping import Endpoints
 from geoengine.routing.weights import MINOR_BITS, MINOR_MASK, MOST_TICKS, TICKS_PER_S, Arcs, part_of
 
 LANES = 128
@@ -27,7 +27,7 @@ LANES = 128
 class Targets(NamedTuple):
     """Places to add up, listed by the ranks at which routes to them end."""
 
-    anchors: Anchors
+    endpoints: Endpoints
     weight: Floats  # float64 by place
     tags: Ints  # int32 (2, places): an origin passes over a place with which it shares either
     first_at: Ints  # int32 by rank
@@ -41,7 +41,7 @@ class _Region(NamedTuple):
     is_used: Ints  # uint8 (2, rows): on the way up from an origin, and down to a place
 
 
-def index_targets(places: Anchors, weight: Floats, tags: Ints, ranks: int) -> Targets:
+def index_targets(places: Endpoints, weight: Floats, tags: Ints, ranks: int) -> Targets:
     """List places by rank."""
     first_at = firsts(np.bincount(places.rank, minlength=ranks))
     place_at = owners(places.first)[np.argsort(places.rank, kind="stable")]
@@ -49,7 +49,7 @@ def index_targets(places: Anchors, weight: Floats, tags: Ints, ranks: int) -> Ta
 
 
 def weigh_within(
-    engine: Steady, targets: Targets, limit_s: float, groups: list[tuple[Anchors, Ints]]
+    engine: Steady, targets: Targets, limit_s: float, groups: list[tuple[Endpoints, Ints]]
 ) -> list[Floats]:
     """Return the weight within reach of each origin, for groups of origins and their tags."""
     limit, found = int(limit_s * TICKS_PER_S), []
@@ -68,7 +68,7 @@ def weigh_within(
 
 @kernel
 def _weigh(
-    metric: Metric, arcs: Arcs, targets: Targets, origins: Anchors, tags: Ints,
+    metric: Metric, arcs: Arcs, targets: Targets, origins: Endpoints, tags: Ints,
     ranks: Ints, limit: int, slot: Ints, is_listed: Bools,
 ) -> Floats:  # fmt: skip
     """Return one group's totals. `slot` and `is_listed` are left as they were found."""
@@ -103,7 +103,7 @@ def _list_places(targets: Targets, ranks: Ints, is_listed: Bools, places: Ints, 
 
 
 @inlined
-def _plant(arcs: Arcs, origins: Anchors, region: _Region) -> None:
+def _plant(arcs: Arcs, origins: Endpoints, region: _Region) -> None:
     """Label the links that follow each origin's own."""
     for lane in range(region.ticks.shape[1]):
         for anchor in range(origins.first[lane], origins.first[lane + 1]):
@@ -118,7 +118,7 @@ def _plant(arcs: Arcs, origins: Anchors, region: _Region) -> None:
 
 
 @step
-def _sweep(metric: Metric, arcs: Arcs, origins: Anchors, region: _Region) -> None:
+def _sweep(metric: Metric, arcs: Arcs, origins: Endpoints, region: _Region) -> None:
     """Carry labels up from the origins, noting the ranks that places need, then down to those."""
     ranks, slot, ticks, is_used = region
     _plant(arcs, origins, region)
@@ -146,11 +146,11 @@ def _sweep(metric: Metric, arcs: Arcs, origins: Anchors, region: _Region) -> Non
 
 @step
 def _add_up(
-    arcs: Arcs, targets: Targets, origins: Anchors, tags: Ints, region: _Region,
+    arcs: Arcs, targets: Targets, origins: Endpoints, tags: Ints, region: _Region,
     places: Ints, beside: int, limit: int, totals: Floats,
 ) -> None:  # fmt: skip
     """Add each place to the lanes that reach it. The first `beside` share a link with an origin."""
-    ends, ticks, last = targets.anchors, region.ticks, u64(len(region.rank))
+    ends, ticks, last = targets.endpoints, region.ticks, u64(len(region.rank))
     lanes = range(u64(len(totals)))
     for row in range(len(places)):
         place = places[row]

@@ -13,7 +13,7 @@ from geoengine.jit.intrinsics import i64, u64
 from geoengine.network.hierarchy import ENTERING, LEAVING
 from geoengine.routing.cch.customisation import Metric
 from geoengine.routing.cch.query import anchor_key, climb, pair_keys, plant
-from geoengine.routing.snapping import Anchors
+from geoengine.routing.snapping import Endpoints
 from geoengine.routing.weights import NEVER, Arcs
 
 LANES = 128
@@ -27,12 +27,12 @@ class Descent(NamedTuple):
     first_arc: Ints
     arc_depth: Ints
     arc_key: Ints
-    first_end: Ints  # the destinations' anchors at each rank
+    first_end: Ints  # the destinations' endpoints at each rank
     end_place: Ints
     end_key: Ints
 
 
-def plan_descent(metric: Metric, arcs: Arcs, destinations: Anchors) -> Descent:
+def plan_descent(metric: Metric, arcs: Arcs, destinations: Endpoints) -> Descent:
     """Gather what sweeps to these destinations read, so that they read it in order."""
     order = np.argsort(destinations.rank, kind="stable")
     ends = destinations.rank[order]
@@ -53,8 +53,8 @@ def plan_descent(metric: Metric, arcs: Arcs, destinations: Anchors) -> Descent:
 
 
 def sweep_keys(
-    metric: Metric, arcs: Arcs, origins: Anchors, rows: Ints,
-    destinations: Anchors, descent: Descent, keys: Ints,
+    metric: Metric, arcs: Arcs, origins: Endpoints, rows: Ints,
+    destinations: Endpoints, descent: Descent, keys: Ints,
 ) -> None:  # fmt: skip
     """Fill `keys` with one row for each of the origins `rows`, and a column per destination."""
     if _sweep(metric, arcs, origins, rows, descent, keys) < 0:
@@ -63,7 +63,7 @@ def sweep_keys(
 
 
 @kernel
-def _end_keys(arcs: Arcs, destinations: Anchors) -> Ints:
+def _end_keys(arcs: Arcs, destinations: Endpoints) -> Ints:
     keys = np.empty(len(destinations.rank), np.int64)
     for row in range(len(keys)):
         keys[row] = anchor_key(arcs, destinations, row, i64(ENTERING))
@@ -90,7 +90,7 @@ def _ranks_above(metric: Metric, ends: Ints) -> Ints:
 
 @kernel
 def _sweep(
-    metric: Metric, arcs: Arcs, origins: Anchors, rows: Ints, descent: Descent, keys: Ints
+    metric: Metric, arcs: Arcs, origins: Endpoints, rows: Ints, descent: Descent, keys: Ints
 ) -> int:
     """Fill `keys`, and return the lowest of them."""
     width = min(LANES, len(rows), _ARRIVED_CELLS // keys.shape[1] + 1)

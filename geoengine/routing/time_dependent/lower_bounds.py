@@ -20,8 +20,8 @@ from geoengine.network.arrays import Graph
 from geoengine.network.hierarchy import LEAVING, Hierarchy
 from geoengine.network.nearest import metres_per_degree
 from geoengine.routing.cch.customisation import Metric, customise
-from geoengine.routing.costs import DAY_SLOTS, SLOT_S, Costs, Pace, scaled_costs
-from geoengine.routing.time_dependent.potentials import Compass, for_bounds, make_guide
+from geoengine.routing.costs import DAY_SLOTS, SLOT_S, Costs, TimeDependentCosts, scaled_costs
+from geoengine.routing.time_dependent.potentials import PotentialMetric, for_bounds, make_guide
 from geoengine.routing.weights import TICKS_PER_S, Arcs, weigh_arcs
 
 PERIOD_SLOTS = 3  # searches that start within one period share a guide
@@ -61,7 +61,7 @@ class _Guiding(NamedTuple):
     arcs: Arcs
 
 
-class Guides:
+class LowerBounds:
     """The guiding metrics of one set of costs and one `Live`. Threads may share it."""
 
     def __init__(self, graph: Graph, hierarchy: Hierarchy, costs: Costs) -> None:
@@ -69,9 +69,9 @@ class Guides:
         self._kept: list[_Guiding] = []  # the one chosen last comes last
         self._lock = threading.Lock()
         self._wasted = 0
-        self._chosen: dict[tuple[int, int, int], tuple[Pace, Compass]] = {}
+        self._chosen: dict[tuple[int, int, int], tuple[TimeDependentCosts, PotentialMetric]] = {}
 
-    def compass(self, pace: Pace, period: int, side: int) -> Compass:
+    def compass(self, pace: TimeDependentCosts, period: int, side: int) -> PotentialMetric:
         """Return the best bounds at hand for searches that start in a period of a pace."""
         key = id(pace), period, side  # the entry holds the pace, so its id is not used again
         with self._lock:
@@ -81,7 +81,7 @@ class Guides:
                 self._chosen[key] = pace, self._choose(pace, self._window(pace, period, side))
             return self._chosen[key][1]
 
-    def charge(self, pace: Pace, period: int, side: int, wasted: int) -> None:
+    def charge(self, pace: TimeDependentCosts, period: int, side: int, wasted: int) -> None:
         """Note the states that a search labelled in vain, and make it a metric if it is time."""
         self._wasted += wasted
         if self._wasted > _LABELS_PER_STATE * len(self._hierarchy.link):
@@ -92,7 +92,7 @@ class Guides:
                 if self._tightness(mix, pace, slots) > _WORTH_MAKING * best:
                     self._make(pace, mix)
 
-    def _choose(self, pace: Pace, slots: Ints) -> Compass:
+    def _choose(self, pace: TimeDependentCosts, slots: Ints) -> PotentialMetric:
         if not self._kept:
             self._make(pace, self._mix(pace, slots))
         tightness = [self._tightness(each.mix, pace, slots) for each in self._kept]
@@ -100,9 +100,9 @@ class Guides:
         mix, metric, arcs = self._kept[-1]
         multiple = mix.multiple[pace.week_slot] * self._by_rain(mix, pace.rain_level.min(axis=1))
         progress = np.append(0, np.cumsum(SLOT_S * TICKS_PER_S / multiple))
-        return Compass(metric, arcs, make_guide(metric, progress))
+        return PotentialMetric(metric, arcs, make_guide(metric, progress))
 
-    def _window(self, pace: Pace, period: int, side: int) -> Ints:
+    def _window(self, pace: TimeDependentCosts, period: int, side: int) -> Ints:
         """Return the slots of a long trip, in the order in which a search meets them."""
         sign = 1 if side == LEAVING else -1
         start = period * PERIOD_SLOTS + (PERIOD_SLOTS - 1) * (side != LEAVING)
@@ -130,7 +130,7 @@ class Guides:
     def _rain_weights(self) -> tuple[float, float]:
         return float(self._costs.rain_weight.min()), float(self._costs.rain_weight.max())
 
-    def _mix(self, pace: Pace, slots: Ints) -> _Mix:
+    def _mix(self, pace: TimeDependentCosts, slots: Ints) -> _Mix:
         weights, week = self._sample.weights, pace.curves
         typical = week @ weights.mean(axis=0)
         rows = pace.week_slot[slots[:: len(slots) // _WINDOW_ROWS + 1]]
@@ -146,7 +146,7 @@ class Guides:
         weight = np.where(level < mix.rain_level, most, least)
         return (1 + weight * level) / (1 + weight * mix.rain_level)
 
-    def _tightness(self, mix: _Mix, pace: Pace, slots: Ints) -> float:
+    def _tightness(self, mix: _Mix, pace: TimeDependentCosts, slots: Ints) -> float:
         slots = slots[: 2 * len(slots) // 3]  # most trips are over by then
         tightness, level = mix.tightness[pace.week_slot[slots]], pace.rain_level[slots]
         if mix.rain_level or level.any():
@@ -155,7 +155,7 @@ class Guides:
             tightness /= 1 + weight * level.mean(axis=1)
         return float(tightness.sum())
 
-    def _make(self, pace: Pace, mix: _Mix) -> None:
+    def _make(self, pace: TimeDependentCosts, mix: _Mix) -> None:
         factors = np.full(len(pace.weights), np.inf, np.float32)
         for rows in np.array_split(mix.curves, 4):
             np.minimum(factors, (rows @ pace.weights.T).min(axis=0), out=factors)

@@ -12,13 +12,13 @@ from geoengine.jit import Floats, Ints, frozen, inlined, step
 from geoengine.jit.intrinsics import i64, u32, u64
 from geoengine.routing.cch.customisation import Metric
 from geoengine.routing.cch.query import climb, plant
-from geoengine.routing.snapping import Anchors
+from geoengine.routing.snapping import Endpoints
 from geoengine.routing.weights import MINOR_BITS, MINOR_MASK, MOST_TICKS, Arcs
 
 _UNKNOWN = -(1 << 31)  # the bound of an origin's own state can be a little below 0
 
 
-class Guide(NamedTuple):
+class Potential(NamedTuple):
     """What a search reads of a guiding metric. With no ranks it guides nothing."""
 
     parent: Ints
@@ -27,12 +27,12 @@ class Guide(NamedTuple):
     progress: Floats  # by slot's start: ticks of bound usable so far. Empty for one a tick.
 
 
-class Compass(NamedTuple):
+class PotentialMetric(NamedTuple):
     """A metric of lower bounds, the arcs that it was made from, and the guide that reads it."""
 
     metric: Metric
     arcs: Arcs
-    guide: Guide
+    guide: Potential
 
 
 class Bounds(NamedTuple):
@@ -61,17 +61,17 @@ def for_bounds(metric: Metric) -> Metric:
     )
 
 
-def make_guide(metric: Metric | None, progress: Floats | None = None) -> Guide:
+def make_guide(metric: Metric | None, progress: Floats | None = None) -> Potential:
     """Return the guide of a metric made `for_bounds`, or with None the one that guides nothing."""
     progress = np.zeros(0) if progress is None else progress
     if metric is None:
         rows = np.zeros((2, 0), np.int32)
-        return frozen(Guide(rows[0], rows, rows.astype(np.int64), progress))
-    return frozen(Guide(metric.parent, metric.first, metric.key, progress))
+        return frozen(Potential(rows[0], rows, rows.astype(np.int64), progress))
+    return frozen(Potential(metric.parent, metric.first, metric.key, progress))
 
 
 @step
-def aim(metric: Metric, arcs: Arcs, bounds: Bounds, goals: Anchors, goal: int, side: int) -> None:
+def aim(metric: Metric, arcs: Arcs, bounds: Bounds, goals: Endpoints, goal: int, side: int) -> None:
     """Forget the last goal's bounds, and find those of the new one's ancestors.
 
     `side` is that of the search to be guided.
@@ -90,7 +90,7 @@ def aim(metric: Metric, arcs: Arcs, bounds: Bounds, goals: Anchors, goal: int, s
 
 
 @step
-def bound_ticks(guide: Guide, bounds: Bounds, side: int, rank: int) -> int:
+def bound_ticks(guide: Potential, bounds: Bounds, side: int, rank: int) -> int:
     """Return the bound between a rank and the goal, finding those of its ancestors on the way."""
     start, above = bounds.size[0], rank
     while above < len(guide.parent) and bounds.ticks[above] == _UNKNOWN:

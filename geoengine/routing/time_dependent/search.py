@@ -16,9 +16,9 @@ from geoengine.jit.intrinsics import i64, prefetch, u32, u64
 from geoengine.network.arrays import NONE
 from geoengine.network.hierarchy import ENTERING, LEAVING
 from geoengine.routing.cch.query import straight_on
-from geoengine.routing.costs import SLOT_S, Pace, drive_s, link_factor, slot_at
-from geoengine.routing.snapping import Anchors
-from geoengine.routing.time_dependent.potentials import Bounds, Guide, bound_ticks, new_bounds
+from geoengine.routing.costs import SLOT_S, TimeDependentCosts, drive_s, link_factor, slot_at
+from geoengine.routing.snapping import Endpoints
+from geoengine.routing.time_dependent.potentials import Bounds, Potential, bound_ticks, new_bounds
 from geoengine.routing.weights import (
     MINOR_BITS,
     MINOR_MASK,
@@ -36,7 +36,7 @@ _TOUCHED, _FAR, _NEAR = range(3)
 _AHEAD = 8  # near ranks
 
 
-class Space(NamedTuple):
+class Workspace(NamedTuple):
     """One thread's working memory, which holds a search's labels until the next search."""
 
     key: Ints  # int64 by rank
@@ -52,16 +52,16 @@ class Space(NamedTuple):
         return self.lists[_TOUCHED, : self.sizes[_TOUCHED]]
 
 
-class Clock(NamedTuple):
+class SearchClock(NamedTuple):
     """When a search starts, and which way it runs."""
 
     start_s: float  # counted from the pace's start
     side: int
 
 
-def new_space(ranks: int, height: int) -> Space:
+def new_workspace(ranks: int, height: int) -> Workspace:
     """Return clean working memory."""
-    return Space(
+    return Workspace(
         key=np.full(ranks, NEVER),
         parent=np.empty(ranks, np.int32),
         priority=np.full(ranks, _UNSEEN, np.int32),
@@ -72,7 +72,9 @@ def new_space(ranks: int, height: int) -> Space:
 
 
 @inlined
-def _pace_at(pace: Pace, clock: Clock, link: int, label: int) -> tuple[float, float]:
+def _pace_at(
+    pace: TimeDependentCosts, clock: SearchClock, link: int, label: int
+) -> tuple[float, float]:
     """Return a link's factor at a label's time, and for how many ticks it holds."""
     if len(pace.week_slot) == 0:
         return 1.0, np.inf
@@ -81,13 +83,19 @@ def _pace_at(pace: Pace, clock: Clock, link: int, label: int) -> tuple[float, fl
 
 
 @inlined
-def _clock_s(clock: Clock, label: int) -> float:
+def _clock_s(clock: SearchClock, label: int) -> float:
     return clock.start_s + (1 - 2 * clock.side) * (label >> MINOR_BITS) * (1 / TICKS_PER_S)
 
 
 @inlined
 def _drive(
-    pace: Pace, clock: Clock, link: int, label: int, key: int, factor: float, room: float
+    pace: TimeDependentCosts,
+    clock: SearchClock,
+    link: int,
+    label: int,
+    key: int,
+    factor: float,
+    room: float,
 ) -> int:
     """Do the work of `advance`, given what `_pace_at` says."""
     ticks = (key >> MINOR_BITS) * factor
@@ -102,14 +110,14 @@ def _drive(
 
 
 @step
-def advance(pace: Pace, clock: Clock, link: int, label: int, key: int) -> int:
+def advance(pace: TimeDependentCosts, clock: SearchClock, link: int, label: int, key: int) -> int:
     """Return a label after driving `key` on a link. With an empty pace, that is their sum."""
     factor, room = _pace_at(pace, clock, link, label)
     return _drive(pace, clock, link, label, key, factor, room)
 
 
 @kernel
-def path_labels(pace: Pace, clock: Clock, links: Ints, keys: Ints) -> Ints:
+def path_labels(pace: TimeDependentCosts, clock: SearchClock, links: Ints, keys: Ints) -> Ints:
     """Return the labels, from 0 on, that a search along a path's `link_keys` would give."""
     labels = np.zeros(len(links) + 1, np.int64)
     for done in range(len(links)):
@@ -121,7 +129,7 @@ def path_labels(pace: Pace, clock: Clock, links: Ints, keys: Ints) -> Ints:
 
 
 @inlined
-def _progress_ticks(progress: Floats, clock: Clock, label: int) -> int:
+def _progress_ticks(progress: Floats, clock: SearchClock, label: int) -> int:
     """Return the most of a guide's bound that a car can have used up in a label's time."""
     if len(progress) == 0:
         return label >> MINOR_BITS
@@ -137,27 +145,27 @@ def _progress_at(progress: Floats, clock_s: float) -> float:
 
 
 @inlined
-def _ways(arcs: Arcs, anchors: Anchors, row: int, side: int) -> tuple[int, int]:
+def _ways(arcs: Arcs, endpoints: Endpoints, row: int, side: int) -> tuple[int, int]:
     """Return the range of ways between an anchor and a label: its turns if LEAVING, else one."""
     if side == ENTERING:
         return i64(0), i64(1)
-    rank = anchors.rank[row]
+    rank = endpoints.rank[row]
     return i64(arcs.first[LEAVING, rank]), i64(arcs.first[LEAVING, rank + 1])
 
 
 @inlined
-def _way(arcs: Arcs, anchors: Anchors, row: int, side: int, way: int) -> tuple[int, int]:
+def _way(arcs: Arcs, endpoints: Endpoints, row: int, side: int, way: int) -> tuple[int, int]:
     """Return the rank and the key of one of `_ways`."""
-    part = part_of(arcs.link_key[anchors.link[row]], anchors.share[row])
+    part = part_of(arcs.link_key[endpoints.link[row]], endpoints.share[row])
     if side == ENTERING:
-        return u32(anchors.rank[row]), part
+        return u32(endpoints.rank[row]), part
     return u32(arcs.other[LEAVING, way]), arcs.key[LEAVING, way] - part
 
 
 @step
 def _finish(
-    arcs: Arcs, pace: Pace, clock: Clock, labels: Ints,
-    starts: Anchors, start: int, goals: Anchors, goal: int,
+    arcs: Arcs, pace: TimeDependentCosts, clock: SearchClock, labels: Ints,
+    starts: Endpoints, start: int, goals: Endpoints, goal: int,
 ) -> tuple[int, int, int]:  # fmt: skip
     """Return a goal's best key so far, its link, and the rank labelled next to it or NONE."""
     best = (NEVER, i64(NONE), i64(NONE))
@@ -182,8 +190,8 @@ def _finish(
 
 @step
 def search(
-    arcs: Arcs, pace: Pace, guide: Guide, space: Space, clock: Clock, limit: int,
-    starts: Anchors, start: int, goals: Anchors, first_goal: int, found: Ints,
+    arcs: Arcs, pace: TimeDependentCosts, guide: Potential, space: Workspace, clock: SearchClock, limit: int,
+    starts: Endpoints, start: int, goals: Endpoints, first_goal: int, found: Ints,
 ) -> None:  # fmt: skip
     """Search from one place until every label up to `limit`, and every goal, is final.
 
@@ -245,7 +253,12 @@ def _sort_out(priority: Ints, lists: Ints, sizes: Ints, threshold: int) -> int:
 
 @inlined
 def _take_near(
-    arcs: Arcs, pace: Pace, guide: Guide, space: Space, clock: Clock, threshold: int
+    arcs: Arcs,
+    pace: TimeDependentCosts,
+    guide: Potential,
+    space: Workspace,
+    clock: SearchClock,
+    threshold: int,
 ) -> None:
     """Relax the arcs of near ranks until none is left."""
     key, parent, priority, lists, sizes, bounds = space
@@ -284,7 +297,9 @@ def _take_near(
 
 
 @inlined
-def _fetch_ahead(arcs: Arcs, pace: Pace, space: Space, side: int, taken: int, ring: int) -> None:
+def _fetch_ahead(
+    arcs: Arcs, pace: TimeDependentCosts, space: Workspace, side: int, taken: int, ring: int
+) -> None:
     """Ask for what coming ranks will read. The second stage reads what the first asked for."""
     rank = space.lists[_NEAR, (taken + u64(_AHEAD)) & ring]
     prefetch(arcs.first[side], rank)
