@@ -3,11 +3,11 @@
 import numpy as np
 import shapely
 
+from geoengine.geodesy import DEGREE_M
 from geoengine.jit import Floats
 from geoengine.network.network import Network
 
 Lines = list[Floats]  # each an array of (lon, lat)
-_DEGREE_M = 111_200.0
 _ON_ROAD_M = 1.5
 
 
@@ -16,7 +16,7 @@ class Scorer:
 
     def __init__(self, network: Network) -> None:
         shapes = network.graph.shapes
-        self._scale = _DEGREE_M * np.array([np.cos(np.radians(shapes.lat.mean())), 1])
+        self._scale = DEGREE_M * np.array([np.cos(np.radians(shapes.lat.mean())), 1])
         xy = (np.column_stack([shapes.lon, shapes.lat]) * self._scale).view(complex)[:, 0]
         start = np.delete(np.arange(len(xy)), shapes.first_point[1:] - 1)
         ends = np.sort(np.column_stack([xy[start], xy[start + 1]]), axis=1)

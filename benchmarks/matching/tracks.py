@@ -16,12 +16,12 @@ from scipy.sparse.csgraph import dijkstra
 from shapely.ops import substring
 
 from benchmarks.matching.mismatch import Lines
+from geoengine.geodesy import DEGREE_M
 from geoengine.jit import Floats, Ints
 from geoengine.network.arrays import ROAD_CLASSES, SIGNAL
 from geoengine.network.geometry import path_points, point_at
 from geoengine.network.network import Network
 
-_DEGREE_M = 111_200.0
 _EPOCH_S = 1_700_000_000
 _DRIFT_S = 30.0
 _END_REACH_M = 600.0
@@ -177,7 +177,7 @@ def _timed(network: Network, path: Ints, rng: np.random.Generator) -> Drive:
 
 
 def _scale(lonlat: Floats) -> Floats:
-    return _DEGREE_M * np.array([np.cos(np.radians(lonlat[0, 1])), 1])
+    return DEGREE_M * np.array([np.cos(np.radians(lonlat[0, 1])), 1])
 
 
 def _cut_start(line: Floats, fix: Floats) -> Floats:

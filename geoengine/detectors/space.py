@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from geoengine.errors import InputError
+from geoengine.geodesy import DEGREE_M
 from geoengine.jit import Floats, Ints
 
-_METRES_PER_DEGREE = 111_320.0
 _MOST_FRAMES = 2000
 
 
@@ -17,7 +17,7 @@ def plane_m(sites: pd.DataFrame) -> Floats:
     lonlat = sites[["lon", "lat"]].to_numpy(np.float64, na_value=np.nan)
     origin = lonlat[np.isnan(lonlat).any(1).argmin()]
     degrees = (lonlat - origin + 180) % 360 - 180
-    return degrees * _METRES_PER_DEGREE * [np.cos(np.radians(origin[1])), 1]
+    return degrees * DEGREE_M * [np.cos(np.radians(origin[1])), 1]
 
 
 def distances_m(sites: pd.DataFrame) -> Floats:

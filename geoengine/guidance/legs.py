@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from geoengine.geodesy import metres_per_degree
 from geoengine.jit import Floats, Ints
 from geoengine.network.geometry import path_points, segment_at
-from geoengine.network.nearest import metres_per_degree
 from geoengine.network.network import Network
 from geoengine.network.ragged import owners, ranges
 

@@ -10,6 +10,7 @@ import pandas as pd
 import shapely
 
 from geoengine.errors import InputError
+from geoengine.geodesy import DEGREE_M
 from geoengine.jit import Ints
 from geoengine.maps import colours, roads
 from geoengine.maps.fields import (
@@ -185,7 +186,7 @@ def _ranks(frame: pd.DataFrame) -> Ints:
 def _simplified(geometries: np.ndarray) -> tuple[np.ndarray, list[str]]:
     tolerance_m, notes = 1, []
     while shapely.get_num_coordinates(geometries).sum() > _MOST_VERTICES and tolerance_m < 10_000:
-        geometries = shapely.simplify(geometries, tolerance_m / 111_000)
+        geometries = shapely.simplify(geometries, tolerance_m / DEGREE_M)
         notes, tolerance_m = [f"Shapes are simplified to about {tolerance_m} m."], tolerance_m * 4
     return geometries, notes
 

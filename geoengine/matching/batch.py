@@ -1,7 +1,6 @@
 """Match a frame of traces that fits in memory."""
 
 import math
-import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
@@ -19,6 +18,7 @@ from geoengine.matching.pipeline import match_runs
 from geoengine.network.network import Network
 from geoengine.progress import progress_bar
 from geoengine.tables.traces import as_traces
+from geoengine.threads import thread_count
 
 PARKED_S = 300.0
 _MANY_FIXES = 50_000  # from here on, spare threads build the tables side by side
@@ -68,7 +68,7 @@ def match(
     InputError
         If the traces fit the map only with their axes swapped, or in a Chinese datum.
     """
-    limits, threads = checked_limits(max_gap_s, parked_s), checked_threads(threads)
+    limits, threads = checked_limits(max_gap_s, parked_s), thread_count(threads)
     if not isinstance(network, Network):
         raise InputError(f"network: expected a Network, not {type(network).__name__}")
     frame = as_traces(traces, crs)
@@ -115,12 +115,3 @@ def checked_limits(max_gap_s: float | None, parked_s: float) -> Limits:
         if not isinstance(value, int | float | np.number) or not value > 0:
             raise InputError(f"{name}: must be a positive number of seconds, not {value!r}")
     return Limits(math.nan if max_gap_s is None else float(max_gap_s), float(parked_s))
-
-
-def checked_threads(threads: int | None) -> int:
-    """Return the number of threads to use."""
-    if threads is None:
-        return os.cpu_count() or 1
-    if not isinstance(threads, int | np.integer) or threads < 1:
-        raise InputError(f"threads: must be 1 or more, not {threads!r}")
-    return int(threads)

@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
+from geoengine.geodesy import DEGREE_M
 from geoengine.jit import Floats, Ints, Records, inlined, kernel
 from geoengine.matching.arcs import Arcs
-from geoengine.matching.cleaning import DEGREE_M, Fixes
+from geoengine.matching.cleaning import Fixes
 from geoengine.matching.keys import FARTHEST_M, between_m, spread
 from geoengine.matching.weights import Weights
 from geoengine.network.arrays import Shapes, Tree

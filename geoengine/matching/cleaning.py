@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from geoengine.geodesy import DEGREE_M
 from geoengine.jit import Floats, Ints, inlined, kernel
 from geoengine.matching import status
 from geoengine.matching.arcs import FASTEST_M_S
 
-DEGREE_M = 111_200.0  # good enough for comparing fixes with each other
 _JUMP_SLACK_M = 150.0  # what noise alone may add to a step
 _LONGEST_JUMP = 3  # fixes
 _PARKED_M = 50.0

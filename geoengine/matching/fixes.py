@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from geoengine.geodesy import DEGREE_M
 from geoengine.jit import Floats, Ints, kernel, read_only
 from geoengine.matching import status
 from geoengine.matching.arcs import FASTEST_M_S
-from geoengine.matching.cleaning import DEGREE_M, Fixes
+from geoengine.matching.cleaning import Fixes
 from geoengine.network.network import Network
 from geoengine.tables.times import NAT, to_utc_ns
 

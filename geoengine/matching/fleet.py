@@ -18,7 +18,7 @@ import pyarrow as pa
 
 from geoengine.errors import InputError, OffNetworkError, StorageError
 from geoengine.matching import folder, shuffle
-from geoengine.matching.batch import PARKED_S, checked_limits, checked_threads, match_frame
+from geoengine.matching.batch import PARKED_S, checked_limits, match_frame
 from geoengine.matching.cleaning import Limits
 from geoengine.matching.matched import Matched
 from geoengine.matching.summary import Summary
@@ -26,6 +26,7 @@ from geoengine.network.network import Network
 from geoengine.progress import progress_bar
 from geoengine.storage import PathLike, atomic_path
 from geoengine.tables.options import ReadOptions
+from geoengine.threads import thread_count
 
 _TRACE_SUFFIXES = {".csv", ".tsv", ".gz", ".parquet", ".pq", ".gpx", ".geojson", ".jsonl", ".xlsx"}
 _PART_FIXES = 500_000
@@ -82,7 +83,7 @@ def match_files(
     Matched
         The saved result. Its points have ``source_file`` and ``source_row``, counted from 0.
     """
-    limits, n_threads = checked_limits(max_gap_s, parked_s), checked_threads(threads)
+    limits, n_threads = checked_limits(max_gap_s, parked_s), thread_count(threads)
     if part_fixes < 1:
         raise InputError(f"part_fixes: must be 1 or more, not {part_fixes!r}")
     if client is not None and threads is not None:

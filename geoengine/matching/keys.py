@@ -8,8 +8,9 @@ import math
 
 import numpy as np
 
+from geoengine.geodesy import DEGREE_M
 from geoengine.jit import Floats, Ints, Records, inlined, kernel
-from geoengine.matching.cleaning import DEGREE_M, Fixes
+from geoengine.matching.cleaning import Fixes
 from geoengine.network.arrays import Shapes, Tree
 from geoengine.network.nearest import Found, links_near, new_found
 

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from geoengine.geodesy import DEGREE_M
 from geoengine.jit import Floats, Ints, Records, inlined, kernel
 from geoengine.matching import status
-from geoengine.matching.cleaning import DEGREE_M, Fixes
+from geoengine.matching.cleaning import Fixes
 from geoengine.matching.keys import spread
 from geoengine.matching.paths import Paths, end_m
 from geoengine.matching.smoothing import MARK, STANDING_M_S, smooth, speed_at

@@ -13,10 +13,10 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from geoengine.geodesy import DEGREE_M
 from geoengine.jit import Floats, Index, Ints, Records, inlined
 from geoengine.matching.arcs import Arcs, arcs_of
 from geoengine.matching.candidates import MOST_ROADS
-from geoengine.matching.cleaning import DEGREE_M
 from geoengine.matching.keys import between_m
 from geoengine.matching.weights import Weights
 from geoengine.network.network import Network

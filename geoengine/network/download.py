@@ -17,6 +17,7 @@ import shapely
 from osmnx import _overpass
 
 from geoengine.errors import InputError
+from geoengine.geodesy import DEGREE_M
 from geoengine.network.build import Built, build_from_osm
 from geoengine.network.osm import scratch_writer
 
@@ -24,7 +25,7 @@ _QUERY = (
     '{settings};(way["highway"](poly:"{area}");way["route"="ferry"](poly:"{area}");)->.roads;'
     '(.roads;node(w.roads);rel(bw.roads)["type"~"^restriction"];);out;'
 )
-_MOST_KM2, _KM_PER_DEGREE = 100_000, 111.2  # 40 of OSMnx's queries to a shared server
+_MOST_KM2 = 100_000  # 40 of OSMnx's queries to a shared server
 # OSMnx raises TypeError for a place that is not an area, and ValueErrors of its own.
 _FAILURES = (requests.RequestException, TypeError, ValueError)
 
@@ -46,7 +47,7 @@ def build_from_bbox(bbox: tuple[float, float, float, float], timezone: str | Non
 
 
 def _build_from_area(area: shapely.Geometry, source: str, timezone: str | None) -> Built:
-    area_km2 = area.area * _KM_PER_DEGREE**2 * math.cos(math.radians(area.centroid.y))
+    area_km2 = area.area * (DEGREE_M / 1000) ** 2 * math.cos(math.radians(area.centroid.y))
     if area_km2 > _MOST_KM2:
         raise InputError(
             f"{source}: covers {area_km2:,.0f} km2, and the limit for a download is {_MOST_KM2:,}; "

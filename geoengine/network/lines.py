@@ -12,6 +12,7 @@ import pyproj
 import shapely
 
 from geoengine.errors import InputError
+from geoengine.geodesy import DEGREE_M
 from geoengine.jit import Bools, Floats, Ints
 from geoengine.network import tags
 from geoengine.network.arrays import NONE
@@ -27,7 +28,6 @@ _ALIASES = {
 _SPELLINGS = {"true": "yes", "t": "yes", "y": "yes", "false": "no", "f": "no", "n": "no"}
 _ONEWAY = {"f": "yes", "ft": "yes", "t": "-1", "tf": "-1", "b": "no"}
 _KNOWN_ONEWAY = {"yes", "no", "1", "0", "-1", "reverse", "reversible", "alternating"}
-_DEGREE_M = 111_320.0
 
 
 def build_from_lines(lines: Any, *, crs: Any, tolerance_m: float, timezone: str | None) -> Built:
@@ -120,7 +120,7 @@ def _links_from_meetings(
     layer = layer[~blank].explode()
     lines = np.array(layer.geometry.values)
     _to_lonlat(layer, firsts(shapely.get_num_points(lines)), shapely.get_coordinates(lines), source)
-    unit_m = _DEGREE_M if layer.crs.is_geographic else layer.crs.axis_info[0].unit_conversion_factor
+    unit_m = DEGREE_M if layer.crs.is_geographic else layer.crs.axis_info[0].unit_conversion_factor
     first, label, xy = node_lines(lines, _levels(layer), tolerance_m / unit_m)
     roads = split_ways(_ways(layer, first, label, xy, source, skipped), skipped)
     if len(roads.links.tail) == 0:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.geodesy import ECCENTRICITY_SQUARED, EQUATOR_M
+from geoengine.geodesy import metres_per_degree
 from geoengine.jit import Floats, Index, Ints, inlined, kernel, step
 from geoengine.network.arrays import FANOUT, Shapes, Tree
 
@@ -35,13 +35,7 @@ def new_found(size: int) -> Found:
     return Found(link, rows[0], rows[1], rows[2], rows[3], rows[4], rows[5], stack)
 
 
-@step
-def metres_per_degree(lat: float) -> tuple[float, float]:
-    """Return the length of a degree of longitude, and of latitude, on the WGS84 ellipsoid."""
-    cos = math.cos(math.radians(lat))
-    curvature = 1 / (1 - ECCENTRICITY_SQUARED * (1 - cos * cos))
-    across = math.radians(EQUATOR_M) * math.sqrt(curvature)
-    return across * cos, across * curvature * (1 - ECCENTRICITY_SQUARED)
+inlined(metres_per_degree)  # lets kernels call it
 
 
 @step

@@ -1,6 +1,5 @@
 """Running many trips: in pieces, on several threads, with progress, and to a file."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -19,6 +18,7 @@ from geoengine.routing.costs import DAY_S
 from geoengine.routing.engines import Engine, Trip
 from geoengine.routing.paths import STAY, Path
 from geoengine.routing.weights import NEVER, weight_seconds
+from geoengine.threads import thread_count
 
 MOST_CELLS = 250_000_000  # in memory; a streamed matrix has no limit
 _STREAMED_CELLS = 1_000_000
@@ -55,12 +55,7 @@ class Job(NamedTuple):
         if eta and (context.model is None or query.time_s is None):
             option = "eta" if quantile is None else "quantile"
             raise InputError(f"{option}: needs a model and a departure")
-        if threads is None:
-            has_affinity = hasattr(os, "sched_getaffinity")
-            threads = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
-        return cls(
-            context, query, eta, quantile, int(number(threads, "threads", 1, 1024)), progress
-        )
+        return cls(context, query, eta, quantile, thread_count(threads), progress)
 
     def engine(self, depart_s: float | None) -> Engine:
         """Return the engine for a departure."""

@@ -8,16 +8,15 @@ import numpy as np
 import pandas as pd
 
 from geoengine.errors import NoRouteError, OffNetworkError
+from geoengine.geodesy import DEGREE_M, metres_per_degree
 from geoengine.guidance.legs import LegGeometry
 from geoengine.jit import Floats, Ints, Records
 from geoengine.matching import status
 from geoengine.matching.batch import PARKED_S, checked_limits
-from geoengine.matching.cleaning import DEGREE_M
 from geoengine.matching.datum import check_axes, check_datum
 from geoengine.matching.fixes import sort_fixes
 from geoengine.matching.pipeline import match_runs
 from geoengine.network.arrays import NONE
-from geoengine.network.nearest import metres_per_degree
 from geoengine.network.ragged import firsts, owners, ranges
 from geoengine.planner.places import Place
 from geoengine.planner.planner import Planner

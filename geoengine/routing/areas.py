@@ -1,7 +1,8 @@
 """From reached pieces of road to polygons.
 
-SnapIndex are drawn on a grid, reached or not, and each empty cell takes the time of the road nearest
-to it, as a place there would when snapped. The outline is then traced around the cells in time.
+SnapIndex are drawn on a grid, reached or not, and each empty cell takes the time of the road
+nearest to it, as a place there would when snapped. The outline is then traced around the cells in
+time.
 """
 
 from typing import NamedTuple
@@ -10,11 +11,11 @@ import contourpy
 import numpy as np
 import shapely
 
+from geoengine.geodesy import metres_per_degree
 from geoengine.jit import Floats, Ints, kernel, step
 from geoengine.jit.intrinsics import u32
 from geoengine.network.arrays import FANOUT, Graph, Shapes, Tree
 from geoengine.network.geometry import point_at
-from geoengine.network.nearest import metres_per_degree
 from geoengine.routing.reached import Pieces
 
 _CELLS_ACROSS = 320

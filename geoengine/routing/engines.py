@@ -1,7 +1,8 @@
 """Three ways to answer the same questions, for the three kinds of costs.
 
-`StaticEngine` costs ignore the clock, so the hierarchy answers. `TimeDependentEngine` costs need a search. `Shortest`
-routes are found by distance, and then driven. Every key that they return is time, then distance.
+`StaticEngine` costs ignore the clock, so the hierarchy answers. `TimeDependentEngine` costs need a
+search. `Shortest` routes are found by distance, and then driven. Every key that they return is
+time, then distance.
 """
 
 from abc import ABC, abstractmethod

@@ -8,6 +8,7 @@ import pandas as pd
 import polars as pl
 import shapely
 
+from geoengine.geodesy import DEGREE_M
 from geoengine.jit import Bools, Floats, Ints
 from geoengine.matching.matched import Matched
 from geoengine.network.arrays import ROAD_CLASSES, Graph
@@ -25,7 +26,6 @@ from geoengine.studies.passes import (
 )
 from geoengine.studies.periods import Fold, period_keys
 from geoengine.studies.result import About, Study, new_study
-from geoengine.studies.zones import METRES_PER_DEGREE
 
 _STRAIGHT_DEG = 30
 _ARM_M = 28.0  # how far a turn's curve reaches from its junction
@@ -141,7 +141,7 @@ def _curves(graph: Graph, from_link: Ints, to_link: Ints) -> np.ndarray:
 
     def arm(bearing_deg: Floats) -> Floats:
         east = np.sin(np.radians(bearing_deg)) / np.cos(np.radians(corner[:, 1]))
-        return np.column_stack([east, np.cos(np.radians(bearing_deg))]) * _ARM_M / METRES_PER_DEGREE
+        return np.column_stack([east, np.cos(np.radians(bearing_deg))]) * _ARM_M / DEGREE_M
 
     t = np.linspace(0, 1, _CURVE_POINTS)[:, None, None]
     points = corner - (1 - t) ** 2 * arm(arriving[from_link]) + t**2 * arm(leaving[to_link])

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
+from geoengine.geodesy import DEGREE_M
 from geoengine.matching.matched import Matched
 from geoengine.network.arrays import NONE
 from geoengine.studies.passes import (
@@ -19,7 +20,7 @@ from geoengine.studies.passes import (
 )
 from geoengine.studies.periods import TIME, Fold, period_keys
 from geoengine.studies.result import About, Study, new_study
-from geoengine.studies.zones import ENDS, METRES_PER_DEGREE, desire_lines, zone_of, zone_points
+from geoengine.studies.zones import ENDS, desire_lines, zone_of, zone_points
 
 _MOVED_M = 250.0  # farther than a car park or a bad fix accounts for
 _SILENCE = timedelta(minutes=10)
@@ -186,4 +187,4 @@ def _trips(paths: pl.DataFrame, is_vacant: pl.Expr) -> pl.DataFrame:
 
 def _metres(lon: pl.Expr, lat: pl.Expr, other_lon: pl.Expr, other_lat: pl.Expr) -> pl.Expr:
     east = ((lon - other_lon + 180) % 360 - 180) * lat.radians().cos()
-    return (east**2 + (lat - other_lat) ** 2).sqrt() * METRES_PER_DEGREE
+    return (east**2 + (lat - other_lat) ** 2).sqrt() * DEGREE_M

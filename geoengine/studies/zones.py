@@ -9,13 +9,13 @@ import pandas as pd
 import shapely
 
 from geoengine.errors import InputError
+from geoengine.geodesy import DEGREE_M
 from geoengine.jit import Floats, Ints
 from geoengine.network.arrays import NONE
 from geoengine.network.network import Network
 from geoengine.planner.places import number
 
 ENDS = ["origin_lon", "origin_lat", "destination_lon", "destination_lat"]
-METRES_PER_DEGREE = 111_195.0
 
 _BOW = 0.12  # how far a trip's line bends to the right, as a share of its length
 _RING_M = 60.0  # across the ring of a trip within a zone, where no other line gives a scale
@@ -26,7 +26,7 @@ def grid_zones(network: Network, *, cell_m: float = 1000.0) -> gpd.GeoDataFrame:
     """Return the squares of a grid that hold a node or a bend of a road, with ids from 0."""
     west, south, _, north = network.bounds
     size = np.array([1 / math.cos(math.radians((south + north) / 2)), 1])
-    size *= number(cell_m, "cell_m", 10, 1e6) / METRES_PER_DEGREE
+    size *= number(cell_m, "cell_m", 10, 1e6) / DEGREE_M
     shapes = network.graph.shapes
     cells = (np.column_stack([shapes.lon - west, shapes.lat - south]) // size).astype(np.int64)
     cells = np.unique(cells, axis=0)
@@ -72,7 +72,7 @@ def desire_lines(ends: Floats, network: Network) -> np.ndarray:
     east = np.cos(np.radians(network.bounds[1]))
     start, end = (network.wrap_lon(ends[:, at]) * east + 1j * ends[:, at + 1] for at in (0, 2))
     t, spans = np.linspace(0, 1, _LINE_POINTS)[:, None], np.abs(end - start)
-    typical = np.median(np.append(spans[spans > 0], _RING_M / METRES_PER_DEGREE / _BOW))
+    typical = np.median(np.append(spans[spans > 0], _RING_M / DEGREE_M / _BOW))
     ring = (start == end) * (1 - np.exp(2j * np.pi * t)) * _BOW * typical / 2
     points = (start + (end - start) * (t - 4j * _BOW * t * (1 - t)) + ring).T
     lines, known = np.full(len(ends), None), np.isfinite(ends).all(axis=1)

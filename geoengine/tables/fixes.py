@@ -8,6 +8,7 @@ import pandas as pd
 import polars as pl
 
 from geoengine.errors import InputError
+from geoengine.geodesy import DEGREE_M
 from geoengine.tables.columns import Column, find_columns, is_known, known_names
 from geoengine.tables.dates import TimeReader, time_columns
 from geoengine.tables.files import Source, open_table
@@ -26,7 +27,6 @@ _FLAG_WORDS = {
 }
 _MEASURES = ("speed_kph", "heading_deg", "accuracy_m")
 _SAMPLE_FIXES = 200_000
-_METRES_PER_DEGREE = 111_200
 
 
 def read_fixes(
@@ -147,7 +147,7 @@ def _steps(fixes: pl.DataFrame) -> pl.DataFrame:
         .drop_nulls(["time", "lon", "lat"])
         .sort("vehicle_id", "time", maintain_order=True)
         .with_columns(
-            metres=(east**2 + pl.col("lat").diff() ** 2).sqrt() * _METRES_PER_DEGREE,
+            metres=(east**2 + pl.col("lat").diff() ** 2).sqrt() * DEGREE_M,
             seconds=pl.when(same).then(pl.col("time").diff().dt.total_milliseconds() / 1000),
         )
     )

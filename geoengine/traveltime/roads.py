@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from geoengine.geodesy import DEGREE_M
 from geoengine.jit import Floats, Ints, frozen
 from geoengine.network.arrays import NONE, Links, Nodes
 from geoengine.network.ragged import owners
 
 if TYPE_CHECKING:
     from geoengine.network.network import Network
-
-_DEGREE_M = 111_195.0
 
 
 class Pairs(NamedTuple):
@@ -63,7 +62,7 @@ class Roads:
     def to_metres(self, lon: Floats, lat: Floats) -> Floats:
         """Return metres east and north of the map's corner: good for areas, not for lengths."""
         east = (lon - self.nodes.lon.min()) * np.cos(np.radians(self.nodes.lat.mean()))
-        return np.column_stack([east, lat - self.nodes.lat.min()]) * _DEGREE_M
+        return np.column_stack([east, lat - self.nodes.lat.min()]) * DEGREE_M
 
     def cells(self, size_m: float, shift: float = 0.0) -> Ints:
         """Return each link's square of a grid, with the squares that hold links numbered from 0."""

@@ -17,7 +17,7 @@ from geoengine.network.hierarchy import ENTERING, LEAVING
 from geoengine.network.ragged import firsts, owners
 from geoengine.routing.cch.customisation import Metric
 from geoengine.routing.cch.query import straight_on
-from geoengine.routing.engines import Steady
+from geoengine.routing.engines import StaticEngine
 from geoengine.routing.snapping import Endpoints
 from geoengine.routing.weights import MINOR_BITS, MINOR_MASK, MOST_TICKS, TICKS_PER_S, Arcs, part_of
 
@@ -49,7 +49,7 @@ def index_targets(places: Endpoints, weight: Floats, tags: Ints, ranks: int) -> 
 
 
 def weigh_within(
-    engine: Steady, targets: Targets, limit_s: float, groups: list[tuple[Endpoints, Ints]]
+    engine: StaticEngine, targets: Targets, limit_s: float, groups: list[tuple[Endpoints, Ints]]
 ) -> list[Floats]:
     """Return the weight within reach of each origin, for groups of origins and their tags."""
     limit, found = int(limit_s * TICKS_PER_S), []

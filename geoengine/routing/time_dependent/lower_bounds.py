@@ -15,10 +15,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from geoengine.geodesy import metres_per_degree
 from geoengine.jit import Floats, Ints, frozen
 from geoengine.network.arrays import Graph
 from geoengine.network.hierarchy import LEAVING, Hierarchy
-from geoengine.network.nearest import metres_per_degree
 from geoengine.routing.cch.customisation import Metric, customise
 from geoengine.routing.costs import DAY_SLOTS, SLOT_S, Costs, TimeDependentCosts, scaled_costs
 from geoengine.routing.time_dependent.potentials import PotentialMetric, for_bounds, make_guide

@@ -190,7 +190,8 @@ def _finish(
 
 @step
 def search(
-    arcs: Arcs, pace: TimeDependentCosts, guide: Potential, space: Workspace, clock: SearchClock, limit: int,
+    arcs: Arcs, pace: TimeDependentCosts, guide: Potential,
+    space: Workspace, clock: SearchClock, limit: int,
     starts: Endpoints, start: int, goals: Endpoints, first_goal: int, found: Ints,
 ) -> None:  # fmt: skip
     """Search from one place until every label up to `limit`, and every goal, is final.
