@@ -15,7 +15,7 @@ from geoengine.detectors.table import Detectors
 from geoengine.maps import colours
 from geoengine.maps.explore import explore
 from geoengine.maps.page import combine
-from geoengine.routing.costs import link_factor, make_pace, slot_starts
+from geoengine.routing.costs import link_factor, slot_starts, time_dependent_costs
 from tests.builders import link_ids, lonlat
 from tests.studies.made_up import drive
 from tests.studies.made_up import matched as made_up_match
@@ -61,7 +61,9 @@ def test_sub_paths_and_dry_against_wet(show, town, model):
 def test_the_slider_and_the_switch_give_the_routers_speeds(show, town, model):
     def speed_kph(link, time, mm_h):
         time_s = pd.Timestamp(f"2024-09-17 {time}", tz=town.timezone).timestamp()  # a Tuesday
-        pace = make_pace(model.costs, town.timezone, slot_starts(time_s, time_s), rain=mm_h)
+        pace = time_dependent_costs(
+            model.costs, town.timezone, slot_starts(time_s, time_s), rain=mm_h
+        )
         factor = link_factor(pace, link, int(time_s - pace.start_s) // 300)
         return 3.6 * town.graph.links.length_m[link] / model.costs.link_s[link] / factor
 

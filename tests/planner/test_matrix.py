@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import geoengine as ge
 from geoengine.planner import batches
-from geoengine.routing import sweep
+from geoengine.routing.cch import rphast
 from tests.builders import START, lonlat, osm_network
 from tests.routing import oracle
 
@@ -36,9 +36,9 @@ def test_a_cell_does_not_depend_on_the_batch_its_order_or_the_threads(timed, dep
 
 
 def test_the_sweep_compiles_to_vector_instructions():
-    fresh = numba.njit(_nrt=False)(sweep.descend.py_func)
+    fresh = numba.njit(_nrt=False)(rphast.descend.py_func)
     none = np.zeros(0, np.int64)
-    descent = sweep.Descent(none, none, none.astype(np.uint16), none, none, none, none)
+    descent = rphast.Descent(none, none, none.astype(np.uint16), none, none, none, none)
     labels = np.zeros((1, 1), np.int64)
     fresh(descent, descent.arc_depth, labels, labels.astype(np.int32), labels, labels)
     assert " x i64>" in fresh.inspect_llvm(fresh.signatures[0])
