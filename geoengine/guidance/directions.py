@@ -1,4 +1,4 @@
-"""Turn-by-turn directions for a course."""
+"""Turn-by-turn directions for a leg."""
 
 import math
 from bisect import bisect
@@ -8,7 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from geoengine.guidance.legs import LegGeometry
-from geoengine.guidance.manoeuvres import FERRY, FORK, MANOEUVRES, MERGE, index_arms, survey
+from geoengine.guidance.manoeuvres import (
+    FERRY,
+    FORK,
+    MANOEUVRES,
+    MERGE,
+    find_manoeuvres,
+    index_intersections,
+)
 from geoengine.jit import Floats
 from geoengine.network.arrays import NONE
 from geoengine.network.network import Network
@@ -48,14 +55,14 @@ class Directions:
     """Gives directions on one network. Threads may share it."""
 
     def __init__(self, network: Network) -> None:
-        self.network, self._arms = network, index_arms(network.graph)
+        self.network, self._arms = network, index_intersections(network.graph)
 
-    def steps(self, course: LegGeometry) -> list[Step]:
+    def steps(self, leg: LegGeometry) -> list[Step]:
         """Return the steps from "depart" to "arrive". Their times and lengths add up to its own."""
         network, links = self.network, self.network.graph.links
-        lonlat, first_point = course.line(network)
-        passages, bearings, allowed = survey(
-            links, network.graph.turns, self._arms, course.links, course.to_m
+        lonlat, first_point = leg.line(network)
+        passages, bearings, allowed = find_manoeuvres(
+            links, network.graph.turns, self._arms, leg.links, leg.to_m
         )
         bearing_list, allowed_list = bearings.tolist(), allowed.tolist()
         places = lonlat[first_point].round(6).tolist()
@@ -79,7 +86,7 @@ class Directions:
         told.append(("arrive", None, None, [end]))
 
         lines = np.append(first_point[rows], len(lonlat) - 1).tolist()
-        taken = np.maximum(course.links, ~course.links)[[*rows, -1]]
+        taken = np.maximum(leg.links, ~leg.links)[[*rows, -1]]
         for at, (words, *_) in enumerate(told[:-1]):
             if words == "roundabout":  # it is announced with the road that leaves it
                 taken[at] = taken[at + 1]
@@ -87,8 +94,8 @@ class Directions:
             told,
             links.name[taken].tolist(),
             (links.road_class[taken] == FERRY).tolist(),
-            [*np.add.reduceat(course.to_m - course.from_m, rows).tolist(), 0.0],
-            [*np.add.reduceat(course.duration_s, rows).tolist(), 0.0],
+            [*np.add.reduceat(leg.to_m - leg.from_m, rows).tolist(), 0.0],
+            [*np.add.reduceat(leg.duration_s, rows).tolist(), 0.0],
             [*(lonlat[a : b + 1] for a, b in pairwise(lines)), lonlat[[-1, -1]]],
             strict=True,
         )

@@ -1,4 +1,4 @@
-"""What is driven between two stops, link by link and segment by segment."""
+"""Leg geometry: what is driven between two stops, link by link and segment by segment."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from geoengine.network.ragged import owners, ranges
 
 
 class Segments(NamedTuple):
-    """The straight pieces of a course's line."""
+    """The straight pieces of a leg's line."""
 
     distance_m: Floats
     duration_s: Floats  # a link's time, with the turn after it, is spread by length
@@ -31,9 +31,9 @@ class LegGeometry(NamedTuple):
     duration_s: Floats  # with the turn that follows
 
     @classmethod
-    def joined(cls, courses: Sequence[LegGeometry]) -> LegGeometry:
-        """Return courses that follow one another as one."""
-        driven = [each for each in courses if each.distance_m > 0] or courses[:1]
+    def joined(cls, legs: Sequence[LegGeometry]) -> LegGeometry:
+        """Return legs that follow one another as one."""
+        driven = [each for each in legs if each.distance_m > 0] or legs[:1]
         return cls._make(np.concatenate(column) for column in zip(*driven, strict=True))
 
     @property

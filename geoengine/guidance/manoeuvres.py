@@ -1,4 +1,4 @@
-"""The roads that meet at each junction of a course, and what a driver has to do there."""
+"""Manoeuvre detection: the roads at each intersection of a leg, and what a driver does there."""
 
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ MANOEUVRES = (
     ENTER_ROUNDABOUT, LEAVE_ROUNDABOUT, NEW_MODE,
 ) = range(len(MANOEUVRES))  # fmt: skip
 
-# Where one row of a course leads onto the next.
+# Where one row of a leg leads onto the next.
 PASSAGE = np.dtype(
     [
         ("row", np.int64),  # the later of the two
@@ -28,7 +28,7 @@ PASSAGE = np.dtype(
         ("exit", np.int64),  # of a roundabout, counted from 1; else 0
         ("arm_in", np.int64),  # among this junction's arms
         ("arm_out", np.int64),
-        ("first_arm", np.int64),  # in the arrays that `survey` returns
+        ("first_arm", np.int64),  # in the arrays that `find_manoeuvres` returns
         ("n_arms", np.int64),
     ]
 )
@@ -40,7 +40,7 @@ _AHEAD_DEG = 40
 _CLEARLY_DEG = 20
 
 
-class Arms(NamedTuple):
+class Intersections(NamedTuple):
     """The ends of roads at each node, clockwise from north. A two-way road is one arm."""
 
     first: Ints  # by node
@@ -50,7 +50,7 @@ class Arms(NamedTuple):
     of_end: Ints
 
 
-def index_arms(graph: Graph) -> Arms:
+def index_intersections(graph: Graph) -> Intersections:
     """List the arms of every node."""
     links, (leaving, reaching) = graph.links, end_bearings(graph.shapes)
     one_way, count = np.flatnonzero(links.twin == NONE), len(links.twin)
@@ -62,14 +62,14 @@ def index_arms(graph: Graph) -> Arms:
     of_end[one_way] = place[count:]
     first = firsts(np.bincount(node, minlength=len(graph.nodes.lon)))
     link = np.where(order < count, order, NONE).astype(np.int32)
-    return frozen(Arms(first, bearing[order], link, place[:count], of_end))
+    return frozen(Intersections(first, bearing[order], link, place[:count], of_end))
 
 
 @kernel
-def survey(
-    links: Links, turns: Turns, arms: Arms, path: Ints, to_m: Floats
+def find_manoeuvres(
+    links: Links, turns: Turns, arms: Intersections, path: Ints, to_m: Floats
 ) -> tuple[Records, Ints, Bools]:
-    """Return a course's passages, then each one's arms: their bearings, and which may be taken."""
+    """Return a leg's passages, then each one's arms: their bearings, and which may be taken."""
     room = 0
     for signed in path:
         node = links.head[signed] if signed >= 0 else links.tail[~signed]

@@ -1,5 +1,5 @@
-"""Map matching: GPS fixes become paths on the network, with the time of each node crossing.
+"""HMM map matching (Newson and Krumm): GPS fixes become paths, with the time of each crossing.
 
-The stages, in order: `fixes`, `cleaning`, `keys`, `candidates`, `viterbi` (with `search`),
-`placing` and `crossings`. `pipeline` runs them; `batch`, `stream` and `fleet` feed it.
+The stages: `fixes`, `cleaning`, `observations`, `candidates`, `viterbi` (with `transitions`),
+`paths`, `projection` and `crossings`. `pipeline` runs them for `batch`, `stream` and `fleet`.
 """

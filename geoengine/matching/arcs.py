@@ -1,7 +1,7 @@
-"""The graph that the matcher searches: what a car can do, rather than what it may.
+"""The edge-based graph that the matcher searches: what a vehicle can do, not what it may.
 
 An *arc* is a link, or a one-way link driven the wrong way. Banned turns stay possible, at a
-price. Arcs that leave one node are neighbours in memory, and nodes follow the R-tree's order.
+price. ArcGraph that leave one node are neighbours in memory, and nodes follow the R-tree's order.
 """
 
 from typing import NamedTuple
@@ -22,8 +22,8 @@ ARC = np.dtype(
         ("reverse", np.int32),  # the arc along the same road in the other direction
         ("first_onward", np.int32),  # the first arc that leaves its end
         ("length_m", np.float32),
-        ("effort_m", np.float32),  # its tagged time, as metres of this map's main roads
-        ("lon", np.float32),  # of its end, from `Arcs.centre`
+        ("time_m", np.float32),  # its tagged time, as metres of this map's main roads
+        ("lon", np.float32),  # of its end, from `ArcGraph.centre`
         ("lat", np.float32),
         ("n_onward", np.uint8),
         ("banned", np.uint8),  # bit i: the turn onto the i-th onward arc is illegal
@@ -34,10 +34,10 @@ ARC = np.dtype(
 )
 FASTEST_M_S = 250 / 3.6
 _MAIN_ROAD_QUANTILE = 0.8
-_RESTRICTED_EFFORT = 1.5
+_RESTRICTED_FACTOR = 1.5
 
 
-class Arcs(NamedTuple):
+class ArcGraph(NamedTuple):
     """The matcher's view of a network."""
 
     arc: Records
@@ -46,17 +46,17 @@ class Arcs(NamedTuple):
     centre: tuple[float, float]
 
 
-_BUILT: WeakKeyDictionary[Network, Arcs] = WeakKeyDictionary()
+_BUILT: WeakKeyDictionary[Network, ArcGraph] = WeakKeyDictionary()
 
 
-def arcs_of(network: Network) -> Arcs:
+def arcs_of(network: Network) -> ArcGraph:
     """Return a network's arcs, which are built once and live as long as it does."""
     if network not in _BUILT:
         _BUILT[network] = _build(network)
     return _BUILT[network]
 
 
-def _build(network: Network) -> Arcs:
+def _build(network: Network) -> ArcGraph:
     nodes, links = network.graph.nodes, network.graph.links
     n_links, one_way = len(links.tail), np.flatnonzero(links.twin == NONE)
     link = np.append(np.arange(n_links), one_way)
@@ -83,13 +83,13 @@ def _build(network: Network) -> Arcs:
     arc["first_onward"] = first_out[rank[head]]
     arc["n_onward"] = np.minimum(np.diff(first_out)[rank[head]], 255)
     arc["length_m"] = links.length_m[link]
-    arc["effort_m"] = _efforts_m(network.graph)[link]
+    arc["time_m"] = _times_m(network.graph)[link]
     arc["lon"], arc["lat"] = nodes.lon[head] - centre[0], nodes.lat[head] - centre[1]
     arc["start_bearing"] = _in_256ths(np.append(start_deg, end_deg[one_way] + 180))
     arc["end_bearing"] = _in_256ths(np.append(end_deg, start_deg[one_way] + 180))
     arc["banned"][:n_links] = _banned_bits(network.graph, arc[:n_links], position)
     top_m_s = _top_speeds_m_s(network.graph)[link[order]]
-    return frozen(Arcs(arc[order], position[:n_links], top_m_s, centre))
+    return frozen(ArcGraph(arc[order], position[:n_links], top_m_s, centre))
 
 
 def _ranks_in_space(graph: Graph) -> Ints:
@@ -101,12 +101,12 @@ def _ranks_in_space(graph: Graph) -> Ints:
     return rank
 
 
-def _efforts_m(graph: Graph) -> Floats:
+def _times_m(graph: Graph) -> Floats:
     links = graph.links
     main_kph = np.quantile(
         links.speed_kph, _MAIN_ROAD_QUANTILE, weights=links.length_m, method="inverted_cdf"
     )
-    private = np.where(links.flags & arrays.RESTRICTED, _RESTRICTED_EFFORT, 1.0)
+    private = np.where(links.flags & arrays.RESTRICTED, _RESTRICTED_FACTOR, 1.0)
     return links.length_m * main_kph / links.speed_kph * private
 
 

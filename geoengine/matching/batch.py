@@ -1,4 +1,4 @@
-"""Match a frame of traces that fits in memory."""
+"""Offline map matching of a frame of traces that fits in memory."""
 
 import math
 from concurrent.futures import ThreadPoolExecutor
@@ -93,7 +93,7 @@ def match_frame(
     runs = sort_fixes(network, frame)
     with progress_bar("Matching", total=len(runs.row), show=progress) as advance:
         decoded = match_runs(network, runs, limits, threads=threads, advance=advance)
-    path_id = first_path + np.arange(len(decoded.piece))
+    path_id = first_path + np.arange(len(decoded.submatch))
     matched = Matched(network, FreshTables(network, frame, runs, decoded, path_id))
     if threads > 1 and len(frame) >= _MANY_FIXES:
         with ThreadPoolExecutor(threads) as pool:

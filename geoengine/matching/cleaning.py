@@ -1,4 +1,4 @@
-"""Drop fixes that cannot be right, and split the rest into trips."""
+"""Trace cleaning and trip segmentation: speed filter, gaps and stay-point detection."""
 
 import math
 from typing import NamedTuple
@@ -52,15 +52,15 @@ def clean(
 
     Run ``i`` is fixes ``first[i]`` to ``first[i + 1]``, and starts for the reason ``begins[i]``.
     """
-    verdict = np.zeros(len(fixes.time_s), np.uint8)
+    statuses = np.zeros(len(fixes.time_s), np.uint8)
     split = np.full(len(fixes.time_s), _NO_SPLIT, np.int8)
     for run in range(len(first) - 1):
         start, stop = first[run], first[run + 1]
-        _mark_repeats_and_jumps(fixes, start, stop, verdict)
+        _mark_repeats_and_jumps(fixes, start, stop, statuses)
         gap_s = _gap_s(fixes, start, stop) if math.isnan(limits.gap_s) else limits.gap_s
-        _mark_splits(fixes, start, stop, begins[run], occupied, gap_s, verdict, split)
-        _mark_parking(fixes, start, stop, limits.parked_s, verdict, split)
-    return verdict, split
+        _mark_splits(fixes, start, stop, begins[run], occupied, gap_s, statuses, split)
+        _mark_parking(fixes, start, stop, limits.parked_s, statuses, split)
+    return statuses, split
 
 
 @inlined
@@ -70,7 +70,7 @@ def _too_far(fixes: Fixes, earlier: int, later: int) -> bool:
 
 
 @inlined
-def _mark_repeats_and_jumps(fixes: Fixes, start: int, stop: int, verdict: Ints) -> None:
+def _mark_repeats_and_jumps(fixes: Fixes, start: int, stop: int, statuses: Ints) -> None:
     """Mark a repeated time, and a fix out of reach where the trace soon comes back in reach.
 
     A lasting jump is left to the decoder, which splits the path there.
@@ -78,14 +78,14 @@ def _mark_repeats_and_jumps(fixes: Fixes, start: int, stop: int, verdict: Ints) 
     good = start
     for fix in range(start + 1, stop):
         if fixes.time_s[fix] == fixes.time_s[good]:
-            verdict[fix] = status.DUPLICATE
+            statuses[fix] = status.DUPLICATE
             continue
         if _too_far(fixes, good, fix):
             for later in range(fix + 1, min(fix + 1 + _LONGEST_JUMP, stop)):
                 nearer = apart_m(fixes, good, later) < apart_m(fixes, fix, later)
                 if nearer and not _too_far(fixes, good, later):
-                    verdict[fix] = status.JUMP
-        if verdict[fix] == status.MATCHED:
+                    statuses[fix] = status.JUMP
+        if statuses[fix] == status.MATCHED:
             good = fix
 
 
@@ -109,12 +109,12 @@ def _mark_splits(
     reason: int,
     occupied: Ints,
     gap_s: float,
-    verdict: Ints,
+    statuses: Ints,
     split: Ints,
 ) -> None:
     split[start], good = reason, start
     for fix in range(start + 1, stop):
-        if verdict[fix] == status.MATCHED:
+        if statuses[fix] == status.MATCHED:
             if occupied[fix] != occupied[good]:
                 split[fix] = status.OCCUPANCY
             elif fixes.time_s[fix] - fixes.time_s[good] >= gap_s:
@@ -124,24 +124,24 @@ def _mark_splits(
 
 @inlined
 def _mark_parking(
-    fixes: Fixes, start: int, stop: int, parked_s: float, verdict: Ints, split: Ints
+    fixes: Fixes, start: int, stop: int, parked_s: float, statuses: Ints, split: Ints
 ) -> None:
     """End a trip where the vehicle comes to stay near one spot, and start one as it leaves."""
     arrival = start
     while arrival < stop:
-        last, lon, lat = _stay(fixes, arrival, stop, verdict, split)
+        last, lon, lat = _stay(fixes, arrival, stop, statuses, split)
         if fixes.time_s[last] - fixes.time_s[arrival] >= parked_s:
             stopped, leaves = arrival, last
             if arrival > start:
-                stopped = _closest_approach(fixes, arrival, last, 1, lon, lat, verdict)
+                stopped = _closest_approach(fixes, arrival, last, 1, lon, lat, statuses)
             if last < stop - 1:
-                leaves = _closest_approach(fixes, last, stopped, -1, lon, lat, verdict)
+                leaves = _closest_approach(fixes, last, stopped, -1, lon, lat, statuses)
             for fix in range(stopped + 1, leaves):
-                verdict[fix] = verdict[fix] or status.PARKED
+                statuses[fix] = statuses[fix] or status.PARKED
             if leaves > stopped:
                 split[leaves] = status.AFTER_PARKING
         arrival = last + 1
-        while arrival < stop and verdict[arrival] != status.MATCHED:
+        while arrival < stop and statuses[arrival] != status.MATCHED:
             arrival += 1
 
 
@@ -153,7 +153,7 @@ def _from_spot_m(fixes: Fixes, fix: int, lon: float, lat: float) -> float:
 
 @inlined
 def _stay(
-    fixes: Fixes, arrival: int, stop: int, verdict: Ints, split: Ints
+    fixes: Fixes, arrival: int, stop: int, statuses: Ints, split: Ints
 ) -> tuple[int, float, float]:
     """Return the last fix that stays near the mean of those since `arrival`, and that mean."""
     last, count, strays = arrival, 1, 0
@@ -161,7 +161,7 @@ def _stay(
     for fix in range(arrival + 1, stop):
         if split[fix] != _NO_SPLIT or strays > min(count // 2, _LONGEST_JUMP):
             break
-        if verdict[fix] != status.MATCHED:
+        if statuses[fix] != status.MATCHED:
             continue
         if _from_spot_m(fixes, fix, lon, lat) > _PARKED_M:
             strays += 1
@@ -173,11 +173,11 @@ def _stay(
 
 @inlined
 def _closest_approach(
-    fixes: Fixes, fix: int, limit: int, sense: int, lon: float, lat: float, verdict: Ints
+    fixes: Fixes, fix: int, limit: int, sense: int, lon: float, lat: float, statuses: Ints
 ) -> int:
     """Step through the fixes for as long as each is clearly nearer to the spot."""
     for onward in range(fix + sense, limit, sense):
-        if verdict[onward] == status.MATCHED:
+        if statuses[onward] == status.MATCHED:
             if _from_spot_m(fixes, onward, lon, lat) > _from_spot_m(fixes, fix, lon, lat) - 1:
                 break
             fix = onward

@@ -1,4 +1,4 @@
-"""Find when each node between two fixes was crossed.
+"""Node crossing times, from a trapezoidal speed profile between each two fixes.
 
 The vehicle is taken to change from its speed at the first fix to a cruising speed, and from that
 to its speed at the second. If it stood still at one fix, as at a red light, the spare time was
@@ -17,8 +17,8 @@ _CREEP_M_S = 3.0
 _SLOWEST = 0.4  # of the mean speed; a slower cruise would really be a stop at some unknown place
 
 
-class Profile(NamedTuple):
-    """How the stretch between two marks was driven."""
+class SpeedProfile(NamedTuple):
+    """How the stretch between two estimates was driven."""
 
     length_m: float
     start_m_s: float
@@ -28,41 +28,46 @@ class Profile(NamedTuple):
 
 
 @step
-def time_crossings(paths: Records, legs: Records, marks: Records, first_mark: Ints) -> None:
-    """Set each leg's entry and exit times, and the longest gap between fixes that they rest on."""
+def time_crossings(
+    paths: Records, traversals: Records, estimates: Records, first_estimate: Ints
+) -> None:
+    """Set each traversal's entry and exit times, and the longest step that they rest on."""
     for index, path in enumerate(paths):
-        own = marks[first_mark[index] : first_mark[index + 1]]
+        own = estimates[first_estimate[index] : first_estimate[index + 1]]
         if len(own):
-            _time_path(legs[path.first_leg : path.last_leg + 1], own)
+            _time_path(traversals[path.first_row : path.last_row + 1], own)
 
 
 @inlined
-def _time_path(legs: Records, marks: Records) -> None:
+def _time_path(traversals: Records, estimates: Records) -> None:
     row = 0
-    legs[0].enter_s, legs[0].fix_gap_s = marks[0].time_s, 0.0
-    for index in range(len(marks) - 1):
-        one, other = marks[index], marks[index + 1]
+    traversals[0].enter_s, traversals[0].fix_gap_s = estimates[0].time_s, 0.0
+    for index in range(len(estimates) - 1):
+        one, other = estimates[index], estimates[index + 1]
         elapsed_s = other.time_s - one.time_s
-        legs[row].fix_gap_s = max(legs[row].fix_gap_s, elapsed_s)
-        is_last = index == len(marks) - 2
-        if row + 1 == len(legs) or not (end_m(legs[row]) < other.along_m or is_last):
+        traversals[row].fix_gap_s = max(traversals[row].fix_gap_s, elapsed_s)
+        is_last = index == len(estimates) - 2
+        if row + 1 == len(traversals) or not (end_m(traversals[row]) < other.along_m or is_last):
             continue
         length_m = max(other.along_m - one.along_m, 1e-6)
-        start_m_s, end_m_s = speed_at(marks, index), speed_at(marks, index + 1)
+        start_m_s, end_m_s = speed_at(estimates, index), speed_at(estimates, index + 1)
         profile, wait_s, stretch = _fit(length_m, elapsed_s, start_m_s, end_m_s)
-        while row + 1 < len(legs) and (end_m(legs[row]) < other.along_m or is_last):
-            at_m = min(max(end_m(legs[row]) - one.along_m, 0.0), length_m)
+        while row + 1 < len(traversals) and (end_m(traversals[row]) < other.along_m or is_last):
+            at_m = min(max(end_m(traversals[row]) - one.along_m, 0.0), length_m)
             crossed_s = one.time_s + min(wait_s + stretch * _seconds_to(profile, at_m), elapsed_s)
-            legs[row].exit_s = max(crossed_s, legs[row].enter_s)
-            legs[row + 1].enter_s, legs[row + 1].fix_gap_s = legs[row].exit_s, elapsed_s
+            traversals[row].exit_s = max(crossed_s, traversals[row].enter_s)
+            traversals[row + 1].enter_s, traversals[row + 1].fix_gap_s = (
+                traversals[row].exit_s,
+                elapsed_s,
+            )
             row += 1
-    legs[row].exit_s = marks[-1].time_s
+    traversals[row].exit_s = estimates[-1].time_s
 
 
 @inlined
 def _fit(
     length_m: float, elapsed_s: float, start_m_s: float, end_m_s: float
-) -> tuple[Profile, float, float]:
+) -> tuple[SpeedProfile, float, float]:
     """Return a profile, the seconds stood before it starts, and the factor on its times."""
     cruise = mean_m_s = length_m / elapsed_s
     acceleration = max(  # enough to reach the end speed, and to cover the distance, in time
@@ -81,7 +86,7 @@ def _fit(
     stood_before, stands_after = start_m_s < STANDING_M_S, end_m_s < STANDING_M_S
     if stood_before or stands_after:
         cruise = max(cruise, start_m_s, end_m_s, _CREEP_M_S)
-    profile = Profile(length_m, start_m_s, cruise, end_m_s, acceleration)
+    profile = SpeedProfile(length_m, start_m_s, cruise, end_m_s, acceleration)
     driving_s = _seconds_to(profile, length_m)
     if driving_s > elapsed_s or not (stood_before or stands_after):
         return profile, 0.0, elapsed_s / driving_s
@@ -89,7 +94,7 @@ def _fit(
 
 
 @inlined
-def _seconds_to(profile: Profile, at_m: float) -> float:
+def _seconds_to(profile: SpeedProfile, at_m: float) -> float:
     """Return the time to a point: up to cruising speed, on at that speed, and down to the last."""
     length_m, start, cruise, end, acceleration = profile
     first_m = abs(cruise**2 - start**2) / (2 * acceleration)

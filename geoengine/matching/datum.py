@@ -1,4 +1,4 @@
-"""Refuse traces that fit the map only once their coordinates are read another way."""
+"""Datum and axis checks: refuse traces that fit the map only when read another way."""
 
 import numpy as np
 

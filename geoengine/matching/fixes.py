@@ -28,7 +28,7 @@ class Runs(NamedTuple):
     occupied: Ints  # by fix
     first: Ints  # by run
     begins: Ints  # by run: why it starts
-    verdict: Ints  # by row of the frame: why it is not among the fixes, or 0
+    statuses: Ints  # by row of the frame: why it is not among the fixes, or 0
     time_ns: Ints  # by row of the frame
 
 
@@ -38,15 +38,15 @@ def sort_fixes(network: Network, traces: pd.DataFrame) -> Runs:
     time_ns = read_only(to_utc_ns(traces["time"], network.timezone, name="time", groups=vehicle))
     lon, lat = _numbers(traces, "lon"), _numbers(traces, "lat")
     speed_m_s = _numbers(traces, "speed_kph") / 3.6
-    verdict = np.zeros(len(traces), np.uint8)
-    verdict[speed_m_s > FASTEST_M_S] = status.ABSURD_SPEED
-    verdict[~((np.abs(lon) <= 360) & (np.abs(lat) <= 90))] = status.BAD_POSITION
-    verdict[time_ns == NAT] = status.BAD_TIME
-    verdict[vehicle < 0] = status.NO_VEHICLE
+    statuses = np.zeros(len(traces), np.uint8)
+    statuses[speed_m_s > FASTEST_M_S] = status.ABSURD_SPEED
+    statuses[~((np.abs(lon) <= 360) & (np.abs(lat) <= 90))] = status.BAD_POSITION
+    statuses[time_ns == NAT] = status.BAD_TIME
+    statuses[vehicle < 0] = status.NO_VEHICLE
     if "valid" in traces:
-        verdict[_numbers(traces, "valid") == 0] = status.INVALID
+        statuses[_numbers(traces, "valid") == 0] = status.INVALID
 
-    row: Ints = np.flatnonzero(verdict == 0)
+    row: Ints = np.flatnonzero(statuses == 0)
     trip = _codes(traces["trip_id"]) + 1 if "trip_id" in traces else np.zeros(len(traces), np.int64)
     if not _in_order(row, vehicle, time_ns, lon):
         row = row[np.argsort(vehicle[row], kind="stable")]
@@ -60,7 +60,7 @@ def sort_fixes(network: Network, traces: pd.DataFrame) -> Runs:
     heading_deg, accuracy_m = _numbers(traces, "heading_deg"), _numbers(traces, "accuracy_m")
     west, _, east, _ = network.bounds
     fixes = _gather(row, time_ns, lon, lat, speed_m_s, heading_deg, accuracy_m, (west + east) / 2)
-    return Runs(fixes, row, occupied, first, begins, verdict, time_ns)
+    return Runs(fixes, row, occupied, first, begins, statuses, time_ns)
 
 
 def _numbers(traces: pd.DataFrame, column: str) -> Floats:

@@ -1,4 +1,4 @@
-"""Match files of any size into a folder: in parts, resumably, on local threads or on Dask."""
+"""Out-of-core map matching of files: in parts, resumably, on local threads or on Dask."""
 
 import dataclasses
 import glob
@@ -228,7 +228,9 @@ def _match_part(roads: Network | Path, part: _Part, draft: Path) -> Summary:
         matched = match_frame(
             network, frame, part.limits, threads=part.threads, first_path=part.first_path
         )
-        folder.write_part(matched, draft / "result", part.number)
+        folder.write_part(
+            [matched.points, matched.links, matched.paths], draft / "result", part.number
+        )
         with atomic_path(done) as record:
             record.write_text(json.dumps(dataclasses.asdict(matched.summary)))
     return Summary(**json.loads(done.read_text()))

@@ -8,7 +8,7 @@ which takes the output's name only when it is whole.
 import dataclasses
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,7 +19,6 @@ import polars as pl
 
 from geoengine import storage
 from geoengine.errors import InputError, StorageError
-from geoengine.matching.matched import Matched
 from geoengine.matching.summary import Summary
 from geoengine.network.network import Network
 
@@ -82,19 +81,10 @@ class FolderTables:
             raise StorageError(f"{self._folder}: its {table} cannot be read: {error}") from error
 
 
-def save_matched(matched: Matched, folder: storage.PathLike) -> None:
-    """Write a result as one part."""
-    with drafted(folder) as draft:
-        shutil.rmtree(draft / "result", ignore_errors=True)
-        write_part(matched, draft / "result", None)
-        finish(draft / "result", matched.network, matched.summary)
-
-
-def write_part(matched: Matched, folder: Path, part: int | None) -> None:
+def write_part(frames: Iterable[pd.DataFrame], folder: Path, part: int | None) -> None:
     """Write the three tables of one part, or of the whole where `part` is None."""
     name = "" if part is None else f"part-{part:05d}.parquet"
-    for table in _TABLES:
-        frame = getattr(matched, table)
+    for table, frame in zip(_TABLES, frames, strict=True):
         repeats = ["vehicle_id", "trip_id", "link_id", "match_status", "source_file", "fix_gap_s"]
         with storage.atomic_path(folder / f"{table}.parquet" / name) as draft:
             try:

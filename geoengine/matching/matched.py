@@ -1,5 +1,6 @@
 """The result of matching."""
 
+import shutil
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, Protocol
 
@@ -76,9 +77,12 @@ class Matched(Explorable):
 
     def save(self, folder: PathLike) -> None:
         """Write the tables to a folder as Parquet, replacing only an earlier match."""
-        from geoengine.matching.folder import save_matched
+        from geoengine.matching.folder import drafted, finish, write_part
 
-        save_matched(self, folder)
+        with drafted(folder) as draft:
+            shutil.rmtree(draft / "result", ignore_errors=True)
+            write_part([self.points, self.links, self.paths], draft / "result", None)
+            finish(draft / "result", self.network, self.summary)
 
     @classmethod
     def load(cls, folder: PathLike, network: Network) -> "Matched":

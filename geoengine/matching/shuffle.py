@@ -1,4 +1,4 @@
-"""Regroup files of fixes by vehicle, through scratch files, in bounded memory.
+"""External hash partitioning of fixes by vehicle, through scratch files.
 
 Each chunk of a file is sorted by a hash of the vehicle id into *buckets*, and stored. A *part* is
 a range of buckets, so it holds whole vehicles, whichever files their fixes were in.

@@ -1,4 +1,4 @@
-"""Match a live feed, by decoding a sliding window of each vehicle's fixes with the batch kernels.
+"""Online map matching: a sliding window of each vehicle's fixes, with the batch kernels.
 
 Links before an *anchor* fix are given out. The next window starts at the anchor, pinned to its
 link, so that what follows always joins what has gone.
@@ -34,7 +34,7 @@ class _Open(NamedTuple):
     """A vehicle's unfinished path."""
 
     path_id: int
-    leg: Records  # the leg that holds the anchor, cut there, as an array of one
+    traversal: Records  # the traversal that holds the anchor, cut there, as an array of one
 
 
 class _Progress(NamedTuple):
@@ -117,7 +117,7 @@ class StreamMatcher:
     def _usable(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Return the rows that are sound and not late, with zone-aware times."""
         runs = sort_fixes(self.network, frame)
-        self._count(runs.verdict)
+        self._count(runs.statuses)
         rows = frame[[name for name in COLUMNS if name in frame]].take(runs.row)
         rows["time"] = from_utc_ns(runs.time_ns[runs.row], self.network.timezone)
         vehicle, ids = pd.factorize(rows["vehicle_id"])
@@ -157,7 +157,7 @@ class StreamMatcher:
         ids = frame["vehicle_id"].array.take(runs.row[first_fix[:-1]]).tolist()
         opened = [self._progress[one].open if one in self._progress else None for one in ids]
         pinned = np.full(len(runs.begins), -1, np.int32)
-        pinned[first_run] = [one.leg["arc"][0] if one else -1 for one in opened]
+        pinned[first_run] = [one.traversal["arc"][0] if one else -1 for one in opened]
         decoded = match_runs(self.network, runs, self._limits, pinned=pinned)
 
         window = _Window(self.network, runs, decoded, self._n_paths)
@@ -167,11 +167,11 @@ class StreamMatcher:
             newest_s = runs.fixes.time_s[start:stop].max()
             now_s = max(newest_s, clock_s)
             if now_s - newest_s >= self._silence_s:
-                window.give_out(start, stop, opened[index])
+                window.emit(start, stop, opened[index])
                 self._progress.pop(vehicle, None)
                 continue
             anchor = window.anchor(start, stop, now_s - self._lag_s, now_s - self._longest_s)
-            still_open = window.give_out(start, anchor, opened[index], stays_open=True)
+            still_open = window.emit(start, anchor, opened[index], stays_open=True)
             self._progress[vehicle] = _Progress(runs.fixes.time_s[anchor], now_s, still_open)
             keep[anchor:stop] = True
 
@@ -182,14 +182,16 @@ class StreamMatcher:
 
 
 class _Window:
-    """One decoding of many vehicles' held fixes, and the legs given out from it."""
+    """One decoding of many vehicles' held fixes, and the traversals given out from it."""
 
     def __init__(self, network: Network, runs: Runs, decoded: Decoded, n_paths: int) -> None:
         self.network, self.runs, self.decoded, self.n_paths = network, runs, decoded, n_paths
-        self._first_leg = firsts(decoded.piece["n_legs"])
-        self._piece_fix = decoded.piece["first_fix"].copy()
+        self._first_row = firsts(decoded.submatch["n_rows"])
+        self._submatch_fix = decoded.submatch["first_fix"].copy()
         self._matched = decoded.point["status"] == status.MATCHED
-        self._given: list[tuple[int, int, Records]] = []  # a fix of the path, its id, and legs
+        self._emitted: list[
+            tuple[int, int, Records]
+        ] = []  # a fix of the path, its id, and traversals
 
     def anchor(self, start: int, stop: int, settled_s: float, overdue_s: float) -> int:
         """Return the latest of a vehicle's fixes up to which the match can be given out."""
@@ -212,59 +214,80 @@ class _Window:
                 anchor = int(within[-1])  # never anchor on an outlier in the middle of a path
         return start + anchor
 
-    def give_out(
+    def emit(
         self, start: int, anchor: int, opened: _Open | None, *, stays_open: bool = False
     ) -> _Open | None:
-        """Give out a vehicle's legs from fix `start` to `anchor`. Return the path left open."""
+        """Emit a vehicle's traversals from fix `start` to `anchor`. Return the path left open."""
         at = self.decoded.point[anchor] if stays_open and self._matched[anchor] else None
-        first, last = np.searchsorted(self._piece_fix, [start, anchor + (at is not None)]).tolist()
+        first, last = np.searchsorted(
+            self._submatch_fix, [start, anchor + (at is not None)]
+        ).tolist()
         if stays_open and anchor == start:
             return opened
         if opened and not (first < last and self._continues(opened, first, start)):
-            self._given.append((start, opened.path_id, opened.leg))
+            self._emitted.append((start, opened.path_id, opened.traversal))
             opened = None
-        for piece in range(first, last):
-            legs = self.decoded.leg[self._first_leg[piece] : self._first_leg[piece + 1]].copy()
-            is_open = at is not None and piece == at["path"]
+        for submatch in range(first, last):
+            traversals = self.decoded.traversal[
+                self._first_row[submatch] : self._first_row[submatch + 1]
+            ].copy()
+            is_open = at is not None and submatch == at["path"]
             if at is not None and is_open:
-                legs = legs[: at["leg"] + 1]
-                legs["to_m"][-1] = legs["from_m"][-1] + at["along_m"] - legs["start_m"][-1]
-                legs["exit_s"][-1] = self.runs.fixes.time_s[anchor]
+                traversals = traversals[: at["traversal"] + 1]
+                traversals["to_m"][-1] = (
+                    traversals["from_m"][-1] + at["along_m"] - traversals["start_m"][-1]
+                )
+                traversals["exit_s"][-1] = self.runs.fixes.time_s[anchor]
             path_id = opened.path_id if opened else self.n_paths
             self.n_paths += opened is None
-            legs, opened = self._joined(opened.leg, legs) if opened else legs, None
-            self._given.append((self._piece_fix[piece], path_id, legs[: len(legs) - is_open]))
+            traversals, opened = (
+                self._joined(opened.traversal, traversals) if opened else traversals,
+                None,
+            )
+            self._emitted.append(
+                (self._submatch_fix[submatch], path_id, traversals[: len(traversals) - is_open])
+            )
             if is_open:
-                return _Open(path_id, legs[-1:].copy())
+                return _Open(path_id, traversals[-1:].copy())
         return None
 
     def links(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Return all that was given out, as a table."""
-        piece = np.zeros(len(self._given), self.decoded.piece.dtype)
-        piece["first_fix"] = [fix for fix, _, _ in self._given]
-        piece["n_legs"] = [len(legs) for _, _, legs in self._given]
-        path_id = np.array([path_id for _, path_id, _ in self._given], np.int64)
-        leg = stack([self.decoded.leg[:0], *(legs for _, _, legs in self._given)])
-        given = self.decoded._replace(leg=leg, piece=piece)
+        submatch = np.zeros(len(self._emitted), self.decoded.submatch.dtype)
+        submatch["first_fix"] = [fix for fix, _, _ in self._emitted]
+        submatch["n_rows"] = [len(traversals) for _, _, traversals in self._emitted]
+        path_id = np.array([path_id for _, path_id, _ in self._emitted], np.int64)
+        traversal = stack(
+            [self.decoded.traversal[:0], *(traversals for _, _, traversals in self._emitted)]
+        )
+        given = self.decoded._replace(traversal=traversal, submatch=submatch)
         return FreshTables(self.network, frame, self.runs, given, path_id).links()
 
-    def _continues(self, opened: _Open, piece: int, start: int) -> bool:
-        """Return whether a piece starts at the old anchor, on its link or on one that follows."""
-        arc, first = arcs_of(self.network).arc[opened.leg["arc"][0]], self._first_leg[piece]
-        onto = self.decoded.leg["arc"][first]
-        joins = onto == opened.leg["arc"][0] or 0 <= onto - arc["first_onward"] < arc["n_onward"]
-        return bool(joins and self._piece_fix[piece] == start)
+    def _continues(self, opened: _Open, submatch: int, start: int) -> bool:
+        """Return whether a submatch starts at the old anchor, on its link or the next."""
+        arc, first = (
+            arcs_of(self.network).arc[opened.traversal["arc"][0]],
+            self._first_row[submatch],
+        )
+        onto = self.decoded.traversal["arc"][first]
+        joins = (
+            onto == opened.traversal["arc"][0] or 0 <= onto - arc["first_onward"] < arc["n_onward"]
+        )
+        return bool(joins and self._submatch_fix[submatch] == start)
 
-    def _joined(self, before: Records, legs: Records) -> Records:
-        """Put the leg that held the old anchor in front of the legs that follow it."""
+    def _joined(self, before: Records, traversals: Records) -> Records:
+        """Put the traversal that held the old anchor in front of those that follow it."""
         arc, before = before["arc"][0], before.copy()
-        if legs["arc"][0] != arc:
-            before["to_m"], legs["from_m"][0] = arcs_of(self.network).arc["length_m"][arc], 0
-            return stack([before, legs])
-        legs["from_m"][0], legs["enter_s"][0] = before["from_m"][0], before["enter_s"][0]
-        legs["to_m"][0] = max(legs["to_m"][0], before["to_m"][0])
-        legs["fix_gap_s"][0] = max(legs["fix_gap_s"][0], before["fix_gap_s"][0])
-        return legs
+        if traversals["arc"][0] != arc:
+            before["to_m"], traversals["from_m"][0] = arcs_of(self.network).arc["length_m"][arc], 0
+            return stack([before, traversals])
+        traversals["from_m"][0], traversals["enter_s"][0] = (
+            before["from_m"][0],
+            before["enter_s"][0],
+        )
+        traversals["to_m"][0] = max(traversals["to_m"][0], before["to_m"][0])
+        traversals["fix_gap_s"][0] = max(traversals["fix_gap_s"][0], before["fix_gap_s"][0])
+        return traversals
 
 
 def _seconds(frame: pd.DataFrame) -> Floats:

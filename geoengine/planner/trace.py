@@ -31,7 +31,7 @@ class Drive(NamedTuple):
     fixes: list[int]  # positions in the trace, in driving order
     waypoints: list[Waypoint]  # by fix
     confidence: list[float]  # by fix: the probability that it is on the right link
-    along_m: list[float]  # by fix: from the start of the course
+    along_m: list[float]  # by fix: from the start of the geometry
     course: LegGeometry  # at all-week typical costs; the times observed are the trace's own
 
     def measures(self, stops: list[int]) -> tuple[Floats, Floats]:
@@ -42,17 +42,17 @@ class Drive(NamedTuple):
         return np.diff(cuts_m), np.diff(np.interp(cuts_m, so_far_m, so_far_s))
 
     def legs(self, stops: list[int]) -> list[LegGeometry]:
-        """Return the course between each two of some of its fixes, given by their place in it."""
+        """Return the geometry between each two of some of its fixes, given by their place in it."""
         links, from_m, to_m, duration_s = self.course
         end_m = np.cumsum(to_m - from_m)
         cuts_m = np.array(self.along_m)[stops]
         first_row = np.searchsorted(end_m[:-1], cuts_m[:-1], "right")
         counts = np.maximum(np.searchsorted(end_m[:-1], cuts_m[1:]) - first_row, 0) + 1
         first, row = firsts(counts), ranges(first_row, counts)
-        leg = owners(first)
+        traversal = owners(first)
         start, stop = (
             np.clip(to_m[row] - (end_m[row] - at_m), from_m[row], to_m[row])
-            for at_m in (cuts_m[leg], cuts_m[leg + 1])
+            for at_m in (cuts_m[traversal], cuts_m[traversal + 1])
         )
         share = (stop - start) / np.maximum(to_m - from_m, 1e-9)[row]
         parts = (links[row], start, stop, duration_s[row] * share)
@@ -88,31 +88,33 @@ def match_trace(
     check_datum(network, lon, lat)
     runs = sort_fixes(network, pd.DataFrame(columns))
     limits = checked_limits(None, PARKED_S) if split_gaps else checked_limits(math.inf, math.inf)
-    point, leg, piece, _ = match_runs(network, runs, limits)
-    if not len(piece):
+    point, traversal, submatch, _ = match_runs(network, runs, limits)
+    if not len(submatch):
         check_axes(network, lon, lat)
         commonest = status.NAMES[np.bincount(point["status"], minlength=1).argmax()]
         kind = OffNetworkError if (point["status"] == status.OFF_NETWORK).all() else NoRouteError
         raise kind(f"no part of the trace matches a road; most fixes are {commonest}")
 
-    drives, first_leg = [], firsts(piece["n_legs"])
-    for index, (first, stop) in enumerate(pairwise(first_leg.tolist())):
+    drives, first_row = [], firsts(submatch["n_rows"])
+    for index, (first, stop) in enumerate(pairwise(first_row.tolist())):
         on_it = np.flatnonzero(point["path"] == index)
         on_it = on_it[np.argsort(runs.row[on_it])]
-        drives.append(_drive(planner, lonlat, runs.row[on_it], point[on_it], leg[first:stop]))
+        drives.append(_drive(planner, lonlat, runs.row[on_it], point[on_it], traversal[first:stop]))
     return drives
 
 
-def _drive(planner: Planner, lonlat: Floats, fixes: Ints, point: Records, leg: Records) -> Drive:
-    network, links = planner.network, leg["link"].copy()
-    from_m, to_m = leg["from_m"].copy(), leg["to_m"].copy()
+def _drive(
+    planner: Planner, lonlat: Floats, fixes: Ints, point: Records, traversal: Records
+) -> Drive:
+    network, links = planner.network, traversal["link"].copy()
+    from_m, to_m = traversal["from_m"].copy(), traversal["to_m"].copy()
     length_m = network.graph.links.length_m[np.maximum(links, ~links)]
     to_m = np.where(to_m > length_m * (1 - 1e-5), length_m, to_m)  # matched in single precision
-    course = LegGeometry(
+    geometry = LegGeometry(
         links, from_m, to_m, _typical_s(planner, links, (to_m - from_m) / length_m)
     )
-    along_m = np.maximum.accumulate(point["along_m"] - leg["start_m"][0])
-    along_m[0], along_m[-1] = 0, course.distance_m
+    along_m = np.maximum.accumulate(point["along_m"] - traversal["start_m"][0])
+    along_m[0], along_m[-1] = 0, geometry.distance_m
 
     given = lonlat[fixes]
     apart = (np.column_stack([point["lon"], point["lat"]]) - given + 180) % 360 - 180
@@ -127,7 +129,9 @@ def _drive(planner: Planner, lonlat: Floats, fixes: Ints, point: Records, leg: R
             names, *(column.tolist() for column in columns), strict=True
         )
     ]
-    return Drive(fixes.tolist(), waypoints, point["confidence"].tolist(), along_m.tolist(), course)
+    return Drive(
+        fixes.tolist(), waypoints, point["confidence"].tolist(), along_m.tolist(), geometry
+    )
 
 
 def _typical_s(planner: Planner, signed: Ints, share: Floats) -> Floats:

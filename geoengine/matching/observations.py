@@ -1,4 +1,4 @@
-"""Estimate each trip's noise, and merge its fixes into the *keys* that the decoder sees.
+"""The HMM's observations: each trip's noise, and its fixes merged to within that noise.
 
 Fixes that lie within the noise of each other say no more about the path than their mean does.
 Merging them makes dense traces quick, and keeps jitter at a standstill from looking like driving.
@@ -14,24 +14,24 @@ from geoengine.matching.cleaning import Fixes
 from geoengine.network.arrays import Shapes, Tree
 from geoengine.network.nearest import Found, links_near, new_found
 
-KEY = np.dtype(
+OBSERVATION = np.dtype(
     [
         ("lon", np.float64),
         ("lat", np.float64),
         ("time_s", np.float64),
         ("east_m", np.float64),
-        ("wait_s", np.float64),  # since the last fix of the key before
-        ("score", np.float64),  # of its best state
+        ("wait_s", np.float64),  # since the last fix of the observation before
+        ("score", np.float64),  # of its best candidate
         ("first_fix", np.int32),
         ("n_fixes", np.int32),
-        ("first_state", np.int32),
-        ("n_states", np.int32),
+        ("first_candidate", np.int32),
+        ("n_candidates", np.int32),
         ("nearest_m", np.float32),  # to any road; infinite where none is near
         ("noise_m", np.float32),
         ("drifts", np.float32),  # the share of its error that it has in common with its neighbours
-        ("trust", np.float32),  # how much it adds to the evidence of the key before, up to 1
-        ("pace_m_s", np.float32),  # the highest straight-line speed around it
-        ("in_doubt", np.bool_),  # its best state drives the wrong way
+        ("weight", np.float32),  # how much it adds to the evidence of the one before, up to 1
+        ("peak_m_s", np.float32),  # the highest straight-line speed around it
+        ("is_wrong_way", np.bool_),  # its best candidate drives the wrong way
     ],
     align=True,
 )
@@ -43,7 +43,7 @@ _MERGING_STEP_S, _USUAL_NOISE_M = 8.0, 8.0  # sparser trips have too few fixes t
 _LEAST_MERGE_M = 14.0
 _MERGE_SIGMAS = 2.0
 _JITTER_M_PER_S = 5.0  # each this much jitter is averaged over one more second
-_PACE_KEYS, _LEAST_PACE_M_S = 3, 5.0
+_PEAK_WINDOW, _LEAST_PEAK_M_S = 3, 5.0
 _FEWEST_PROBES, _MOST_PROBES = 8, 64
 
 
@@ -66,7 +66,7 @@ def estimate_noise(tree: Tree, shapes: Shapes, fixes: Fixes, first: Ints) -> Rec
 
 
 @inlined
-def spread(sample: Floats, count: int) -> float:
+def robust_sigma(sample: Floats, count: int) -> float:
     """Return the standard deviation behind a sample of absolute errors, ignoring wild ones."""
     limit, sigma = np.inf, 0.0
     for _ in range(3):
@@ -93,7 +93,7 @@ def _jitter_m(fixes: Fixes, start: int, stop: int, sample: Floats) -> float:
                 expected = (1 - share) * degrees[fix - 1] + share * degrees[fix + 1]
                 sample[count] = abs(degrees[fix] - expected) * metres / gain
                 count += 1
-    return spread(sample, count) if count >= _FEWEST_PROBES else np.nan
+    return robust_sigma(sample, count) if count >= _FEWEST_PROBES else np.nan
 
 
 @inlined
@@ -112,17 +112,17 @@ def _off_road_m(
                 sample[count] = found.distance_m[0]
                 count += 1
                 break
-    return spread(sample, count)
+    return robust_sigma(sample, count)
 
 
 @kernel
-def choose_keys(fixes: Fixes, first: Ints, noise: Records) -> tuple[Records, Ints]:
-    """Return the keys, and the first key of each trip.
+def merge_fixes(fixes: Fixes, first: Ints, noise: Records) -> tuple[Records, Ints]:
+    """Return the observations, and the first observation of each trip.
 
-    The two ends of a trip get keys of their own, so that its path reaches them.
+    The two ends of a trip get observations of their own, so that its path reaches them.
     """
-    keys = np.empty(len(fixes.time_s), KEY)
-    first_key = np.zeros(len(first), np.int32)
+    observations = np.empty(len(fixes.time_s), OBSERVATION)
+    first_obs = np.zeros(len(first), np.int32)
     size = 0
     for trip in range(len(noise)):
         start, stop = first[trip], first[trip + 1]
@@ -134,18 +134,20 @@ def choose_keys(fixes: Fixes, first: Ints, noise: Records) -> tuple[Records, Int
         fix = start
         while fix < stop:
             limit = ending if fix < ending else stop
-            _merge(fixes, fix, limit, least_s, within_m if fix > start else -1.0, keys[size])
-            keys[size].wait_s = fixes.time_s[fix] - fixes.time_s[max(fix - 1, start)]
-            fix += keys[size].n_fixes
+            _merge(
+                fixes, fix, limit, least_s, within_m if fix > start else -1.0, observations[size]
+            )
+            observations[size].wait_s = fixes.time_s[fix] - fixes.time_s[max(fix - 1, start)]
+            fix += observations[size].n_fixes
             size += 1
-        first_key[trip + 1] = size
-        _note_pace(keys[first_key[trip] : size])
-    return keys[:size], first_key
+        first_obs[trip + 1] = size
+        _note_peak_speeds(observations[first_obs[trip] : size])
+    return observations[:size], first_obs
 
 
 @inlined
 def _merge(
-    fixes: Fixes, start: int, limit: int, least_s: float, within_m: float, key: Records
+    fixes: Fixes, start: int, limit: int, least_s: float, within_m: float, obs: Records
 ) -> None:
     """Average fixes for `least_s`, and on for as long as they stay near their mean."""
     lon, lat, time_s, east_m = fixes.lon[start], fixes.lat[start], 0.0, fixes.east_m[start]
@@ -158,24 +160,24 @@ def _merge(
             break
         count += 1
         lon, lat, time_s = lon + d_lon / count, lat + d_lat / count, time_s + elapsed_s
-    key.lon, key.lat, key.east_m = lon, lat, east_m
-    key.time_s = fixes.time_s[start] + time_s / count
-    key.first_fix, key.n_fixes, key.in_doubt = start, count, False
+    obs.lon, obs.lat, obs.east_m = lon, lat, east_m
+    obs.time_s = fixes.time_s[start] + time_s / count
+    obs.first_fix, obs.n_fixes, obs.is_wrong_way = start, count, False
 
 
 @inlined
-def _note_pace(keys: Records) -> None:
-    for key in keys:
-        key.pace_m_s = _LEAST_PACE_M_S
-    for index in range(1, len(keys)):
-        one, other = keys[index - 1], keys[index]
+def _note_peak_speeds(observations: Records) -> None:
+    for obs in observations:
+        obs.peak_m_s = _LEAST_PEAK_M_S
+    for index in range(1, len(observations)):
+        one, other = observations[index - 1], observations[index]
         speed_m_s = between_m(one, other) / (other.time_s - one.time_s)
-        for key in keys[max(index - _PACE_KEYS, 0) : index + _PACE_KEYS + 1]:
-            key.pace_m_s = max(key.pace_m_s, speed_m_s)
+        for obs in observations[max(index - _PEAK_WINDOW, 0) : index + _PEAK_WINDOW + 1]:
+            obs.peak_m_s = max(obs.peak_m_s, speed_m_s)
 
 
 @inlined
 def between_m(one: Records, other: Records) -> float:
-    """Return the straight distance between two keys."""
+    """Return the straight distance between two observations."""
     east = (one.lon - other.lon) * one.east_m
     return math.sqrt(east**2 + ((one.lat - other.lat) * DEGREE_M) ** 2)

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 
-class Weights(NamedTuple):
+class HmmParameters(NamedTuple):
     """One set serves every sampling rate, as most scale with the *span* of a step.
 
-    The span is the distance between two key fixes, or what a slow car would cover in the time.
+    The span is the distance between two observations, or what a slow car covers in the time.
     A pair (dense, sparse) is blended by span: half and half at `half_sparse_m`.
     """
 
@@ -20,9 +20,9 @@ class Weights(NamedTuple):
     tail: float = 9.0  # degrees of freedom
     independent_m: float = 30.0  # fixes closer than this share their error, and count for less
     drift_m: float = 110.0  # and so much farther, where the error drifts rather than jitters
-    swerve: float = 3.0  # for a sudden change, of the order of `swerve_m`, in the sideways error
-    swerve_m: float = 5.0
-    swerve_memory_m: float = 400.0
+    lateral: float = 3.0  # for a sudden change, of the order of `lateral_m`, in the sideways error
+    lateral_m: float = 5.0
+    lateral_memory_m: float = 400.0
     heading: float = 3.0  # at right angles to the reported heading
     speeding: float = 6.0  # for each 100% above a road's top plausible speed
 
@@ -43,19 +43,23 @@ class Weights(NamedTuple):
     wrong_way_fix: float = 2.0
     wrong_way_stretch: float = 1.5  # extra length, as a share
     second_u_turn: float = 5.0  # extra, straight after a U-turn or a start
-    hurry: float = 20.0  # for each 100% that a dense step is faster than those around it
+    speed_jump: float = 20.0  # for each 100% that a dense step is faster than those around it
 
     # The alternatives to a detour.
     dense_skip: float = 12.3
     sparse_skip: float = 40.0
     dense_split: float = 35.0
     sparse_split: float = 70.0
-    bridge: float = 1.6  # a path past several skipped keys is at most so many times their trace
+    bridge: float = (
+        1.6  # a path past several skipped observations is at most so many times their trace
+    )
 
     # How far behind the best a hypothesis may fall, and how boldly the search aims.
     dense_beam: float = 12.0
     sparse_beam: float = 6.0
-    dense_aim: float = 1.2
-    sparse_aim: float = 0.4  # a bolder one would pass over a motorway that is longer but faster
+    dense_potential: float = 1.2
+    sparse_potential: float = (
+        0.4  # a bolder one would pass over a motorway that is longer but faster
+    )
 
     temperature: float = 1.5  # calibrates the posterior

@@ -1,7 +1,7 @@
-"""One A* search from all the states of one key to all the states of a later key.
+"""Transition costs, by one many-to-many A* search between two observations' candidates.
 
-Path costs add up along a path, so a single search that starts from each state at its own score
-does the work of a whole Viterbi transition matrix. Where paths from two states meet, the loser is
+Costs add up along a path, so a single search that starts from each candidate at its own score
+does the work of a whole transition matrix. Where paths from two candidates meet, the loser is
 noted as a *rival*, which is all that the posterior needs.
 """
 
@@ -15,10 +15,10 @@ import numpy as np
 
 from geoengine.geodesy import DEGREE_M
 from geoengine.jit import Floats, Index, Ints, Records, inlined
-from geoengine.matching.arcs import Arcs, arcs_of
+from geoengine.matching.arcs import ArcGraph, arcs_of
 from geoengine.matching.candidates import MOST_ROADS
-from geoengine.matching.keys import between_m
-from geoengine.matching.weights import Weights
+from geoengine.matching.observations import between_m
+from geoengine.matching.parameters import HmmParameters
 from geoengine.network.network import Network
 
 LABEL = np.dtype(
@@ -27,16 +27,16 @@ LABEL = np.dtype(
         ("cost", np.float32),
         ("parent", np.int32),  # the arc before, or AHEAD or TURNED where the path starts
         ("rival_cost", np.float32),
-        ("origin", np.int8),  # which state of the earlier key the path starts from
+        ("origin", np.int8),  # which candidate of the earlier observation the path starts from
         ("rival", np.int8),
-        ("target", np.int8),  # which state of the later key lies on this arc, or -1
+        ("target", np.int8),  # which candidate of the later observation lies on this arc, or -1
         ("settled", np.bool_),
     ],
     align=True,
 )
-AHEAD, TURNED, RESTARTED = -1, -2, -3  # how a state is reached from the one before
-RESUMED = -2  # in place of the state before, where a stream has given that out already
-Aim = tuple[float, float, float, float]  # the later key: lon, lat, east_m and nearest_m
+AHEAD, TURNED, RESTARTED = -1, -2, -3  # how a candidate is reached from the one before
+RESUMED = -2  # in place of the candidate before, where a stream has given that out already
+Goal = tuple[float, float, float, float]  # the later observation: lon, lat, east_m and nearest_m
 
 _QUEUE_SIZE = 1 << 16
 _MOST_SEARCHES = 1 << 30  # in one space, so that the count cannot wrap
@@ -45,41 +45,41 @@ _RIVAL_MARGIN = 4.0  # dearer rivals hardly move the posterior
 _COST_STEPS = 1024.0  # the queue orders costs to this fraction
 
 
-class Space(NamedTuple):
+class SearchSpace(NamedTuple):
     """What searches reuse."""
 
     label: Records  # by arc: the best path to its end
-    arrival: Records  # by state of the later key: the best path to it
+    arrival: Records  # by candidate of the later observation: the best path to it
     queue: Ints  # a binary heap of (cost << 32 | arc)
     searches: Ints  # how many so far, as an array of one
     bend: Floats  # by 256ths of a circle; 1 at right angles, and a slight fork counts too
 
 
-class Prices(NamedTuple):
-    """The weights as they apply to one step."""
+class TransitionCosts(NamedTuple):
+    """The parameters as they apply to one step."""
 
     length: float  # per metre
-    effort: float
+    time: float
     wrong_length: float
     turn: float
     u_turn: float
     second_u_turn: float
-    hurry: float
+    speed_jump: float
     speeding: float
     banned_turn: float
     wrong_way: float
-    aim: float  # per metre of straight line still to go
+    potential: float  # per metre of straight line still to go
     straight: float  # what the straight line costs, which every path is let off
     beam: float
     skip: float
     split: float
 
 
-_IDLE: WeakKeyDictionary[Network, list[Space]] = WeakKeyDictionary()
+_IDLE: WeakKeyDictionary[Network, list[SearchSpace]] = WeakKeyDictionary()
 
 
 @contextmanager
-def borrowed_space(network: Network) -> Iterator[Space]:
+def borrowed_space(network: Network) -> Iterator[SearchSpace]:
     """Lend one thread a space to search in. Fresh memory would cost more than a short trace."""
     idle = _IDLE.setdefault(network, [])
     try:
@@ -91,8 +91,8 @@ def borrowed_space(network: Network) -> Iterator[Space]:
         idle.append(space)
 
 
-def _new_space(arcs: Arcs) -> Space:
-    return Space(
+def _new_space(arcs: ArcGraph) -> SearchSpace:
+    return SearchSpace(
         label=np.zeros(len(arcs.arc), LABEL),
         arrival=np.zeros(2 * MOST_ROADS, LABEL),
         queue=np.empty(_QUEUE_SIZE, np.int64),
@@ -102,53 +102,54 @@ def _new_space(arcs: Arcs) -> Space:
 
 
 @inlined
-def price_step(earlier: Records, later: Records, weights: Weights) -> Prices:
-    """Return the prices between two keys."""
+def transition_costs(earlier: Records, later: Records, params: HmmParameters) -> TransitionCosts:
+    """Return the transition costs between two observations."""
     straight_m = between_m(earlier, later)
-    span_m = max(straight_m, weights.slow_m_s * later.wait_s)
-    sparse = span_m / (span_m + weights.half_sparse_m)
+    span_m = max(straight_m, params.slow_m_s * later.wait_s)
+    sparse = span_m / (span_m + params.half_sparse_m)
     dense = 1 - sparse
-    per_m = 1 / (weights.detour_m + weights.detour_share * span_m)
-    time_share = dense * weights.dense_time_share + sparse * weights.sparse_time_share
-    split = dense * weights.dense_split + sparse * weights.sparse_split
-    turn = dense * weights.dense_turn + sparse * weights.sparse_turn
-    u_turn = dense * weights.dense_u_turn + sparse * weights.sparse_u_turn
+    per_m = 1 / (params.detour_m + params.detour_share * span_m)
+    time_share = dense * params.dense_time_share + sparse * params.sparse_time_share
+    split = dense * params.dense_split + sparse * params.sparse_split
+    turn = dense * params.dense_turn + sparse * params.sparse_turn
+    u_turn = dense * params.dense_u_turn + sparse * params.sparse_u_turn
     # Wrong-way driving gets dearer as it goes on, so a new path beside it must stay in the beam.
-    beam = dense * weights.dense_beam + sparse * weights.sparse_beam + split * earlier.in_doubt
-    return Prices(
+    beam = dense * params.dense_beam + sparse * params.sparse_beam + split * earlier.is_wrong_way
+    return TransitionCosts(
         per_m * (1 - time_share),
         per_m * time_share,
-        per_m * weights.wrong_way_stretch,
-        min(turn, per_m * weights.most_turn_m),
-        min(u_turn, per_m * weights.most_u_turn_m),
-        weights.second_u_turn,
-        weights.hurry * dense**3,
-        weights.speeding,
-        weights.banned_turn,
-        weights.wrong_way,
-        per_m * (weights.dense_aim + sparse**3 * (weights.sparse_aim - weights.dense_aim)),
+        per_m * params.wrong_way_stretch,
+        min(turn, per_m * params.most_turn_m),
+        min(u_turn, per_m * params.most_u_turn_m),
+        params.second_u_turn,
+        params.speed_jump * dense**3,
+        params.speeding,
+        params.banned_turn,
+        params.wrong_way,
+        per_m
+        * (params.dense_potential + sparse**3 * (params.sparse_potential - params.dense_potential)),
         per_m * straight_m,
         beam,
-        weights.dense_skip + sparse**2 * (weights.sparse_skip - weights.dense_skip),
+        params.dense_skip + sparse**2 * (params.sparse_skip - params.dense_skip),
         split,
     )
 
 
 @inlined
 def search(
-    arcs: Arcs,
+    arcs: ArcGraph,
     sources: Records,
     targets: Records,
     goal: Records,
     base: float,
     ceiling: float,
-    prices: Prices,
-    space: Space,
+    costs: TransitionCosts,
+    space: SearchSpace,
 ) -> None:
     """Fill `space.arrival` with the best path to each target, within the beam.
 
-    Costs count from `base`, and leave out the target's misfit. Nothing dearer than `ceiling`,
-    misfit included, is of interest.
+    Costs count from `base`, and leave out the target's emission cost. Nothing dearer than
+    `ceiling`, with that cost, is of interest.
     """
     space.searches[0] += 1
     now = space.searches[0]
@@ -156,9 +157,9 @@ def search(
         _blank(space.arrival[number], now)
         _blank(space.label[np.uint32(target.arc)], now)
         space.label[np.uint32(target.arc)].target = number
-    aim = (goal.lon - arcs.centre[0], goal.lat - arcs.centre[1], goal.east_m, goal.nearest_m)
-    size = _seed(arcs, sources, targets, goal.noise_m, base, aim, prices, space)
-    horizon = _horizon(targets, space.arrival, ceiling, prices.beam)
+    towards = (goal.lon - arcs.centre[0], goal.lat - arcs.centre[1], goal.east_m, goal.nearest_m)
+    size = _seed(arcs, sources, targets, goal.noise_m, base, towards, costs, space)
+    horizon = _horizon(targets, space.arrival, ceiling, costs.beam)
 
     while size and (space.queue[0] >> 32) < horizon * _COST_STEPS:
         parent, spare = np.uint32(space.queue[0]), horizon - (space.queue[0] >> 32) / _COST_STEPS
@@ -170,53 +171,55 @@ def search(
         for slot in range(np.int64(came.n_onward)):
             index = np.uint32(came.first_onward + slot)
             arc, label = arcs.arc[index], space.label[index]
-            turn = _turn(came, arc, index, slot, prices, space.bend)
+            turn = _turn(came, arc, index, slot, costs, space.bend)
             if turn > spare:
                 continue
             cost = behind.cost + turn
             if label.search != now:
                 _blank(label, now)
             if label.target >= 0 and cost < horizon:
-                arrives = cost + _cost(arc, prices) * targets[label.target].offset_m / arc.length_m
-                if _offer(space.arrival[label.target], arrives, parent, behind.origin):
-                    horizon = _horizon(targets, space.arrival, ceiling, prices.beam)
-            cost += _cost(arc, prices)
-            estimate = cost + _still_to_go(arc, aim, prices)
-            if estimate < horizon and _offer(label, cost, parent, behind.origin):
+                arrives = cost + _cost(arc, costs) * targets[label.target].offset_m / arc.length_m
+                if _relax(space.arrival[label.target], arrives, parent, behind.origin):
+                    horizon = _horizon(targets, space.arrival, ceiling, costs.beam)
+            cost += _cost(arc, costs)
+            estimate = cost + _potential(arc, towards, costs)
+            if estimate < horizon and _relax(label, cost, parent, behind.origin):
                 size = _push(space.queue, size, estimate, index)
 
 
 @inlined
 def _seed(
-    arcs: Arcs,
+    arcs: ArcGraph,
     sources: Records,
     targets: Records,
     noise_m: float,
     base: float,
-    aim: Aim,
-    prices: Prices,
-    space: Space,
+    towards: Goal,
+    costs: TransitionCosts,
+    space: SearchSpace,
 ) -> int:
     """Queue the end of each source's arc, ahead and after a U-turn. Return the queue's size."""
     size = 0
     for origin, source in enumerate(sources):
         index, from_m, cost = np.uint32(source.arc), source.offset_m + 0.0, source.score - base
         for move in (AHEAD, TURNED):
-            if cost == np.inf or (move == TURNED and cost > prices.beam):
+            if cost == np.inf or (move == TURNED and cost > costs.beam):
                 break
             arc, label = arcs.arc[index], space.label[index]
             if label.search != space.searches[0]:
                 _blank(label, space.searches[0])
-            per_m = _cost(arc, prices) / arc.length_m
+            per_m = _cost(arc, costs) / arc.length_m
             if label.target >= 0:
-                arrives = cost + _slide(targets[label.target].offset_m - from_m, per_m, noise_m)
-                _offer(space.arrival[label.target], arrives, move, origin)
+                arrives = cost + _same_arc_cost(
+                    targets[label.target].offset_m - from_m, per_m, noise_m
+                )
+                _relax(space.arrival[label.target], arrives, move, origin)
             at_end = cost + per_m * (arc.length_m - from_m)
-            if _offer(label, at_end, move, origin):
-                size = _push(space.queue, size, at_end + _still_to_go(arc, aim, prices), index)
+            if _relax(label, at_end, move, origin):
+                size = _push(space.queue, size, at_end + _potential(arc, towards, costs), index)
             index, from_m = np.uint32(arc.reverse), arc.length_m - from_m
-            cost += prices.u_turn + _entry(arc, arcs.arc[index], prices)
-            cost += prices.second_u_turn * (source.move != AHEAD and source.before != RESUMED)
+            cost += costs.u_turn + _entry(arc, arcs.arc[index], costs)
+            cost += costs.second_u_turn * (source.move != AHEAD and source.before != RESUMED)
     return size
 
 
@@ -225,11 +228,11 @@ def _horizon(targets: Records, arrival: Records, ceiling: float, beam: float) ->
     """Return the cost past which no path can better a target in the beam, or rival the best."""
     best, horizon = np.inf, 0.0
     for index, target in enumerate(targets):
-        best = min(best, arrival[index].cost + target.misfit)
+        best = min(best, arrival[index].cost + target.emission)
     bound = min(best + beam, ceiling)
     for index, target in enumerate(targets):
-        useful = max(arrival[index].cost, best + _RIVAL_MARGIN - target.misfit)
-        horizon = max(horizon, min(useful, bound - target.misfit))
+        useful = max(arrival[index].cost, best + _RIVAL_MARGIN - target.emission)
+        horizon = max(horizon, min(useful, bound - target.emission))
     return horizon
 
 
@@ -240,7 +243,7 @@ def _blank(label: Records, now: int) -> None:
 
 
 @inlined
-def _offer(label: Records, cost: float, parent: Index, origin: int) -> bool:
+def _relax(label: Records, cost: float, parent: Index, origin: int) -> bool:
     """Keep a path if it is the best to here, or else the best from another origin."""
     if cost < label.cost and not label.settled:
         if origin != label.origin:
@@ -253,28 +256,28 @@ def _offer(label: Records, cost: float, parent: Index, origin: int) -> bool:
 
 
 @inlined
-def _cost(arc: Records, prices: Prices) -> float:
-    per_m = prices.length + prices.wrong_length * (arc.link < 0)
-    return per_m * arc.length_m + prices.effort * arc.effort_m
+def _cost(arc: Records, costs: TransitionCosts) -> float:
+    per_m = costs.length + costs.wrong_length * (arc.link < 0)
+    return per_m * arc.length_m + costs.time * arc.time_m
 
 
 @inlined
-def _entry(came: Records, arc: Records, prices: Prices) -> float:
-    return prices.wrong_way * ((arc.link < 0) & (came.link >= 0))
+def _entry(came: Records, arc: Records, costs: TransitionCosts) -> float:
+    return costs.wrong_way * ((arc.link < 0) & (came.link >= 0))
 
 
 @inlined
 def _turn(
-    came: Records, arc: Records, index: Index, slot: int, prices: Prices, bend: Floats
+    came: Records, arc: Records, index: Index, slot: int, costs: TransitionCosts, bend: Floats
 ) -> float:
     angle = np.uint8(arc.start_bearing - came.end_bearing)
-    cost = prices.turn * bend[angle] * (came.n_onward > 2)
-    cost += prices.banned_turn * ((came.banned >> min(slot, 8)) & (arc.link >= 0))
-    return _entry(came, arc, prices) + (prices.u_turn if index == came.reverse else cost)
+    cost = costs.turn * bend[angle] * (came.n_onward > 2)
+    cost += costs.banned_turn * ((came.banned >> min(slot, 8)) & (arc.link >= 0))
+    return _entry(came, arc, costs) + (costs.u_turn if index == came.reverse else cost)
 
 
 @inlined
-def _slide(ahead_m: float, per_m: float, noise_m: float) -> float:
+def _same_arc_cost(ahead_m: float, per_m: float, noise_m: float) -> float:
     """Return the cost of moving along one arc. A move backwards can only be noise."""
     if ahead_m >= 0:
         return per_m * ahead_m
@@ -282,10 +285,10 @@ def _slide(ahead_m: float, per_m: float, noise_m: float) -> float:
 
 
 @inlined
-def _still_to_go(arc: Records, aim: Aim, prices: Prices) -> float:
-    lon, lat, east_m, nearest_m = aim
+def _potential(arc: Records, towards: Goal, costs: TransitionCosts) -> float:
+    lon, lat, east_m, nearest_m = towards
     straight_m = math.sqrt(((arc.lon - lon) * east_m) ** 2 + ((arc.lat - lat) * DEGREE_M) ** 2)
-    return prices.aim * max(straight_m - nearest_m, 0.0)
+    return costs.potential * max(straight_m - nearest_m, 0.0)
 
 
 @inlined
