@@ -1,4 +1,4 @@
-"""The road graph as named bundles of parallel arrays, with dense ids. Kernels take these.
+"""The road graph as adjacency arrays in named bundles, with dense ids. Kernels take these.
 
 A *link* is one direction of a road between two nodes, and its id is its row. An *offset* is
 metres from the start of the whole link. A ``first_*`` array has one more entry than it has
@@ -86,7 +86,7 @@ class Shapes(NamedTuple):
 
 
 class Turns(NamedTuple):
-    """The graph that routes are searched on: its vertices are *states*, its arcs legal turns.
+    """The edge-based graph, which routes are searched on: *states* joined by legal turns.
 
     State ``i`` is link ``i`` for every link, and a route starts in such a state. Further states
     are copies of links that remember how they were reached: part-way through a via-way
@@ -121,6 +121,21 @@ class Bans(NamedTuple):
 
     first_link: Ints  # int32 by ban
     link: Ints  # int32
+
+
+class Hierarchy(NamedTuple):
+    """A CCH's elimination tree and shortcuts, and the edge-based graph renumbered by rank."""
+
+    rank: Ints  # int32 by state
+    link: Ints  # int32 by rank
+    parent: Ints  # int32 by rank; a root's parent is the number of states
+    depth: Ints  # uint16 by rank; 0 at a root
+    first_up: Ints  # int64 by rank
+    up_depth: Ints  # uint16: each rank's higher neighbours, lowest first
+    first_turn: Ints  # int32 (2, ranks + 1): the turns LEAVING and ENTERING each rank
+    turn: Ints  # int32 (2, turns): the turn's id in `Turns`
+    other: Ints  # int32 (2, turns): the rank at the turn's other end
+    reach: Ints  # uint8 by link: see `link_reach`
 
 
 class Graph(NamedTuple):

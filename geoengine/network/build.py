@@ -1,4 +1,4 @@
-"""Finish a network from its links: time zone, turn graph, R-tree and fingerprint."""
+"""Finish a network from its links: time zone, edge-based graph, R-tree and fingerprint."""
 
 import hashlib
 import zoneinfo
@@ -15,9 +15,9 @@ from geoengine.network.arrays import Bans, Graph, Nodes
 from geoengine.network.edge_based import build_turns
 from geoengine.network.osm import read_osm
 from geoengine.network.ragged import firsts
-from geoengine.network.restrictions import Sequence, banned_sequences
+from geoengine.network.restrictions import LinkSequence, banned_sequences
 from geoengine.network.tree import build_tree
-from geoengine.network.ways import Roads, split_ways
+from geoengine.network.ways import NodeBasedGraph, split_ways
 from geoengine.storage import PathLike
 
 Built = tuple[Graph, dict[str, Any]]
@@ -42,7 +42,7 @@ def build_from_osm(path: PathLike, timezone: str | None, *, source: str) -> Buil
 
 
 def finish(
-    roads: Roads, banned: list[Sequence], skipped: Counter[str], timezone: str | None
+    roads: NodeBasedGraph, banned: list[LinkSequence], skipped: Counter[str], timezone: str | None
 ) -> Built:
     """Return the whole graph, and the facts that are saved beside it."""
     nodes, links, shapes, names = roads

@@ -9,7 +9,7 @@ import shapely
 from numpy.typing import NDArray
 
 from geoengine.network import arrays
-from geoengine.network.network import Network
+from geoengine.network.arrays import Graph, Turns
 from geoengine.network.ragged import owners
 from geoengine.network.turns import road_counts
 
@@ -23,10 +23,10 @@ LINK_FLAGS = {
 }
 
 
-def links_frame(network: Network) -> gpd.GeoDataFrame:
+def links_frame(graph: Graph, names: list[str], node_names: list[str] | None) -> gpd.GeoDataFrame:
     """Return `Network.links`."""
-    links, shapes = network.graph.links, network.graph.shapes
-    node_id = _node_ids(network)
+    links, shapes = graph.links, graph.shapes
+    node_id = _node_ids(graph, node_names)
     columns = {
         "link_id": np.arange(len(links.tail)),
         "u": node_id[links.tail],
@@ -35,25 +35,25 @@ def links_frame(network: Network) -> gpd.GeoDataFrame:
         "speed_kph": links.speed_kph.astype(np.float64).round(4),
         "cost_s": links.cost_s.astype(np.float64),
         "road_class": pd.array(arrays.ROAD_CLASSES, "str").take(links.road_class),
-        "name": pd.array([*network.names, None], "str").take(links.name),
+        "name": pd.array([*names, None], "str").take(links.name),
         "osm_way_id": pd.arrays.IntegerArray(links.osm_way_id, links.osm_way_id == arrays.NONE),
         "oneway": links.twin == arrays.NONE,
         "lanes": pd.arrays.IntegerArray(links.lanes, links.lanes == 0),
         **{name: links.flags & bit > 0 for name, bit in LINK_FLAGS.items()},
-        "component": network.graph.turns.component,
+        "component": graph.turns.component,
     }
     lines = shapely.linestrings(shapes.lon, shapes.lat, indices=owners(shapes.first_point))
     return gpd.GeoDataFrame(columns, geometry=lines, crs=4326)
 
 
-def nodes_frame(network: Network) -> gpd.GeoDataFrame:
+def nodes_frame(graph: Graph, node_names: list[str] | None) -> gpd.GeoDataFrame:
     """Return `Network.nodes`."""
-    nodes, node_id = network.graph.nodes, _node_ids(network)
+    nodes, node_id = graph.nodes, _node_ids(graph, node_names)
     columns = {
         "node_id": node_id,
         "lon": nodes.lon,
         "lat": nodes.lat,
-        "street_count": road_counts(nodes, network.graph.links),
+        "street_count": road_counts(nodes, graph.links),
         "signal": nodes.control & arrays.SIGNALS > 0,
         "barrier": nodes.control & arrays.BARRIER > 0,
     }
@@ -61,9 +61,8 @@ def nodes_frame(network: Network) -> gpd.GeoDataFrame:
     return gpd.GeoDataFrame(columns, geometry=points, index=node_id, crs=4326)
 
 
-def turns_frame(network: Network) -> pd.DataFrame:
+def turns_frame(turns: Turns) -> pd.DataFrame:
     """Return `Network.turns`."""
-    turns = network.graph.turns
     from_state = owners(turns.first_turn)
     return pd.DataFrame(
         {
@@ -77,6 +76,6 @@ def turns_frame(network: Network) -> pd.DataFrame:
     )
 
 
-def _node_ids(network: Network) -> NDArray[Any]:
-    label = network.graph.nodes.label
-    return label if network.node_names is None else np.array(network.node_names, object)[label]
+def _node_ids(graph: Graph, node_names: list[str] | None) -> NDArray[Any]:
+    label = graph.nodes.label
+    return label if node_names is None else np.array(node_names, object)[label]

@@ -1,4 +1,4 @@
-"""Positions along links, and the lines of paths."""
+"""Linear referencing: positions along links, and the lines of paths."""
 
 import numpy as np
 

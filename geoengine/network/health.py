@@ -1,11 +1,11 @@
 """A report on a network: its size, its islands, and what its source held that was left out."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from geoengine.network.arrays import NONE
-from geoengine.network.network import Network
+from geoengine.network.arrays import NONE, Graph
 
 
 @dataclass(frozen=True)
@@ -49,12 +49,12 @@ class Health:
         return "\n".join(f"{label:<12}{text}" for label, text in rows)
 
 
-def check_health(network: Network) -> Health:
+def check_health(graph: Graph, facts: dict[str, Any]) -> Health:
     """Return `Network.info`."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    nodes, links, _, turns, _, bans = network.graph
+    nodes, links, _, turns, _, bans = graph
     cut_off = turns.component != 0
     ends = (links.tail[cut_off], links.head[cut_off])
     touching = coo_array((np.ones(cut_off.sum()), ends), (len(nodes.lon),) * 2)
@@ -66,11 +66,11 @@ def check_health(network: Network) -> Health:
         turns=len(turns.to_state),
         banned_turns=len(bans.first_link) - 1,
         road_km=float(np.where(links.twin == NONE, 1, 0.5) @ links.length_m / 1000),
-        bounds=network.bounds,
-        timezone=network.timezone,
+        bounds=tuple(graph.tree.box[-1].tolist()),
+        timezone=facts["timezone"],
         islands=len(sizes),
         island_links=int(sizes.sum()),
         largest_island_links=int(sizes.max(initial=0)),
-        skipped=network.skipped,
-        fingerprint=network.fingerprint,
+        skipped=facts["skipped"],
+        fingerprint=facts["fingerprint"],
     )

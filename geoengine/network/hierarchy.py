@@ -1,4 +1,4 @@
-"""The part of a customisable contraction hierarchy that does not depend on costs.
+"""Customisable contraction hierarchy (CCH): the order and the metric-independent contraction.
 
 States are *ranked* by nested dissection. Contracting them in that order joins each state's higher
 neighbours to one another, and its lowest such neighbour is its parent in the *elimination tree*.
@@ -8,39 +8,19 @@ needs only one label for each depth.
 Ranks are a postorder of the tree. All states of the roads at one node lie on one path to the root.
 """
 
-from typing import TYPE_CHECKING, NamedTuple
-
 import numpy as np
 
 from geoengine.jit import Ints, frozen, kernel
-from geoengine.network.arrays import NONE, Links
+from geoengine.network.arrays import NONE, Graph, Hierarchy, Links
 from geoengine.network.reach import link_reach
-
-if TYPE_CHECKING:
-    from geoengine.network.arrays import Graph
 
 LEAVING, ENTERING = 0, 1  # the two rows of arrays that hold each turn from both of its ends
 
 _DEAD_END_ROUNDS = 6
-_TYPES = "int32 int32 int32 uint16 int64 uint16 int32 int32 int32 uint8"  # of the fields below
+_TYPES = "int32 int32 int32 uint16 int64 uint16 int32 int32 int32 uint8"  # of Hierarchy's fields
 
 
-class Hierarchy(NamedTuple):
-    """The elimination tree, its shortcuts, and the turn graph renumbered by rank."""
-
-    rank: Ints  # int32 by state
-    link: Ints  # int32 by rank
-    parent: Ints  # int32 by rank; a root's parent is the number of states
-    depth: Ints  # uint16 by rank; 0 at a root
-    first_up: Ints  # int64 by rank
-    up_depth: Ints  # uint16: each rank's higher neighbours, lowest first
-    first_turn: Ints  # int32 (2, ranks + 1): the turns LEAVING and ENTERING each rank
-    turn: Ints  # int32 (2, turns): the turn's id in `Turns`
-    other: Ints  # int32 (2, turns): the rank at the turn's other end
-    reach: Ints  # uint8 by link: see `link_reach`
-
-
-def build_hierarchy(graph: "Graph") -> Hierarchy:
+def build_hierarchy(graph: Graph) -> Hierarchy:
     """Order and contract a graph's states. The same graph always gives the same hierarchy."""
     links, turns = graph.links, graph.turns
     states = np.argsort(_dissect(links)[turns.state_link], kind="stable")
@@ -71,7 +51,7 @@ def build_hierarchy(graph: "Graph") -> Hierarchy:
     return frozen(hierarchy._replace(reach=link_reach(hierarchy, np.ones(len(links.tail), bool))))
 
 
-def check_hierarchy(hierarchy: Hierarchy, graph: "Graph") -> None:
+def check_hierarchy(hierarchy: Hierarchy, graph: Graph) -> None:
     """Raise ValueError if a loaded hierarchy would send a search outside its arrays."""
     rank, link, parent, depth, first_up, up_depth, first_turn, turn, other, reach = hierarchy
     states, turns = len(graph.turns.state_link), len(graph.turns.to_state)

@@ -19,7 +19,7 @@ from geoengine.network.arrays import NONE
 from geoengine.network.build import Built, finish
 from geoengine.network.noding import node_lines
 from geoengine.network.ragged import firsts, owners
-from geoengine.network.ways import Pieces, Roads, Ways, make_links, split_ways
+from geoengine.network.ways import NodeBasedGraph, Stretches, Ways, make_links, split_ways
 
 _ALIASES = {
     "road_class": "highway", "fclass": "highway", "osmid": "osm_way_id", "osm_id": "osm_way_id",
@@ -69,7 +69,7 @@ def links_from_rows(
     source: str,
     skipped: Counter[str],
     controls: dict[Any, tuple[int, int]] | None = None,
-) -> tuple[Roads, list[str] | None]:
+) -> tuple[NodeBasedGraph, list[str] | None]:
     """Return one link for each row, and the nodes' names where they are not integers."""
     lines = np.array(layer.geometry.values)
     several = shapely.get_type_id(lines) == shapely.GeometryType.MULTILINESTRING
@@ -90,8 +90,8 @@ def links_from_rows(
     label_of = dict(zip(node_ids, labels.tolist(), strict=True))
     known = {label_of[node]: value for node, value in (controls or {}).items() if node in label_of}
     twin = _twins(ways, tail, head)
-    pieces = Pieces(np.arange(len(lines)), first[:-1], first[1:] - 1, twin)
-    roads = make_links(ways._replace(controls=known), pieces)
+    stretches = Stretches(np.arange(len(lines)), first[:-1], first[1:] - 1, twin)
+    roads = make_links(ways._replace(controls=known), stretches)
     return roads, None if numbered else [str(node) for node in node_ids]
 
 
@@ -113,7 +113,7 @@ def _opened(lines: Any, source: str) -> gpd.GeoDataFrame:
 
 def _links_from_meetings(
     layer: gpd.GeoDataFrame, tolerance_m: float, source: str, skipped: Counter[str]
-) -> Roads:
+) -> NodeBasedGraph:
     blank = layer.geometry.is_empty | layer.geometry.isna()
     skipped["rows with no geometry"] += int(blank.sum())
     _require(blank | layer.geom_type.str.endswith("LineString"), source, "is not a line")

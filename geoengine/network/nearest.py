@@ -1,4 +1,4 @@
-"""Walk the R-tree for the roads near a position, in metres that are true at that position."""
+"""k-nearest-neighbour search of the packed R-tree, in metres that are true at the position."""
 
 import math
 from typing import NamedTuple

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from geoengine.explorable import Explorable
 from geoengine.jit import Floats
-from geoengine.network.arrays import Graph
-from geoengine.network.hierarchy import Hierarchy, build_hierarchy
+from geoengine.network.arrays import Graph, Hierarchy
+from geoengine.network.hierarchy import build_hierarchy
 from geoengine.network.saved import load_network, save_network
 from geoengine.storage import PathLike
 
@@ -16,8 +16,10 @@ if TYPE_CHECKING:
     import geopandas as gpd
     import networkx as nx
     import pandas as pd
+    import pyproj
 
     from geoengine.network.health import Health
+    from geoengine.network.spatial_index import SpatialIndex
 
 _Degrees = TypeVar("_Degrees", float, Floats)
 
@@ -82,7 +84,7 @@ class Network(Explorable):
         cls,
         lines: gpd.GeoDataFrame | PathLike,
         *,
-        crs: Any = None,
+        crs: str | int | pyproj.CRS | None = None,
         tolerance_m: float = 0.1,
         timezone: str | None = None,
     ) -> Network:
@@ -98,7 +100,11 @@ class Network(Explorable):
 
     @classmethod
     def from_networkx(
-        cls, graph: nx.Graph, *, crs: Any = None, timezone: str | None = None
+        cls,
+        graph: nx.Graph,
+        *,
+        crs: str | int | pyproj.CRS | None = None,
+        timezone: str | None = None,
     ) -> Network:
         """Make a network from an OSMnx graph, or any graph whose nodes have ``x`` and ``y``."""
         from geoengine.network.nx import build_from_networkx
@@ -121,13 +127,13 @@ class Network(Explorable):
         """Return a graph that works in OSMnx, and that `from_networkx` reads back."""
         from geoengine.network.nx import to_networkx
 
-        return to_networkx(self)
+        return to_networkx(self.graph, self.nodes, self.links)
 
     def info(self) -> Health:
         """Return the network's size, its islands and what was skipped."""
         from geoengine.network.health import check_health
 
-        return check_health(self)
+        return check_health(self.graph, self._facts)
 
     @property
     def links(self) -> gpd.GeoDataFrame:
@@ -141,15 +147,22 @@ class Network(Explorable):
 
     @property
     def turns(self) -> pd.DataFrame:
-        """One row per legal turn of the graph that routes are searched on."""
+        """One row per legal turn of the edge-based graph, which routes are searched on."""
         from geoengine.network.frames import turns_frame
 
-        return turns_frame(self)
+        return turns_frame(self.graph.turns)
 
     @cached_property
     def hierarchy(self) -> Hierarchy:
-        """The cost-independent part of the routing index."""
+        """The metric-independent part of the customisable contraction hierarchy (CCH)."""
         return build_hierarchy(self.graph)
+
+    @cached_property
+    def spatial_index(self) -> SpatialIndex:
+        """The R-tree that finds roads by area."""
+        from geoengine.network.spatial_index import SpatialIndex
+
+        return SpatialIndex(self.graph)
 
     @cached_property
     def bounds(self) -> tuple[float, float, float, float]:
@@ -166,13 +179,13 @@ class Network(Explorable):
     def _links(self) -> gpd.GeoDataFrame:
         from geoengine.network.frames import links_frame
 
-        return links_frame(self)
+        return links_frame(self.graph, self.names, self.node_names)
 
     @cached_property
     def _nodes(self) -> gpd.GeoDataFrame:
         from geoengine.network.frames import nodes_frame
 
-        return nodes_frame(self)
+        return nodes_frame(self.graph, self.node_names)
 
     def __repr__(self) -> str:
         n_links, n_nodes = len(self.graph.links.tail), len(self.graph.nodes.lon)

@@ -1,4 +1,4 @@
-"""Find where lines meet: at shared points, where one ends on another, and where they cross."""
+"""Noding: lines meet at shared points, where one ends on another, and where they cross."""
 
 from typing import Any
 

@@ -12,20 +12,19 @@ import shapely
 
 from geoengine.errors import InputError
 from geoengine.network import tags
-from geoengine.network.arrays import NONE
+from geoengine.network.arrays import NONE, Graph
 from geoengine.network.build import Built, finish
 from geoengine.network.lines import links_from_rows, standard_layer
-from geoengine.network.network import Network
 from geoengine.network.ragged import owners
-from geoengine.network.restrictions import Sequence
-from geoengine.network.ways import Roads
+from geoengine.network.restrictions import LinkSequence
+from geoengine.network.ways import NodeBasedGraph
 
 _SPHERE_ERROR = 1.01  # OSMnx measures on a sphere, so a length this near ours is the same length
 
 
-def to_networkx(network: Network) -> nx.MultiDiGraph:
+def to_networkx(arrays: Graph, nodes: gpd.GeoDataFrame, links: gpd.GeoDataFrame) -> nx.MultiDiGraph:
     """Return `Network.to_networkx`."""
-    nodes, links, bans = network.nodes, network.links, network.graph.bans
+    bans = arrays.bans
     banned = [path.tolist() for path in np.split(bans.link, bans.first_link[1:])[:-1]]
     graph = nx.MultiDiGraph(crs="epsg:4326", simplified=True, banned_turns=json.dumps(banned))
     nodes = nodes.rename(columns={"lon": "x", "lat": "y"})
@@ -36,7 +35,7 @@ def to_networkx(network: Network) -> nx.MultiDiGraph:
     edges = pd.DataFrame(links).rename(
         columns={"osm_way_id": "osmid", "road_class": "highway", "length_m": "length"}
     )
-    twin = network.graph.links.twin
+    twin = arrays.links.twin
     edges["reversed"] = (twin != NONE) & (twin < edges["link_id"])
     edges["osmid"] = edges["osmid"].fillna(edges["link_id"].where(~edges["reversed"], twin))
     edges["lanes"] = (edges["lanes"] * np.where(edges["oneway"], 1, 2)).astype("string")
@@ -46,12 +45,12 @@ def to_networkx(network: Network) -> nx.MultiDiGraph:
     edges["junction"] = edges["roundabout"].map({True: "roundabout"})
     edges["access"] = edges["restricted"].map({True: "destination"})
     own = ["u", "v", "cost_s", "roundabout", "restricted", "signal", "component"]
-    tails, heads = _ends_apart_at_barriers(graph, network)
+    tails, heads = _ends_apart_at_barriers(graph, arrays, nodes)
     graph.add_edges_from(zip(tails, heads, _records(edges.drop(columns=own)), strict=True))
     return graph
 
 
-def build_from_networkx(graph: Any, *, crs: Any, timezone: str | None) -> Built:
+def build_from_networkx(graph: nx.Graph, *, crs: Any, timezone: str | None) -> Built:
     """Return the graph and facts of a networkx graph."""
     if not isinstance(graph, nx.Graph) or nx.is_empty(graph):
         raise InputError("graph: expected a networkx graph with at least one edge")
@@ -93,12 +92,14 @@ def _records(frame: pd.DataFrame) -> list[dict[str, Any]]:
     return records
 
 
-def _ends_apart_at_barriers(graph: nx.MultiDiGraph, network: Network) -> list[list[Any]]:
+def _ends_apart_at_barriers(
+    graph: nx.MultiDiGraph, arrays: Graph, nodes: gpd.GeoDataFrame
+) -> list[list[Any]]:
     """Return each link's u and v, adding a node for each further side of a barrier."""
-    nodes, links = network.nodes, network.graph.links
+    links = arrays.links
     ends, is_barrier = [], nodes["barrier"].to_numpy()
     sides: dict[Any, dict[int, Any]] = {}
-    next_id = int(network.graph.nodes.label.max()) + 1
+    next_id = int(arrays.nodes.label.max()) + 1
     for end in (links.tail, links.head):
         ends.append(nodes.index[end].tolist())
         for link in np.flatnonzero(is_barrier[end]).tolist():
@@ -119,7 +120,7 @@ def _straight_lines(graph: nx.Graph, pairs: list[tuple[Any, Any]]) -> Any:
     return shapely.linestrings([(xy[tail], xy[head]) for tail, head in pairs])
 
 
-def _with_given_lengths(roads: Roads, layer: gpd.GeoDataFrame) -> Roads:
+def _with_given_lengths(roads: NodeBasedGraph, layer: gpd.GeoDataFrame) -> NodeBasedGraph:
     """Stretch each edge that has no geometry to its ``length``, where that is longer."""
     if "length" not in layer:
         return roads
@@ -133,7 +134,7 @@ def _with_given_lengths(roads: Roads, layer: gpd.GeoDataFrame) -> Roads:
     return roads._replace(links=longer, shapes=shapes._replace(offset_m=offset_m))
 
 
-def _banned(graph: nx.Graph, link_ids: list[float], skipped: Counter[str]) -> list[Sequence]:
+def _banned(graph: nx.Graph, link_ids: list[float], skipped: Counter[str]) -> list[LinkSequence]:
     """Return the turn restrictions that `to_networkx` stored, where their links still exist."""
     row = {link_id: position for position, link_id in enumerate(link_ids)}
     paths = json.loads(graph.graph.get("banned_turns", "[]"))

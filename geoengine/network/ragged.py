@@ -1,4 +1,4 @@
-"""Lists of lists held as a flat array and a ``first`` array of where each list starts."""
+"""Compressed sparse rows (CSR): lists of lists as one flat array, and where each list starts."""
 
 import numpy as np
 
@@ -13,6 +13,14 @@ def firsts(counts: Ints) -> Ints:
 def owners(first: Ints) -> Ints:
     """Return the list that each item belongs to: [0, 2, 3] gives [0, 0, 1]."""
     return np.repeat(np.arange(len(first) - 1, dtype=np.int32), np.diff(first))
+
+
+def grouped(keys: Ints, size: int) -> tuple[Ints, Ints]:
+    """Return ``first`` and the rows that hold each key below `size`, in their own order.
+
+    The links that leave each node are ``grouped(links.tail, n_nodes)``.
+    """
+    return firsts(np.bincount(keys, minlength=size)), keys.argsort(kind="stable").astype(np.int32)
 
 
 def ranges(starts: Ints, counts: Ints, steps: Ints | None = None) -> Ints:

@@ -1,14 +1,10 @@
-"""Which links lead to the well-connected part of a network, and which are reached from it."""
-
-from typing import TYPE_CHECKING
+"""Strongly connected components: which links lead to a large one, and are reached from one."""
 
 import numpy as np
 
 from geoengine.jit import Bools, Ints, kernel
+from geoengine.network.arrays import Hierarchy
 from geoengine.network.ragged import ranges
-
-if TYPE_CHECKING:
-    from geoengine.network.hierarchy import Hierarchy
 
 # Bits of a link's reach. A closed link has none.
 OPEN = 1
@@ -20,7 +16,7 @@ WELL_CONNECTED_STATES = 1000
 _CLOSED, _UNSEEN = -2, -1
 
 
-def link_reach(hierarchy: "Hierarchy", is_open: Bools) -> Ints:
+def link_reach(hierarchy: Hierarchy, is_open: Bools) -> Ints:
     """Return each link's reach bits (uint8) when only the open links may be driven.
 
     A strongly connected component is well connected if it is the largest, or has at least
@@ -28,9 +24,9 @@ def link_reach(hierarchy: "Hierarchy", is_open: Bools) -> Ints:
     """
     leaving, entering = zip(hierarchy.first_turn, hierarchy.other, strict=True)
     blank = np.where(is_open.take(hierarchy.link), np.int32(_UNSEEN), np.int32(_CLOSED))
-    finished = _walk(*leaving, np.arange(len(blank), dtype=np.int32), blank.copy())
+    finished = _depth_first(*leaving, np.arange(len(blank), dtype=np.int32), blank.copy())
     component = blank.copy()
-    _walk(*entering, finished[::-1].copy(), component)
+    _depth_first(*entering, finished[::-1].copy(), component)
     size = np.bincount(component[finished], minlength=1)
     is_large = size >= np.clip(size.max(), 1, WELL_CONNECTED_STATES)
     is_core = (component >= 0) & is_large.take(component, mode="clip")
@@ -42,7 +38,7 @@ def link_reach(hierarchy: "Hierarchy", is_open: Bools) -> Ints:
         counts = first[fringe + 1] - first[fringe]
         seeds = fringe.repeat(counts)[is_core[other[ranges(first[fringe], counts)]]]
         found = is_core.copy()
-        found[_walk(*away, seeds, np.where(is_core, np.int32(0), blank))] = True
+        found[_depth_first(*away, seeds, np.where(is_core, np.int32(0), blank))] = True
         return found
 
     can_leave = joined(leaving, entering).take(hierarchy.rank[: len(is_open)])
@@ -52,7 +48,7 @@ def link_reach(hierarchy: "Hierarchy", is_open: Bools) -> Ints:
 
 
 @kernel
-def _walk(first: Ints, other: Ints, seeds: Ints, found_from: Ints) -> Ints:
+def _depth_first(first: Ints, other: Ints, seeds: Ints, found_from: Ints) -> Ints:
     """Go depth first from each seed through what is _UNSEEN, and mark it with that seed.
 
     Return the ranks met, in the order in which they were finished.

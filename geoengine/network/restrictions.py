@@ -1,4 +1,4 @@
-"""Turn OSM's restriction relations into sequences of links that may not be driven."""
+"""Turn restrictions: OSM's relations as sequences of links that may not be driven."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from geoengine.network.arrays import Links, Nodes, Shapes
+from geoengine.network.ragged import grouped
 from geoengine.network.turns import angles_between
 
-Sequence = tuple[int, ...]
+LinkSequence = tuple[int, ...]
 
 _TURN_DEG = {"left_turn": -90, "right_turn": 90, "straight_on": 0, "u_turn": 180}
 _MOST_VIA_LINKS = 200
@@ -32,11 +33,11 @@ def banned_sequences(
     shapes: Shapes,
     restrictions: list[Restriction],
     skipped: Counter[str],
-) -> list[Sequence]:
+) -> list[LinkSequence]:
     """Return every banned sequence. An ``only_*`` bans each way of leaving its path."""
     resolver = _Resolver(nodes, links, shapes, restrictions)
-    banned: set[Sequence] = set()
-    allowed: dict[Sequence, set[int]] = defaultdict(set)
+    banned: set[LinkSequence] = set()
+    allowed: dict[LinkSequence, set[int]] = defaultdict(set)
     for restriction in restrictions:
         paths = list(resolver.paths(restriction))
         if not paths:
@@ -48,8 +49,7 @@ def banned_sequences(
                 for size in range(1, len(path)):
                     allowed[path[:size]].add(path[size])
 
-    by_tail = np.argsort(links.tail)
-    first_out = np.searchsorted(links.tail[by_tail], np.arange(len(nodes.lon) + 1))
+    first_out, by_tail = grouped(links.tail, len(nodes.lon))
     for start, onward in allowed.items():
         node = links.head[start[-1]]
         leaving = by_tail[first_out[node] : first_out[node + 1]].tolist()
@@ -73,7 +73,7 @@ class _Resolver:
             self.tail[link] = int(nodes.label[links.tail[link]])
             self.head[link] = int(nodes.label[links.head[link]])
 
-    def paths(self, restriction: Restriction) -> Iterator[Sequence]:
+    def paths(self, restriction: Restriction) -> Iterator[LinkSequence]:
         """Yield the path from each from-way to each to-way."""
         for source, target in product(restriction.from_ways, restriction.to_ways):
             found = [
@@ -85,14 +85,14 @@ class _Resolver:
             ]
             yield from self._as_signed(found, restriction.kind) if len(found) > 1 else found
 
-    def _through_via(self, first: int, restriction: Restriction) -> Iterator[Sequence]:
+    def _through_via(self, first: int, restriction: Restriction) -> Iterator[LinkSequence]:
         """Yield the paths from `first` that use every via way, or that end at the via node."""
         if not restriction.via_ways:
             if restriction.via_nodes == [self.head[first]]:
                 yield (first,)
             return
         via = [link for way in set(restriction.via_ways) for link in self.of_way[way]]
-        stack: list[Sequence] = [(first,)]
+        stack: list[LinkSequence] = [(first,)]
         for _ in range(4 * _MOST_VIA_LINKS):
             if not stack:
                 return
@@ -107,7 +107,7 @@ class _Resolver:
                 and self.links.twin[link] not in path
             ]
 
-    def _as_signed(self, paths: list[Sequence], kind: str) -> list[Sequence]:
+    def _as_signed(self, paths: list[LinkSequence], kind: str) -> list[LinkSequence]:
         """Of several readings of a relation whose ways were not split, keep those as signed."""
         wanted = _TURN_DEG.get(kind.partition("_")[2])
         if wanted is None:

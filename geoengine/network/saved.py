@@ -6,8 +6,8 @@ import numpy as np
 
 from geoengine import storage
 from geoengine.jit import Ints
-from geoengine.network.arrays import FANOUT, NONE, ROAD_CLASSES, Graph
-from geoengine.network.hierarchy import Hierarchy, check_hierarchy
+from geoengine.network.arrays import FANOUT, NONE, ROAD_CLASSES, Graph, Hierarchy
+from geoengine.network.hierarchy import check_hierarchy
 
 FORMAT_VERSION = 1
 

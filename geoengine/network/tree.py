@@ -1,4 +1,4 @@
-"""Pack the roads' segments into a Hilbert R-tree."""
+"""Bulk-load the roads' segments into a packed Hilbert R-tree."""
 
 import numpy as np
 

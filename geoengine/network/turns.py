@@ -1,4 +1,4 @@
-"""The angle and the tagged cost of a turn from one link onto the next."""
+"""Turn angles and turn penalties, from one link onto the next."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Split ways into directed links at intersections, barriers and the holes that clipping left."""
+"""The node-based graph: ways split into directed links at junctions, barriers and holes."""
 
 from collections import Counter
 from typing import NamedTuple
@@ -27,7 +27,7 @@ class Ways(NamedTuple):
     controls: dict[int, tuple[int, int]]  # label -> control bits, and the direction they face
 
 
-class Roads(NamedTuple):
+class NodeBasedGraph(NamedTuple):
     """Directed links, before turns are added."""
 
     nodes: Nodes
@@ -36,7 +36,7 @@ class Roads(NamedTuple):
     names: list[str]
 
 
-class Pieces(NamedTuple):
+class Stretches(NamedTuple):
     """The stretch of a way that each link runs along, as points of `Ways`."""
 
     way: Ints
@@ -45,7 +45,7 @@ class Pieces(NamedTuple):
     twin: Ints
 
 
-def split_ways(ways: Ways, skipped: Counter[str]) -> Roads:
+def split_ways(ways: Ways, skipped: Counter[str]) -> NodeBasedGraph:
     """Return the links of all ways, each open direction once."""
     ways = ways._replace(label=_join_at_antimeridian(ways))
     ways, run = _known_points(ways, skipped)
@@ -58,43 +58,43 @@ def split_ways(ways: Ways, skipped: Counter[str]) -> Roads:
     return make_links(ways, _directed(ways, start, stop))
 
 
-def make_links(ways: Ways, pieces: Pieces) -> Roads:
+def make_links(ways: Ways, stretches: Stretches) -> NodeBasedGraph:
     """Return one link for each piece, with its shape, length, speed and delays."""
-    counts = np.abs(pieces.stop - pieces.start) + 1
-    sense = np.sign(pieces.stop - pieces.start)
-    point = ranges(pieces.start, counts, sense)
+    counts = np.abs(stretches.stop - stretches.start) + 1
+    sense = np.sign(stretches.stop - stretches.start)
+    point = ranges(stretches.start, counts, sense)
     lon = continuous_longitudes(ways.lon)
     passed_um = odometer_um(ways.first_point, lon, ways.lat)
-    offset_m = np.abs(passed_um[point] - np.repeat(passed_um[pieces.start], counts)) / 1e6
+    offset_m = np.abs(passed_um[point] - np.repeat(passed_um[stretches.start], counts)) / 1e6
     shapes = Shapes(firsts(counts), lon[point], ways.lat[point], offset_m, ways.label[point])
     length_m = shapes.offset_m[shapes.first_point[1:] - 1]
 
     control, facing = _controls(ways)
-    ends = np.concatenate([pieces.start, pieces.stop])
+    ends = np.concatenate([stretches.start, stretches.stop])
     label, seen_at, node = np.unique(ways.label[ends], return_index=True, return_inverse=True)
     at = ends[seen_at]
     nodes = Nodes(lon[at], ways.lat[at], label, np.where(facing[at] == 0, control[at], 0))
     tail, head = node.astype(np.int32).reshape(2, -1)
 
-    speed_kph, lanes, flags = _by_direction(ways.rules)[pieces.way, (sense < 0).astype(int)].T
-    speed_kph = _timetable_speeds(ways, pieces, length_m, speed_kph)
+    speed_kph, lanes, flags = _by_direction(ways.rules)[stretches.way, (sense < 0).astype(int)].T
+    speed_kph = _timetable_speeds(ways, stretches, length_m, speed_kph)
     delay_s, has_signal = _controls_passed(shapes, control[point], facing[point], sense)
     names = sorted(set(ways.names) - {""})
     name_ids = {name: index for index, name in enumerate(names)}
     links = Links(
         tail=tail,
         head=head,
-        twin=pieces.twin.astype(np.int32),
+        twin=stretches.twin.astype(np.int32),
         length_m=length_m,
         speed_kph=speed_kph.astype(np.float32),
         cost_s=(3.6 * length_m / speed_kph + delay_s).astype(np.float32),
-        road_class=np.array([rule.road_class for rule in ways.rules], np.uint8)[pieces.way],
+        road_class=np.array([rule.road_class for rule in ways.rules], np.uint8)[stretches.way],
         lanes=lanes.astype(np.uint8),
         flags=flags.astype(np.uint8) | has_signal * np.uint8(arrays.SIGNAL),
-        name=np.array([name_ids.get(name, NONE) for name in ways.names], np.int32)[pieces.way],
-        osm_way_id=ways.osm_way_id[pieces.way],
+        name=np.array([name_ids.get(name, NONE) for name in ways.names], np.int32)[stretches.way],
+        osm_way_id=ways.osm_way_id[stretches.way],
     )
-    return Roads(nodes, links, shapes, names)
+    return NodeBasedGraph(nodes, links, shapes, names)
 
 
 def _join_at_antimeridian(ways: Ways) -> Ints:
@@ -140,7 +140,7 @@ def _by_direction(rules: list[WayRules]) -> Floats:
     return np.array(distinct).reshape(-1, 2, 3)[row]
 
 
-def _directed(ways: Ways, start: Ints, stop: Ints) -> Pieces:
+def _directed(ways: Ways, start: Ints, stop: Ints) -> Stretches:
     """Return each open direction of each stretch; twins get neighbouring ids."""
     way = owners(ways.first_point)[start]
     is_open = _by_direction(ways.rules)[way, :, 0] > 0
@@ -149,14 +149,16 @@ def _directed(ways: Ways, start: Ints, stop: Ints) -> Pieces:
         is_open[stretch, 1 - backward], np.arange(len(stretch)) + 1 - 2 * backward, NONE
     )
     ends = np.stack([start, stop])
-    return Pieces(way[stretch], ends[backward, stretch], ends[1 - backward, stretch], twin)
+    return Stretches(way[stretch], ends[backward, stretch], ends[1 - backward, stretch], twin)
 
 
-def _timetable_speeds(ways: Ways, pieces: Pieces, length_m: Floats, speed_kph: Floats) -> Floats:
+def _timetable_speeds(
+    ways: Ways, stretches: Stretches, length_m: Floats, speed_kph: Floats
+) -> Floats:
     """Replace the speed on ways whose crossing time is tagged."""
-    duration_s = np.array([rule.duration_s for rule in ways.rules])[pieces.way]
-    once = np.where(pieces.twin == NONE, length_m, length_m / 2)
-    way_m = np.bincount(pieces.way, weights=once)[pieces.way]
+    duration_s = np.array([rule.duration_s for rule in ways.rules])[stretches.way]
+    once = np.where(stretches.twin == NONE, length_m, length_m / 2)
+    way_m = np.bincount(stretches.way, weights=once)[stretches.way]
     return np.where(duration_s > 0, 3.6 * way_m / np.maximum(duration_s, 1), speed_kph)
 
 

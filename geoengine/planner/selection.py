@@ -8,7 +8,6 @@ from geoengine.errors import InputError
 from geoengine.jit import Bools, Ints
 from geoengine.network.arrays import NONE
 from geoengine.network.network import Network
-from geoengine.network.ragged import ranges
 
 
 def select_links(network: Network, given: Any, name: str) -> Bools:
@@ -71,16 +70,7 @@ def _touching(network: Network, shapes: list[Any], name: str) -> Bools:
         return chosen[:-1]
     areas = shapely.make_valid(shapely.transform(np.array(shapes, object), wrapped))
     west, south, east, north = shapely.total_bounds(areas)
-    box = graph.tree.box[: len(graph.tree.link)].T
-    near = np.unique(
-        graph.tree.link[(box[2] >= west) & (box[0] <= east) & (box[3] >= south) & (box[1] <= north)]
-    )
-    if len(near):
-        sizes = np.diff(graph.shapes.first_point)[near]
-        points = ranges(graph.shapes.first_point[near], sizes)
-        lon, lat = graph.shapes.lon[points], graph.shapes.lat[points]
-        lines = shapely.linestrings(lon, lat, indices=np.repeat(np.arange(len(near)), sizes))
-        near = near[shapely.STRtree(lines).query(areas, predicate="intersects")[1]]
+    near = network.spatial_index.touching(areas)
     if not len(near):
         raise InputError(
             f"{name}: touches no road; it spans lon {west:.4f} to {east:.4f}, lat {south:.4f} to "

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import rtree
 import shapely
 
 from geoengine.network.coverage import why_off_network
@@ -21,6 +22,28 @@ def test_nearest_roads_agree_with_brute_force(helsinki, most):
         for row in range(count):
             place = point_at(graph.shapes, found.link[row], found.offset_m[row])
             assert place == pytest.approx((found.lon[row], found.lat[row]), abs=1e-9)
+
+
+def test_packed_tree_finds_the_roads_that_rtree_does(helsinki):
+    graph, found = helsinki.graph, new_found(500)
+    roads = helsinki.links[(graph.links.twin < 0) | (graph.links.twin > helsinki.links["link_id"])]
+    lines = shapely.transform(roads.geometry, metres, interleaved=False)
+    lines = dict(zip(roads["link_id"], lines, strict=True))
+    oracle = rtree.Index((link, line.bounds, None) for link, line in lines.items())
+    for x, y in np.random.default_rng(1).uniform(-600, 600, (40, 2)):
+        boxed = oracle.intersection((x - 90, y - 90, x + 90, y + 90))
+        expected = {link for link in boxed if lines[link].dwithin(shapely.Point(x, y), 90)}
+        count = links_near(graph.tree, graph.shapes, *lonlat(x, y), 90.0, found)
+        assert set(found.link[:count].tolist()) == expected
+
+
+def test_roads_touching_areas_agree_with_a_scan(helsinki):
+    links, twin = helsinki.links, helsinki.graph.links.twin
+    areas = np.array([shapely.Point(lonlat(x, x)).buffer(0.002) for x in (-400, 300, 9e4)])
+    touches = links.intersects(shapely.union_all(areas)) & ((twin < 0) | (twin > links["link_id"]))
+    assert helsinki.spatial_index.touching(areas).tolist() == links["link_id"][touches].tolist()
+    assert len(helsinki.spatial_index.touching(areas[2:])) == 0
+    assert len(helsinki.spatial_index.touching(np.array([shapely.Polygon()]))) == 0
 
 
 def test_nan_finds_nothing(helsinki):
