@@ -10,7 +10,7 @@ from benchmarks.traveltime.from_gps import sample_match
 from geoengine.conditions.rain import Rain
 from geoengine.detectors.live import with_detectors
 from geoengine.learning.metrics import block_interval
-from geoengine.traveltime.roads import Roads
+from geoengine.traveltime.roads import RoadTables
 from geoengine.traveltime.sources import gather
 
 TEST_FROM = pd.Timestamp("2024-08-29", tz="Europe/Helsinki")
@@ -22,7 +22,7 @@ def live() -> None:
     """Train on the first six GPS days, and estimate later trips as each five minutes begins."""
     network, matched, rain = sample_match()
     model = ge.TravelTimeModel.fit(network, matched, rain=rain, until=TEST_FROM)
-    trips, _ = gather(matched, Roads.of(network), network, jams=True)
+    trips, _ = gather(matched, RoadTables.of(network), network, jams=True)
     detectors, weather = sets.sample(network), Rain.of(rain, network)
     monitor = ge.Monitor.fit(detectors.between(end=TEST_FROM), effort=0.3)
 

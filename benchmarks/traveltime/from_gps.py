@@ -15,11 +15,11 @@ from benchmarks.traveltime.rivals import Rivals
 from benchmarks.traveltime.tables import show, show_scores, timed
 from geoengine.conditions.rain import Rain
 from geoengine.learning.metrics import error_scores
-from geoengine.traveltime.evaluation import Guess, ranged, score_table, split_evidence
+from geoengine.traveltime.evaluation import Prediction, ranged, score_table, split_evidence
 from geoengine.traveltime.evidence import Evidence
 from geoengine.traveltime.paths import Paths
 from geoengine.traveltime.recent import BIN_S, Log, recent_at
-from geoengine.traveltime.roads import Roads
+from geoengine.traveltime.roads import RoadTables
 from geoengine.traveltime.sources import gather
 
 ROOT = Path(__file__).parents[2]
@@ -77,7 +77,7 @@ def _compare(
     cuts: tuple[str, str],
     validation: bool,
 ) -> None:
-    roads, rain = Roads.of(network), Rain.of(table, network)
+    roads, rain = RoadTables.of(network), Rain.of(table, network)
     cuts_s = [pd.Timestamp(cut, tz=network.timezone).timestamp() for cut in cuts]
     every, _ = gather(matched, roads)
     if validation:
@@ -90,25 +90,25 @@ def _compare(
     if table is not None:
         ours["Sub-path LSTM without rain"] = _train(network, train, every, None)
     rivals, paths = Rivals(roads, train, every, rain), test.paths
-    guesses = {
-        name: Guess(estimate_s, rivals.training_s[name])
+    predictions = {
+        name: Prediction(estimate_s, rivals.training_s[name])
         for name, estimate_s in rivals.predict(paths, paths.depart_s).items()
     }
     planned = ours["Sub-path LSTM"].model.etas(paths, rain=rain)
-    guesses["Link model (`duration_s`)"] = Guess(planned.duration_s)
+    predictions["Link model (`duration_s`)"] = Prediction(planned.duration_s)
     for name, (model, told, log, cpu_s) in ours.items():
-        guesses[f"{name}, planned"] = ranged(model.etas(paths, rain=told), cpu_s)
-        guesses[f"{name}, live"] = ranged(model.etas(paths, rain=told, live=log), cpu_s)
+        predictions[f"{name}, planned"] = ranged(model.etas(paths, rain=told), cpu_s)
+        predictions[f"{name}, live"] = ranged(model.etas(paths, rain=told, live=log), cpu_s)
     truth_s = test.duration_s
-    show_scores(score_table(truth_s, guesses, {"all": np.ones(len(test), bool)}))
+    show_scores(score_table(truth_s, predictions, {"all": np.ones(len(test), bool)}))
     short = planned.duration_s < np.median(planned.duration_s)
-    one = {"Planned": guesses["Sub-path LSTM, planned"]}
+    one = {"Planned": predictions["Sub-path LSTM, planned"]}
     show_scores(score_table(truth_s, one, {"short half": short, "long half": ~short}))
     print(
         f"Sum of `duration_s` over the true sum: {planned.duration_s.sum() / truth_s.sum():.3f}\n"
     )
     if table is not None:
-        _wet_bias(truth_s, guesses, planned.rain_mm_h >= 0.1)
+        _wet_bias(truth_s, predictions, planned.rain_mm_h >= 0.1)
         _fixed_route(network, ours, rivals, (cuts_s[not validation], every.paths.depart_s[-1]))
 
 
@@ -118,11 +118,13 @@ def _train(network: ge.Network, train: Evidence, every: Evidence, rain: Rain | N
     return Trained(fit.result, rain, fit.result.log(every, rain=rain), fit.cpu_s)
 
 
-def _wet_bias(truth_s: np.ndarray, guesses: dict[str, Guess], wet: np.ndarray) -> None:
+def _wet_bias(truth_s: np.ndarray, predictions: dict[str, Prediction], wet: np.ndarray) -> None:
     rows = []
     for mode in ("planned", "live"):
         blind, told = (
-            error_scores(truth_s[wet], guesses[f"Sub-path LSTM{kind}, {mode}"].p50_s[wet])["bias"]
+            error_scores(truth_s[wet], predictions[f"Sub-path LSTM{kind}, {mode}"].p50_s[wet])[
+                "bias"
+            ]
             for kind in (" without rain", "")
         )
         rows.append([mode, f"{blind:+.1%}", f"{told:+.1%}", f"{1 - abs(told / blind):.0%}"])
@@ -139,13 +141,13 @@ def _fixed_route(
     mean_s, now_s = by_bin.mean().to_numpy(), by_bin.mean().index.to_numpy(float)
     every = np.tile(links, len(now_s))
     first = np.arange(len(now_s) + 1) * len(links)
-    guesses = rivals.predict(Paths(first, every, np.ones(len(every)), now_s + BIN_S / 2), now_s)
+    predictions = rivals.predict(Paths(first, every, np.ones(len(every)), now_s + BIN_S / 2), now_s)
     for name, (model, rain, log, _) in ours.items():
         etas = [model.eta(links, s + BIN_S / 2, rain=rain, live=recent_at(log, s)) for s in now_s]
-        guesses[name] = np.array([eta.p50_s for eta in etas])
+        predictions[name] = np.array([eta.p50_s for eta in etas])
 
     rows = []
-    for name, estimate_s in guesses.items():
+    for name, estimate_s in predictions.items():
         scores, (low, high) = (
             error_scores(mean_s, estimate_s),
             np.quantile(estimate_s - mean_s, [0.025, 0.975]),

@@ -10,7 +10,7 @@ import geoengine as ge
 from benchmarks.traveltime.lightgbm_baseline import ridge_and_lightgbm
 from benchmarks.traveltime.tables import show, show_scores, timed
 from geoengine.learning.metrics import block_interval
-from geoengine.traveltime.evaluation import Guess, score_table
+from geoengine.traveltime.evaluation import Prediction, score_table
 
 # Where the validation days and the test days start.
 _SPLITS = {"chengdu": ("2014-08-21", "2014-08-22"), "porto": ("2014-05-27", "2014-06-08")}
@@ -40,21 +40,21 @@ def run(data: Path, city: str, validation: bool) -> None:
     mm_h = np.append(seen["rain_mm_h"], plan["rain_mm_h"])
     baseline = timed(lambda: ridge_and_lightgbm(network, train, test, mm_h))
     to_median = np.median(train["duration_s"] / seen["duration_s"])
-    guesses = {
-        "Ridge on links": Guess(baseline.result[0]),
-        "LightGBM with the ridge estimate": Guess(baseline.result[1], baseline.cpu_s),
-        "Link model (`duration_s`)": Guess(plan["duration_s"].to_numpy()),
-        "Link model, scaled to the median": Guess(plan["duration_s"].to_numpy() * to_median),
-        "Sub-path LSTM": _guess(plan, fit.cpu_s),
-        "Sub-path LSTM, live": _guess(live, fit.cpu_s),
+    predictions = {
+        "Ridge on links": Prediction(baseline.result[0]),
+        "LightGBM with the ridge estimate": Prediction(baseline.result[1], baseline.cpu_s),
+        "Link model (`duration_s`)": Prediction(plan["duration_s"].to_numpy()),
+        "Link model, scaled to the median": Prediction(plan["duration_s"].to_numpy() * to_median),
+        "Sub-path LSTM": _prediction(plan, fit.cpu_s),
+        "Sub-path LSTM, live": _prediction(live, fit.cpu_s),
     }
-    show_scores(score_table(truth_s, guesses, {"all": np.ones(len(test), bool)}))
+    show_scores(score_table(truth_s, predictions, {"all": np.ones(len(test), bool)}))
 
     third = pd.qcut(plan["duration_s"].to_numpy(), 3, labels=False)
     groups = {f"{name} third": third == at for at, name in enumerate(["short", "middle", "long"])}
     weekend = test["depart"].dt.dayofweek.to_numpy() >= 5
     groups |= {"workdays": ~weekend, "weekend": weekend}
-    show_scores(score_table(truth_s, {"Planned": _guess(plan, np.nan)}, groups))
+    show_scores(score_table(truth_s, {"Planned": _prediction(plan, np.nan)}, groups))
     print(
         f"Sum of `duration_s` over the true sum: {plan['duration_s'].sum() / truth_s.sum():.3f}\n"
     )
@@ -62,9 +62,9 @@ def run(data: Path, city: str, validation: bool) -> None:
         _rain_effect(network, trips, np.append(seen["rain_mm_h"], plan["rain_mm_h"]))
 
 
-def _guess(predicted: pd.DataFrame, training_s: float) -> Guess:
+def _prediction(predicted: pd.DataFrame, training_s: float) -> Prediction:
     p10_s, p50_s, p90_s = predicted[["p10_s", "p50_s", "p90_s"]].to_numpy().T
-    return Guess(p50_s, training_s, p10_s, p90_s)
+    return Prediction(p50_s, training_s, p10_s, p90_s)
 
 
 def _rain_effect(network: ge.Network, trips: pd.DataFrame, mm_h: np.ndarray) -> None:

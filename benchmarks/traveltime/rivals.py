@@ -21,7 +21,7 @@ from geoengine.routing.costs import SLOT_S, slot_starts, week_slots
 from geoengine.traveltime import recent
 from geoengine.traveltime.evidence import Evidence
 from geoengine.traveltime.paths import Paths
-from geoengine.traveltime.roads import Roads
+from geoengine.traveltime.roads import RoadTables
 from geoengine.traveltime.subpaths import index_paths, split
 
 _MOST_TRIPS = 6000
@@ -43,7 +43,7 @@ Predictor = Callable[[Cases], np.ndarray]
 class Rivals:
     """Trained on `train`; `every` also holds the later trips, which feed the series."""
 
-    def __init__(self, roads: Roads, train: Evidence, every: Evidence, rain: Rain) -> None:
+    def __init__(self, roads: RoadTables, train: Evidence, every: Evidence, rain: Rain) -> None:
         self._roads, self._rain = roads, rain
         self._starts_s = slot_starts(every.paths.depart_s[0], every.paths.depart_s[-1])
         self._week_slot = week_slots(self._starts_s, roads.timezone, np.zeros(0, np.int64))

@@ -13,7 +13,7 @@ import geoengine as ge
 from benchmarks.traveltime.from_gps import ROOT, sample_match
 from benchmarks.traveltime.from_trips import load
 from benchmarks.traveltime.tables import show, timed
-from geoengine.traveltime.roads import Roads
+from geoengine.traveltime.roads import RoadTables
 from geoengine.traveltime.sources import gather
 from geoengine.traveltime.subpaths import index_paths, split
 
@@ -48,7 +48,7 @@ def queries(data: Path) -> None:
         "10,000 ETAs from a table, with a rain table": (lambda: model.predict(asked, rain=rain), 1),
         "The same, live": (lambda: model.predict(asked, rain=rain, recent=asked), 1),
     }
-    roads = Roads.of(network)
+    roads = RoadTables.of(network)
     paths, past = gather(asked, roads)[0].paths, gather(trips[:12_000], roads)[0].paths
     generator = np.random.default_rng(0)
     for count in (12_000, 120_000):  # the larger history draws the same trips again

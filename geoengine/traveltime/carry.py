@@ -1,4 +1,4 @@
-"""Carrying a model to a newer extract of its city, whose link ids differ."""
+"""Conflation: carrying a model to a newer extract of its city, whose link ids differ."""
 
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -11,10 +11,10 @@ from geoengine.jit import Bools, Floats, Ints, frozen
 from geoengine.network.arrays import NONE
 from geoengine.routing.costs import Costs
 from geoengine.traveltime.eta import Estimator
-from geoengine.traveltime.inputs import History
+from geoengine.traveltime.features import History
 from geoengine.traveltime.priors import starting_turn_s
 from geoengine.traveltime.report import Report
-from geoengine.traveltime.roads import Roads
+from geoengine.traveltime.roads import RoadTables
 from geoengine.traveltime.subpaths import index_text
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ def carry_over(
 ) -> tuple[Estimator, Report, Carried]:
     """Do the work of `TravelTimeModel.carry`."""
     old, history = estimator.roads, estimator.history
-    new = Roads.of(network)
+    new = RoadTables.of(network)
     if new.timezone != old.timezone:
         raise InputError(f"the network is in {new.timezone} time, and the model in {old.timezone}")
     old_ends, new_ends = _ends_m(old, old), _ends_m(new, old)
@@ -114,8 +114,8 @@ def carry_over(
 
 def _costs(
     network: "Network",
-    old: Roads,
-    new: Roads,
+    old: RoadTables,
+    new: RoadTables,
     costs: Costs,
     near: Ints,
     blend: Floats,
@@ -150,7 +150,7 @@ def _costs(
     )
 
 
-def _ends_m(roads: Roads, frame: Roads) -> Floats:
+def _ends_m(roads: RoadTables, frame: RoadTables) -> Floats:
     """Return each link's east and north at its tail and then its head, in `frame`'s metres."""
     node_m = frame.to_metres(roads.nodes.lon, roads.nodes.lat)
     return np.hstack([node_m[roads.links.tail], node_m[roads.links.head]])
@@ -160,10 +160,10 @@ def _middle(ends_m: Floats) -> Floats:
     return (ends_m[:, :2] + ends_m[:, 2:]) / 2
 
 
-def _same_links(old: Roads, new: Roads, old_ends: Floats, new_ends: Floats) -> Ints:
+def _same_links(old: RoadTables, new: RoadTables, old_ends: Floats, new_ends: Floats) -> Ints:
     """Return the old link that each new link is, or NONE. No old link is used twice."""
 
-    def signature(roads: Roads, ends_m: Floats) -> Floats:
+    def signature(roads: RoadTables, ends_m: Floats) -> Floats:
         # The two directions of a ring have the same ends; the lower id is the way's own direction.
         second = (roads.links.twin > np.arange(len(roads))) & (roads.links.tail == roads.links.head)
         way = roads.links.osm_way_id % 997 / 997  # settles a tie between two ways drawn alike
@@ -176,7 +176,9 @@ def _same_links(old: Roads, new: Roads, old_ends: Floats, new_ends: Floats) -> I
     return np.where(best & (distance_m <= _SAME_M), source, NONE)
 
 
-def _along(old: Roads, new: Roads, old_ends: Floats, new_ends: Floats, near: Ints) -> Bools:
+def _along(
+    old: RoadTables, new: RoadTables, old_ends: Floats, new_ends: Floats, near: Ints
+) -> Bools:
     """Flag the `near` old links that each new link lies along, in the same direction."""
     chord = (old_ends[:, 2:] - old_ends[:, :2])[near]
     own = (new_ends[:, 2:] - new_ends[:, :2])[:, None]

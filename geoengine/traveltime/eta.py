@@ -12,10 +12,10 @@ from geoengine.errors import InputError
 from geoengine.jit import Bools, Floats, Ints
 from geoengine.routing.costs import Costs, Live, Rainfall, slot_starts, time_dependent_costs
 from geoengine.traveltime import lstm
-from geoengine.traveltime.inputs import History, Inputs, describe
-from geoengine.traveltime.paths import Paths, drive, find_bends, first_rows, running
+from geoengine.traveltime.features import Features, History, subpath_features
+from geoengine.traveltime.paths import Paths, drive, find_turns, first_rows, running
 from geoengine.traveltime.recent import Log, Recent
-from geoengine.traveltime.roads import Roads
+from geoengine.traveltime.roads import RoadTables
 
 _Seconds = TypeVar("_Seconds", float, Floats)
 _CHUNK_PARTS = 2048  # the network's arrays then stay in the processor's cache
@@ -111,7 +111,7 @@ class Etas:
 class Estimator(NamedTuple):
     """Everything that an estimate needs of a model."""
 
-    roads: Roads
+    roads: RoadTables
     history: History
     correction: lstm.Correction
     rule: str
@@ -128,14 +128,14 @@ class Estimator(NamedTuple):
         """Estimate paths, none of them empty. With a `Log`, each knows it up to its departure."""
         roads, own = self.roads, self.history.costs
         starts_s = slot_starts(paths.depart_s.min(), paths.depart_s.max())
-        bends, first = find_bends(roads, paths), paths.first[:-1]
+        turns, first = find_turns(roads, paths), paths.first[:-1]
         pace = time_dependent_costs(own, roads.timezone, starts_s)
-        usual_s = drive(roads, paths, bends, own, pace)
+        usual_s = drive(roads, paths, turns, own, pace)
         log, now_s = known, paths.depart_s
         if isinstance(known, Recent):
             log, now_s = known.log, np.full(len(now_s), known.factors.now_s)
         assert not isinstance(log, Recent)
-        parts, inputs, factor = describe(
+        parts, inputs, factor = subpath_features(
             roads, self.history, paths, usual_s, pace, rule=self.rule, log=log, now_s=now_s
         )
 
@@ -143,7 +143,7 @@ class Estimator(NamedTuple):
         if rain.steady_mm_h != 0 or costs is not own or factors is not None:
             filled = self.filled(rainfall)
             pace = time_dependent_costs(costs, roads.timezone, starts_s, rain=filled, live=factors)
-            row_s = drive(roads, paths, bends, costs, pace)
+            row_s = drive(roads, paths, turns, costs, pace)
         duration_s = np.add.reduceat(row_s, first)
 
         def mean(by_row: Floats | Bools, weight: Floats) -> Floats:
@@ -159,17 +159,17 @@ class Estimator(NamedTuple):
             mm_h = np.full(len(first), rain.steady_mm_h)
 
         # The correction does not depend on this trip's rain, so more rain is never faster.
-        verdict = self._verdict(inputs, parts.first[:-1])
+        head = self._head(inputs, parts.first[:-1])
         shift, below, above = self.correction.calibration
-        p50_s = duration_s * np.exp(verdict.median + shift)
-        part_s = np.add.reduceat(row_s, parts.first_row[:-1]) * np.exp(verdict.part)
+        p50_s = duration_s * np.exp(head.median + shift)
+        part_s = np.add.reduceat(row_s, parts.first_row[:-1]) * np.exp(head.part)
         with np.errstate(invalid="ignore"):  # an empty drive takes 0 s, and a closed link for ever
             scale = np.nan_to_num(p50_s / np.add.reduceat(part_s, parts.first[:-1]), nan=1.0)
         row_m = roads.links.length_m[paths.links] * paths.share
         return Estimates(
-            p10_s=p50_s * np.exp(-below * verdict.below),
+            p10_s=p50_s * np.exp(-below * head.below),
             p50_s=p50_s,
-            p90_s=p50_s * np.exp(above * verdict.above),
+            p90_s=p50_s * np.exp(above * head.above),
             duration_s=duration_s,
             observed_share=mean(self.history.passes[paths.links] > 0, row_m),
             rain_mm_h=mm_h,
@@ -183,15 +183,15 @@ class Estimator(NamedTuple):
         """Return rain whose gaps hold the average weather of the training days."""
         return rainfall._replace(mm_h=np.nan_to_num(rainfall.mm_h, nan=self.unknown_mm_h))
 
-    def _verdict(self, inputs: Inputs, first_part: Ints) -> lstm.Verdict:
+    def _head(self, inputs: Features, first_part: Ints) -> lstm.HeadOutput:
         weights, scaling, _ = self.correction
         outputs = []
         for start in range(0, len(inputs.expected_s), _CHUNK_PARTS):
             window = lstm.scaled(inputs.window[start : start + _CHUNK_PARTS], scaling.window)
-            facts = lstm.scaled(inputs.facts[start : start + _CHUNK_PARTS], scaling.facts)
-            outputs.append(lstm.forward(np, weights, window, facts))
+            static = lstm.scaled(inputs.static[start : start + _CHUNK_PARTS], scaling.facts)
+            outputs.append(lstm.forward(np, weights, window, static))
         every = np.concatenate(outputs, dtype=np.float64)
-        return lstm.judge(
+        return lstm.output_head(
             np, every, inputs.expected_s, lambda values: np.add.reduceat(values, first_part)
         )
 

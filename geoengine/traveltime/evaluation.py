@@ -1,4 +1,4 @@
-"""Scores on the user's own data: train on the earlier trips, and test on the later ones."""
+"""A backtest on the user's own data: train on the earlier trips, and test on the later ones."""
 
 import time
 from collections.abc import Iterable, Mapping
@@ -20,11 +20,11 @@ from geoengine.storage import PathLike, atomic_path
 from geoengine.tables.moment import to_moment
 from geoengine.traveltime.eta import Etas
 from geoengine.traveltime.evidence import Evidence
-from geoengine.traveltime.inputs import week_hours
+from geoengine.traveltime.features import week_hours
 from geoengine.traveltime.model import TravelTimeModel
-from geoengine.traveltime.paths import drive, find_bends
-from geoengine.traveltime.roads import Roads
-from geoengine.traveltime.training import select_trips
+from geoengine.traveltime.model_training import select_trips
+from geoengine.traveltime.paths import drive, find_turns
+from geoengine.traveltime.roads import RoadTables
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -38,7 +38,7 @@ _TEST_SHARE = 0.2
 _COLOURS = ("#999999", "#E69F00", "#56B4E9", "#0072B2", "#009E73", "#CC79A7")  # Okabe and Ito
 
 
-class Guess(NamedTuple):
+class Prediction(NamedTuple):
     """One method's estimates of the test trips."""
 
     p50_s: Floats
@@ -149,7 +149,7 @@ def evaluate(
     Unless `test_from` is given, the last fifth of the trips is tested, or with an `older` model
     no trip that it may have learned from. Other options are those of `TravelTimeModel.fit`.
     """
-    roads, weather = Roads.of(network), Rain.of(rain, network)
+    roads, weather = RoadTables.of(network), Rain.of(rain, network)
     if older is not None:
         older.check_network(network, name="the older model")
     evidence, _ = select_trips(network, roads, trips, since, until, leave_out)
@@ -167,20 +167,20 @@ def evaluate(
     pace = time_dependent_costs(tagged, network.timezone, starts_s)
     model, training_s = trained(None if rain is None else weather)
     planned = model.etas(paths, rain=weather)
-    guesses = {
-        "tagged speeds": Guess(
-            paths.sums(drive(roads, paths, find_bends(roads, paths), tagged, pace))
+    predictions = {
+        "tagged speeds": Prediction(
+            paths.sums(drive(roads, paths, find_turns(roads, paths), tagged, pace))
         ),
-        "link sums": Guess(planned.duration_s, training_s),
+        "link sums": Prediction(planned.duration_s, training_s),
     }
     if rain is not None:
         blind, blind_s = trained(None)
-        guesses["sub-path LSTM, no rain"] = ranged(blind.etas(paths), blind_s)
-    guesses["sub-path LSTM"] = ranged(planned, training_s)
+        predictions["sub-path LSTM, no rain"] = ranged(blind.etas(paths), blind_s)
+    predictions["sub-path LSTM"] = ranged(planned, training_s)
     live = model.etas(paths, rain=weather, live=model.log(evidence, rain=weather))
-    guesses["sub-path LSTM, live"] = ranged(live, training_s)
+    predictions["sub-path LSTM, live"] = ranged(live, training_s)
     if older is not None:
-        guesses["older model"] = ranged(older.etas(paths, rain=weather), np.nan)
+        predictions["older model"] = ranged(older.etas(paths, rain=weather), np.nan)
 
     hour = week_hours(time_dependent_costs(model.costs, network.timezone, starts_s), paths.depart_s)
     peak = (hour < 5 * 24) & (np.digitize(hour % 24, np.ravel(PEAK_HOURS)) % 2 == 1)
@@ -193,7 +193,7 @@ def evaluate(
         f"Trained on {len(train):,} trips before {start}, and tested on {len(test):,} from then on",
         "Live estimates know what had been driven by their departure; the others are plans.",
     )
-    return Evaluation(score_table(test.duration_s, guesses, groups), model, notes)
+    return Evaluation(score_table(test.duration_s, predictions, groups), model, notes)
 
 
 def split_evidence(evidence: Evidence, cut_s: float, timezone: str) -> tuple[Evidence, Evidence]:
@@ -209,23 +209,25 @@ def split_evidence(evidence: Evidence, cut_s: float, timezone: str) -> tuple[Evi
     return evidence.take(np.flatnonzero(before)), evidence.take(np.flatnonzero(after))
 
 
-def ranged(etas: Etas, training_s: float) -> Guess:
+def ranged(etas: Etas, training_s: float) -> Prediction:
     """Return a model's estimates as a method to score."""
-    return Guess(etas.p50_s, training_s, etas.p10_s, etas.p90_s)
+    return Prediction(etas.p50_s, training_s, etas.p10_s, etas.p90_s)
 
 
 def score_table(
-    truth_s: Floats, guesses: Mapping[str, Guess], groups: Mapping[str, Bools]
+    truth_s: Floats, predictions: Mapping[str, Prediction], groups: Mapping[str, Bools]
 ) -> pd.DataFrame:
     """Return `Evaluation.table`. Empty groups are left out."""
     rows = []
     for group, chosen in groups.items():
-        for method, guess in guesses.items() if chosen.any() else ():
-            scores = error_scores(truth_s[chosen], guess.p50_s[chosen])
-            if guess.p10_s is not None and guess.p90_s is not None:
-                scores |= range_scores(truth_s[chosen], guess.p10_s[chosen], guess.p90_s[chosen])
+        for method, prediction in predictions.items() if chosen.any() else ():
+            scores = error_scores(truth_s[chosen], prediction.p50_s[chosen])
+            if prediction.p10_s is not None and prediction.p90_s is not None:
+                scores |= range_scores(
+                    truth_s[chosen], prediction.p10_s[chosen], prediction.p90_s[chosen]
+                )
             rows.append(
-                {"group": group, "method": method, "training_s": guess.training_s, **scores}
+                {"group": group, "method": method, "training_s": prediction.training_s, **scores}
             )
     names = {"count": "trips", "mae": "mae_s", "rmse": "rmse_s", "width": "width_s"}
     order = "group method trips mae_s mape rmse_s within_10 bias cover width_s training_s"

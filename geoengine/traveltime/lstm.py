@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from geoengine.jit import Floats
-from geoengine.traveltime.inputs import CHANNELS, FACTS
+from geoengine.traveltime.features import CHANNELS, STATIC_FEATURES
 
 Array = Any  # a numpy array or a torch tensor
 
@@ -21,17 +21,17 @@ _DENSE = 32
 _BOUNDS = (0.6, 0.3, 1.5, 1.5)
 
 
-class Weights(NamedTuple):
+class LstmWeights(NamedTuple):
     """The network's weights. All float32."""
 
     input_gates: Array  # (CHANNELS, 4 * hidden)
     hidden_gates: Array  # (hidden, 4 * hidden)
     gate_bias: Array
     hidden_dense: Array  # (hidden, dense)
-    facts_dense: Array  # (FACTS, dense)
+    facts_dense: Array  # (STATIC_FEATURES, dense)
     dense_bias: Array
     dense_out: Array  # (dense, outputs)
-    facts_out: Array  # (FACTS, outputs)
+    facts_out: Array  # (STATIC_FEATURES, outputs)
     out_bias: Array
     bounds: Array  # by output; not learned
 
@@ -46,12 +46,12 @@ class Scaling(NamedTuple):
 class Correction(NamedTuple):
     """The trained network."""
 
-    weights: Weights
+    weights: LstmWeights
     scaling: Scaling
     calibration: Floats  # a shift of the median, and factors on the spread below and above
 
 
-class Verdict(NamedTuple):
+class HeadOutput(NamedTuple):
     """What the network says, in logarithms: by sub-path, then by trip."""
 
     part: Array  # the sub-path's mean time over the link model's
@@ -60,26 +60,26 @@ class Verdict(NamedTuple):
     above: Array  # from the median up to p90
 
 
-def new_weights(hidden_size: int, seed: int) -> Weights:
+def new_weights(hidden_size: int, seed: int) -> LstmWeights:
     """Return weights that change nothing yet: every output is 0."""
     generator = np.random.default_rng(seed)
 
     def random(rows: int, columns: int) -> Floats:
         return generator.normal(0, 0.6 / rows**0.5, (rows, columns))
 
-    weights = Weights(
+    weights = LstmWeights(
         random(CHANNELS, 4 * hidden_size),
         random(hidden_size, 4 * hidden_size),
         np.repeat([0, 1, 0, 0], hidden_size),
         random(hidden_size, _DENSE),
-        random(FACTS, _DENSE),
+        random(STATIC_FEATURES, _DENSE),
         np.zeros(_DENSE),
         np.zeros((_DENSE, len(_BOUNDS))),
-        np.zeros((FACTS, len(_BOUNDS))),
+        np.zeros((STATIC_FEATURES, len(_BOUNDS))),
         np.zeros(len(_BOUNDS)),
         np.array(_BOUNDS),
     )
-    return Weights(*(each.astype(np.float32) for each in weights))
+    return LstmWeights(*(each.astype(np.float32) for each in weights))
 
 
 def measure(values: Floats) -> Floats:
@@ -96,7 +96,7 @@ def scaled(values: Floats, scaling: Floats) -> Floats:
     return (np.minimum(np.maximum(values, low), high) - mean) / spread
 
 
-def forward(xp: Any, weights: Weights, window: Array, facts: Array) -> Array:
+def forward(xp: Any, weights: LstmWeights, window: Array, static: Array) -> Array:
     """Return the bounded outputs for each sub-path, from scaled inputs.
 
     Sub-paths run along the last axis inside, which keeps each gate contiguous.
@@ -108,19 +108,19 @@ def forward(xp: Any, weights: Weights, window: Array, facts: Array) -> Array:
         if hidden is not None:
             gates = gates + weights.hidden_gates.T @ hidden
         # A sigmoid is a shifted tanh, so one call serves all four gates.
-        admit, keep, show, new = xp.tanh(gates).reshape(4, size, -1)
-        added = (1 + admit) * new
-        cell = 0.5 * (added if cell is None else added + (1 + keep) * cell)
-        hidden = (0.5 + 0.5 * show) * xp.tanh(cell)
-    mixed = hidden.T @ weights.hidden_dense + facts @ weights.facts_dense  # type: ignore[union-attr]
+        input_gate, forget_gate, output_gate, cell_gate = xp.tanh(gates).reshape(4, size, -1)
+        added = (1 + input_gate) * cell_gate
+        cell = 0.5 * (added if cell is None else added + (1 + forget_gate) * cell)
+        hidden = (0.5 + 0.5 * output_gate) * xp.tanh(cell)
+    mixed = hidden.T @ weights.hidden_dense + static @ weights.facts_dense  # type: ignore[union-attr]
     dense = xp.tanh(mixed + weights.dense_bias)
-    outputs = dense @ weights.dense_out + facts @ weights.facts_out + weights.out_bias
+    outputs = dense @ weights.dense_out + static @ weights.facts_out + weights.out_bias
     return weights.bounds * xp.tanh(0.2 * outputs)
 
 
-def judge(
+def output_head(
     xp: Any, outputs: Array, link_model_s: Array, sum_by_trip: Callable[[Array], Array]
-) -> Verdict:
+) -> HeadOutput:
     """Add up sub-paths: the trip's time is the sum of their corrected times."""
     part, *others = outputs.T
     by_part = [link_model_s * each for each in (xp.ones_like(part), xp.exp(part), *others)]
@@ -128,4 +128,4 @@ def judge(
     trip_s = sums[:, 0]
     mean, skew, below, above = (sums[:, 1:] / trip_s[:, None]).T
     spread = Z90 * xp.sqrt(0.012 + 12 / (trip_s + 25))
-    return Verdict(part, xp.log(mean) + skew, spread * xp.exp(below), spread * xp.exp(above))
+    return HeadOutput(part, xp.log(mean) + skew, spread * xp.exp(below), spread * xp.exp(above))

@@ -17,7 +17,7 @@ from geoengine.routing.costs import Costs, Live, slot_starts, time_dependent_cos
 from geoengine.storage import PathLike
 from geoengine.tables.moment import to_moment
 from geoengine.traveltime.eta import Estimates, Estimator, Eta, Etas
-from geoengine.traveltime.paths import Paths, drive, find_bends
+from geoengine.traveltime.paths import Paths, drive, find_turns
 from geoengine.traveltime.recent import MEMORY_S, Log, Recent, make_log, recent_at
 from geoengine.traveltime.report import Report
 from geoengine.traveltime.saved import load_model, save_model
@@ -100,7 +100,7 @@ class TravelTimeModel(Explorable):
         device
             Where the LSTM trains.
         """
-        from geoengine.traveltime.training import train_model
+        from geoengine.traveltime.model_training import train_model
 
         return cls(
             *train_model(
@@ -296,7 +296,7 @@ class TravelTimeModel(Explorable):
         starts_s = slot_starts(paths.depart_s.min(), paths.depart_s.max())
         rainfall = self._estimator.filled(weather.rainfall(starts_s))
         pace = time_dependent_costs(self.costs, roads.timezone, starts_s, rain=rainfall)
-        expected_s = drive(roads, paths, find_bends(roads, paths), self.costs, pace)
+        expected_s = drive(roads, paths, find_turns(roads, paths), self.costs, pace)
         mm_h = rain_at(rainfall, starts_s, paths.links, evidence.moments_s(expected_s))
         return make_log(roads, evidence, expected_s, self._grades(mm_h))
 

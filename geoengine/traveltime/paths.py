@@ -8,7 +8,7 @@ from geoengine.jit import Floats, Ints
 from geoengine.network.arrays import NONE
 from geoengine.network.ragged import owners, ranges
 from geoengine.routing.costs import Costs, TimeDependentCosts, path_times
-from geoengine.traveltime.roads import Roads
+from geoengine.traveltime.roads import RoadTables
 
 ILLEGAL_TURN_S = 5.0  # drivers do take turns that the map forbids
 
@@ -51,33 +51,33 @@ def first_rows(sizes: Ints) -> Ints:
     return np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
 
 
-class Bends(NamedTuple):
+class PathTurns(NamedTuple):
     """The turn that follows each row of some paths."""
 
-    pair: Ints  # its index in `Roads.pairs`; NONE after a last link, and for an illegal turn
+    pair: Ints  # its index in `RoadTables.pairs`; NONE after a last link, and for an illegal turn
     illegal: Ints  # the rows whose turn is illegal
 
 
-def find_bends(roads: Roads, paths: Paths) -> Bends:
+def find_turns(roads: RoadTables, paths: Paths) -> PathTurns:
     """Look up the turn after each row."""
     pair = roads.pair_of(paths.links, np.roll(paths.links, -1))
     goes_on = np.ones(len(pair), bool)
     goes_on[paths.first[1:][paths.sizes > 0] - 1] = False
-    return Bends(np.where(goes_on, pair, NONE), np.flatnonzero(goes_on & (pair == NONE)))
+    return PathTurns(np.where(goes_on, pair, NONE), np.flatnonzero(goes_on & (pair == NONE)))
 
 
 def drive(
-    roads: Roads, paths: Paths, bends: Bends, costs: Costs, pace: TimeDependentCosts
+    roads: RoadTables, paths: Paths, turns: PathTurns, costs: Costs, pace: TimeDependentCosts
 ) -> Floats:
     """Return the seconds spent on each row, the turn that follows it included."""
     turn_s = np.zeros(len(paths.links))
-    legal = bends.pair != NONE
-    turn_s[legal] = costs.turn_s[roads.pairs.turn[bends.pair[legal]]]
-    turn_s[bends.illegal] = ILLEGAL_TURN_S
+    legal = turns.pair != NONE
+    turn_s[legal] = costs.turn_s[roads.pairs.turn[turns.pair[legal]]]
+    turn_s[turns.illegal] = ILLEGAL_TURN_S
     link_s = np.where(paths.share > 0, costs.link_s[paths.links], 0) * paths.share
     enter_s, left_s = path_times(pace, paths.first, paths.links, link_s, turn_s, paths.depart_s)
     goes_on = legal
-    goes_on[bends.illegal] = True
+    goes_on[turns.illegal] = True
     return np.where(goes_on, np.roll(enter_s, -1), left_s) - enter_s
 
 

@@ -1,4 +1,4 @@
-"""What links, turns and hours share before any trip is seen: the terms of the link model.
+"""The link model's priors: crossed random effects that links, turns and hours share.
 
 Each quantity is a sum of *effects*, and each effect is normal around 0 with a stated spread. A
 road that nobody drove keeps the effects of its class, its street and its surroundings.
@@ -14,7 +14,7 @@ from scipy import sparse
 from geoengine.jit import Bools, Floats, Ints
 from geoengine.network import arrays
 from geoengine.network.turns import road_counts
-from geoengine.traveltime.roads import Roads
+from geoengine.traveltime.roads import RoadTables
 
 if TYPE_CHECKING:
     from geoengine.network.network import Network
@@ -42,7 +42,9 @@ class Terms(NamedTuple):
     rain: list[Term]  # a link's sensitivity to rain
 
 
-def road_terms(network: "Network", roads: Roads, passes: Numbers, pair_passes: Numbers) -> Terms:
+def road_terms(
+    network: "Network", roads: RoadTables, passes: Numbers, pair_passes: Numbers
+) -> Terms:
     """Return the terms of a network, given how often each link and pair of links was driven."""
     links, link = roads.links, np.arange(len(roads))
     kind, minor = links.road_class, links.road_class >= _MINOR
@@ -114,7 +116,7 @@ def road_terms(network: "Network", roads: Roads, passes: Numbers, pair_passes: N
     return Terms(link_terms, turn_terms, mix_terms, rain_terms)
 
 
-def starting_turn_s(network: "Network", roads: Roads) -> Floats:
+def starting_turn_s(network: "Network", roads: RoadTables) -> Floats:
     """Return each pair's tagged cost, plus a little so that a free turn can learn a delay."""
     node = roads.links.head[roads.pairs.key // len(roads)]
     is_junction = road_counts(roads.nodes, roads.links)[node] > 2

@@ -1,4 +1,4 @@
-"""Recent trips against the link model: five-minute series, and each link's live factor."""
+"""Recent trips as five-minute series, and each link's live factor by shrinkage."""
 
 import math
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from geoengine.network.ragged import owners
 from geoengine.routing.costs import Live
 from geoengine.traveltime.evidence import Evidence
 from geoengine.traveltime.paths import first_rows
-from geoengine.traveltime.roads import Roads
+from geoengine.traveltime.roads import RoadTables
 
 BIN_S = 300.0
 BINS = 7
@@ -22,9 +22,9 @@ TOOK, EXPECTED, PASSES, GRADE = range(4)
 _AREA_M = 750.0
 _BIN_WEIGHT = 0.75  # of each bin against the next newer one
 # A level's ratio counts for half against the wider level's at this many expected seconds.
-_HALF_TRUST_S = (6000.0, 3000.0, 400.0)
+_PRIOR_S = (6000.0, 3000.0, 400.0)
 _VARIANCE_S = 14.0
-_SURPRISE = 6.0  # the deviance past which several vehicles are believed, however few
+_SIGNIFICANT_DEVIANCE = 6.0  # the deviance past which several vehicles are believed, however few
 
 
 class Log(NamedTuple):
@@ -43,7 +43,7 @@ class Recent(NamedTuple):
     log: Log | None  # None where the factors come from detectors alone
 
 
-class Series(NamedTuple):
+class RecentSeries(NamedTuple):
     """What was known of some sub-paths."""
 
     sums: Floats  # (sub-paths, 3 levels, BINS + 1, 4): the newest bin first, the long one last
@@ -51,7 +51,7 @@ class Series(NamedTuple):
     factor: Floats  # by row: its link's live factor
 
 
-def make_log(roads: Roads, evidence: Evidence, expected_s: Floats, grade: Floats) -> Log:
+def make_log(roads: RoadTables, evidence: Evidence, expected_s: Floats, grade: Floats) -> Log:
     """List passes, given each row's expected seconds and rain grade.
 
     A pass is known once its span has ended, so a trip with only a total time tells nothing
@@ -76,10 +76,10 @@ def make_log(roads: Roads, evidence: Evidence, expected_s: Floats, grade: Floats
     return frozen(Log(area, first, known_s[rows], totals))
 
 
-def read_series(log: Log, links: Ints, first_row: Ints, now_s: Floats) -> Series:
+def read_series(log: Log, links: Ints, first_row: Ints, now_s: Floats) -> RecentSeries:
     """Return what was known of each sub-path at its own `now_s`, and nothing later."""
     sums = np.zeros((len(now_s), 3, BINS + 1, 4), np.float32)
-    series = Series(sums, np.full(len(now_s), MEMORY_S), np.ones(len(links)))
+    series = RecentSeries(sums, np.full(len(now_s), MEMORY_S), np.ones(len(links)))
     _read_series(log, links, first_row, now_s, series)
     return series
 
@@ -93,17 +93,19 @@ def recent_at(log: Log, now_s: float) -> Recent:
 
 
 @step
-def _read_series(log: Log, links: Ints, first_row: Ints, now_s: Floats, series: Series) -> None:
+def _read_series(
+    log: Log, links: Ints, first_row: Ints, now_s: Floats, series: RecentSeries
+) -> None:
     for part in range(len(now_s)):
         now, area, area_factor = now_s[part], -1, 1.0
         took, expected, _, _ = _add(log, len(log.first) - 2, now, series.sums[part, CITY])
-        city_factor = _believe(took, expected, 1.0, _HALF_TRUST_S[CITY])
+        city_factor = _shrunk_ratio(took, expected, 1.0, _PRIOR_S[CITY])
         for row in range(first_row[part], first_row[part + 1]):
             link = links[row]
             if log.area[link] != area:
                 area = log.area[link]
                 took, expected, _, _ = _add(log, area, now, series.sums[part, AREA])
-                area_factor = _believe(took, expected, city_factor, _HALF_TRUST_S[AREA])
+                area_factor = _shrunk_ratio(took, expected, city_factor, _PRIOR_S[AREA])
             took, expected, passes, age_s = _add(log, link, now, series.sums[part, LINK])
             series.factor[row] = _link_factor(took, expected, passes, area_factor)
             series.age_s[part] = min(series.age_s[part], age_s)
@@ -145,18 +147,18 @@ def _count_known(log: Log, low: int, high: int, time_s: float) -> int:
 
 
 @inlined
-def _believe(took_s: float, expected_s: float, prior: float, half_trust_s: float) -> float:
-    return (took_s + prior * half_trust_s) / (expected_s + half_trust_s)
+def _shrunk_ratio(took_s: float, expected_s: float, prior: float, prior_s: float) -> float:
+    return (took_s + prior * prior_s) / (expected_s + prior_s)
 
 
 @inlined
 def _link_factor(took_s: float, expected_s: float, passes: float, prior: float) -> float:
     """Lean on the area's factor, unless several vehicles differ from it by more than chance."""
-    factor = _believe(took_s, expected_s, prior, _HALF_TRUST_S[LINK])
+    factor = _shrunk_ratio(took_s, expected_s, prior, _PRIOR_S[LINK])
     if passes > 1 and took_s > 1e-3 and expected_s > 1e-3:
         usual_s = prior * expected_s
         deviance = 2 * (took_s * math.log(took_s / usual_s) - took_s + usual_s) / _VARIANCE_S
-        if deviance > _SURPRISE:
-            belief = (1 - _SURPRISE / deviance) * (1 - 1 / passes)
+        if deviance > _SIGNIFICANT_DEVIANCE:
+            belief = (1 - _SIGNIFICANT_DEVIANCE / deviance) * (1 - 1 / passes)
             factor += belief * (took_s / expected_s - factor)
     return min(max(factor, 0.5), 10.0)

@@ -8,7 +8,7 @@ import numpy as np
 from geoengine.conditions.rain import rain_grades
 from geoengine.jit import Floats, Ints
 from geoengine.traveltime.evidence import Evidence, local_days, weekdays
-from geoengine.traveltime.roads import Roads
+from geoengine.traveltime.roads import RoadTables
 
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 
@@ -86,7 +86,7 @@ class Report:
 
 
 def make_report(
-    roads: Roads,
+    roads: RoadTables,
     evidence: Evidence,
     mm_h: Floats,
     *,

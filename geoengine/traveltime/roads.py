@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from geoengine.network.network import Network
 
 
-class Pairs(NamedTuple):
+class LinkPairs(NamedTuple):
     """The distinct pairs of links that legal turns join. All turns of a pair cost the same."""
 
     key: Ints  # int64, rising: the link left, times the number of links, plus the link entered
@@ -24,27 +24,27 @@ class Pairs(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Roads:
+class RoadTables:
     """A network's nodes, links and pairs of links, without its shapes and indexes."""
 
     nodes: Nodes
     links: Links
-    pairs: Pairs
+    pairs: LinkPairs
     timezone: str
     fingerprint: str
 
     @classmethod
-    def of(cls, network: "Network") -> "Roads":
+    def of(cls, network: "Network") -> "RoadTables":
         """Take the roads of a network."""
         nodes, links, turns = network.graph.nodes, network.graph.links, network.graph.turns
         left = turns.state_link[owners(turns.first_turn)].astype(np.int64)
         keys = left * len(links.tail) + turns.state_link[turns.to_state]
         key, turn, of_turn = np.unique(keys, return_index=True, return_inverse=True)
-        pairs = frozen(Pairs(key, turn.astype(np.int32), of_turn.astype(np.int32)))
+        pairs = frozen(LinkPairs(key, turn.astype(np.int32), of_turn.astype(np.int32)))
         return cls(nodes, links, pairs, network.timezone, network.fingerprint)
 
     @property
-    def graph(self) -> "Roads":
+    def graph(self) -> "RoadTables":
         """Itself: ``graph.nodes`` and ``graph.links`` then read as they do on a network."""
         return self
 

@@ -9,11 +9,11 @@ from geoengine.network.arrays import NONE, Links, Nodes
 from geoengine.routing.costs import WEEK_SLOTS, Costs
 from geoengine.storage import PathLike, damage_reported, flatten, load_arrays, save_arrays
 from geoengine.traveltime.eta import Estimator
-from geoengine.traveltime.inputs import History
-from geoengine.traveltime.lstm import Correction, Scaling, Weights
+from geoengine.traveltime.features import History
+from geoengine.traveltime.lstm import Correction, LstmWeights, Scaling
 from geoengine.traveltime.report import Report
-from geoengine.traveltime.roads import Pairs, Roads
-from geoengine.traveltime.subpaths import Index
+from geoengine.traveltime.roads import LinkPairs, RoadTables
+from geoengine.traveltime.subpaths import SuffixArray
 
 KIND, VERSION = "travel-time model", 1
 
@@ -47,18 +47,18 @@ def load_model(path: PathLike) -> tuple[Estimator, Report]:
     saved = load_arrays(path, kind=KIND, version=VERSION)
     meta, arrays, bundle = saved.meta, saved.arrays, saved.bundle
     with damage_reported(path):
-        tables = bundle("nodes", Nodes), bundle("links", Links), bundle("pairs", Pairs)
-        roads = Roads(*tables, meta["timezone"], meta["fingerprint"])
-        costs, trips = bundle("costs", Costs), bundle("trips", Index)
+        tables = bundle("nodes", Nodes), bundle("links", Links), bundle("pairs", LinkPairs)
+        roads = RoadTables(*tables, meta["timezone"], meta["fingerprint"])
+        costs, trips = bundle("costs", Costs), bundle("trips", SuffixArray)
         history = History(costs, trips, arrays["past"], arrays["passes"], arrays["ends"])
         _check(roads, history)
-        weights, scaling = bundle("weights", Weights), bundle("scaling", Scaling)
+        weights, scaling = bundle("weights", LstmWeights), bundle("scaling", Scaling)
         correction = Correction(weights, scaling, arrays["calibration"])
         estimator = Estimator(roads, history, correction, meta["rule"], meta["unknown_mm_h"])
         return estimator, Report(**meta["report"])
 
 
-def _check(roads: Roads, history: History) -> None:
+def _check(roads: RoadTables, history: History) -> None:
     """Raise ValueError unless every index that a kernel follows stays in its array."""
     costs, (text, order, first), past, passes, ends = history
     count, curves = len(roads), costs.curves.shape[1]

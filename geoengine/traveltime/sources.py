@@ -12,8 +12,9 @@ import numpy as np
 from geoengine.errors import InputError
 from geoengine.jit import Bools, Floats, Ints
 from geoengine.traveltime.evidence import Evidence, join_evidence
+from geoengine.traveltime.passes import FASTEST_M_S, longest_gap_s, pass_faults
 from geoengine.traveltime.paths import Paths, first_rows, running
-from geoengine.traveltime.roads import Roads
+from geoengine.traveltime.roads import RoadTables
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,19 +25,16 @@ _NO_TIME = np.iinfo(np.int64).min
 _LINK_COLUMNS = ("link_id", "enter_time", "exit_time")
 _EXTRA_COLUMNS = ("path_id", "trip_id", "vehicle_id", "share", "fix_gap_s", "wrong_way", "occupied")
 _SLICE_ROWS = 5_000_000
-_WHOLE = 0.999
 _DENSE_GAP_S = 20.0  # across longer gaps between fixes, only sums over several links are trusted
-_LONG_GAP_S = 120.0  # a gap over this, and three times the usual one, may hide a stop or a detour
 _PARKED_S = 180.0  # on top of four times the usual time
 _TOGETHER_S = 600.0
 _CRAWL_M_S = 1.0
-_FASTEST_M_S = 70.0
 _LONGEST_PATH_S = 2700.0  # of tagged time: longer logs are cut into pieces of about a trip's length
 
 
 def gather(
     sources: Any,
-    roads: Roads,
+    roads: RoadTables,
     network: "Network | None" = None,
     *,
     name: str = "trips",
@@ -54,7 +52,7 @@ def gather(
     tables = [each for each in _tables(sources, roads, network, name) if len(each[1])]
     # A log in which nobody is ever on board has no meter, whatever its column says.
     metered = any((_numbers(table, "occupied", 1, label) > 0).any() for label, table in tables)
-    parts = [_nothing()]
+    parts = [_no_evidence()]
     while tables:
         label, table = tables.pop(0)
         vacant = (_numbers(table, "occupied", 1, label) == 0) & metered
@@ -74,7 +72,7 @@ def gather(
     return evidence, +left_out
 
 
-def trip_paths(trips: "pd.DataFrame", roads: Roads, name: str) -> tuple[Paths, np.ndarray]:
+def trip_paths(trips: "pd.DataFrame", roads: RoadTables, name: str) -> tuple[Paths, np.ndarray]:
     """Return the paths of a trips table, and for each the reason it cannot be used, or "".
 
     Paths with a reason are empty.
@@ -108,7 +106,7 @@ def trip_paths(trips: "pd.DataFrame", roads: Roads, name: str) -> tuple[Paths, n
 
 
 def _tables(
-    sources: Any, roads: Roads, network: "Network | None", name: str
+    sources: Any, roads: RoadTables, network: "Network | None", name: str
 ) -> Iterator[tuple[str, "pd.DataFrame"]]:
     for source in sources if isinstance(sources, list | tuple) else [sources]:
         label = name
@@ -154,7 +152,7 @@ def _open(path: Path, network: "Network | None") -> Any:
 
 
 def _from_trips(
-    trips: "pd.DataFrame", vacant: Bools, roads: Roads, left_out: Counter[str], name: str
+    trips: "pd.DataFrame", vacant: Bools, roads: RoadTables, left_out: Counter[str], name: str
 ) -> Evidence:
     _require(trips, ("depart", "links", "duration_s"), name)
     paths, reason = trip_paths(trips, roads, name)
@@ -166,7 +164,7 @@ def _from_trips(
         )
     duration_s = _numbers(trips, "duration_s", np.nan, name)
     length_m = paths.sums(roads.links.length_m[paths.links])
-    possible = (duration_s > length_m / _FASTEST_M_S) & (
+    possible = (duration_s > length_m / FASTEST_M_S) & (
         duration_s < _PARKED_S + length_m / _CRAWL_M_S * 2
     )
     reason[(reason == "") & ~possible] = "a missing or impossible duration_s"
@@ -181,7 +179,7 @@ def _from_trips(
 
 
 def _from_links(
-    table: "pd.DataFrame", vacant: Bools, roads: Roads, left_out: Counter[str], name: str
+    table: "pd.DataFrame", vacant: Bools, roads: RoadTables, left_out: Counter[str], name: str
 ) -> Evidence:
     _require(table, _LINK_COLUMNS, name)
     links = _numbers(table, "link_id", -1, name).astype(np.int32)
@@ -195,19 +193,22 @@ def _from_links(
     gap_s = _numbers(table, "fix_gap_s", 0, name)
 
     usable = np.ones(len(links), bool)
-    for cause, bad in {
-        "with no passenger": vacant,
-        "partly driven": _numbers(table, "share", 1, name) < _WHOLE,
-        "driven the wrong way": _numbers(table, "wrong_way", 0, name) > 0,
-        "with no time": ~(exit_s >= enter_s),
-        "in a long gap between fixes": gap_s > max(_LONG_GAP_S, 3 * float(np.median(gap_s))),
-    }.items():
+    faults = pass_faults(
+        vacant=vacant,
+        share=_numbers(table, "share", 1, name),
+        wrong_way=_numbers(table, "wrong_way", 0, name) > 0,
+        fix_gap_s=gap_s,
+        seconds=np.nan_to_num(exit_s - enter_s),
+        length_m=roads.links.length_m[links],
+        max_gap_s=longest_gap_s(float(np.median(gap_s))),
+    )
+    for cause, bad in faults.items():
         left_out[f"links {cause}"] += int((usable & bad).sum())
         usable &= ~bad
     rows = np.flatnonzero(usable)
     rows = rows[np.lexsort((enter_s[rows], owner[rows]))]
     if not len(rows):
-        return _nothing()
+        return _no_evidence()
     links, enter_s, exit_s, gap_s = links[rows], enter_s[rows], exit_s[rows], gap_s[rows]
 
     goes_on = (
@@ -218,11 +219,11 @@ def _from_links(
     first = np.concatenate([[0], np.flatnonzero(~goes_on) + 1, [len(rows)]])
     paths = Paths(first, links, np.ones(len(links)), enter_s[first[:-1]])
     left_s = exit_s - paths.depart_s[paths.owner]
-    left_s[~_trusted(paths, roads.links.cost_s[links], gap_s)] = np.nan
+    left_s[~_usable_crossings(paths, roads.links.cost_s[links], gap_s)] = np.nan
     return Evidence(paths, left_s, gap_s.astype(np.float32))
 
 
-def _trusted(paths: Paths, tagged_s: Floats, gap_s: Floats) -> Bools:
+def _usable_crossings(paths: Paths, tagged_s: Floats, gap_s: Floats) -> Bools:
     """Pick the crossing times to keep: all where fixes are dense, else about one in two gaps."""
     gaps_driven = np.floor(np.cumsum(tagged_s / np.maximum(gap_s, _DENSE_GAP_S)))
     trusted = (gap_s <= _DENSE_GAP_S) | (np.diff(gaps_driven, prepend=0) > 0)
@@ -232,7 +233,7 @@ def _trusted(paths: Paths, tagged_s: Floats, gap_s: Floats) -> Bools:
 
 
 def _without_parking(
-    evidence: Evidence, roads: Roads, left_out: Counter[str], *, jams: bool
+    evidence: Evidence, roads: RoadTables, left_out: Counter[str], *, jams: bool
 ) -> Evidence:
     """Drop the spans that took minutes longer than any queue there does, and cut long logs."""
     paths = evidence.paths
@@ -269,7 +270,7 @@ def _medians(groups: Ints, values: Floats, group_count: int, *, at_least: int) -
     return np.where(sizes >= at_least, ordered[middle] - np.arange(group_count) * ceiling, 0)
 
 
-def _nothing() -> Evidence:
+def _no_evidence() -> Evidence:
     paths = Paths(np.zeros(1, np.int64), np.zeros(0, np.int32), np.zeros(0), np.zeros(0))
     return Evidence(paths, np.zeros(0), np.zeros(0, np.float32))
 
@@ -281,7 +282,7 @@ def _require(table: Any, columns: tuple[str, ...], name: str) -> None:
         raise InputError(f"{name}: has no column {' or '.join(missing)}")
 
 
-def _seconds(table: "pd.DataFrame", column: str, roads: Roads, name: str) -> Floats:
+def _seconds(table: "pd.DataFrame", column: str, roads: RoadTables, name: str) -> Floats:
     from geoengine.tables.times import to_utc_ns
 
     time_ns = to_utc_ns(table[column], roads.timezone, name=f"{name}: {column}")

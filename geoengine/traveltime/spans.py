@@ -8,9 +8,9 @@ from geoengine.network.arrays import NONE
 from geoengine.network.ragged import ranges
 from geoengine.routing.costs import SLOT_S, Rainfall
 from geoengine.traveltime.evidence import Evidence
-from geoengine.traveltime.misfit import Spans
-from geoengine.traveltime.paths import find_bends, first_rows
-from geoengine.traveltime.roads import Roads
+from geoengine.traveltime.link_loss import Spans
+from geoengine.traveltime.paths import find_turns, first_rows
+from geoengine.traveltime.roads import RoadTables
 
 NO_TURN, ILLEGAL_TURN, FIRST_TURN = range(3)  # ids of turns; pair 0 is FIRST_TURN
 UNKNOWN_RAIN, DRY = range(2)  # ids of rain
@@ -22,7 +22,12 @@ _TYPES = (np.int64, np.float32, np.float32, np.int32, np.int32, np.int32, np.int
 
 
 def lay_out(
-    roads: Roads, evidence: Evidence, fold: Ints, turn_s: Floats, rainfall: Rainfall, starts_s: Ints
+    roads: RoadTables,
+    evidence: Evidence,
+    fold: Ints,
+    turn_s: Floats,
+    rainfall: Rainfall,
+    starts_s: Ints,
 ) -> tuple[Spans, Ints, Floats]:
     """Return the spans, the fold of each, and the mm/h on each row of the evidence.
 
@@ -32,9 +37,9 @@ def lay_out(
     parts, folds, rains = [], [], []
     for chosen in np.split(np.arange(len(evidence)), np.flatnonzero(np.diff(chunk)) + 1):
         some = evidence.take(chosen)
-        links, bends = some.paths.links, find_bends(roads, some.paths)
-        turn = np.where(bends.pair == NONE, NO_TURN, FIRST_TURN + bends.pair)
-        turn[bends.illegal] = ILLEGAL_TURN
+        links, turns = some.paths.links, find_turns(roads, some.paths)
+        turn = np.where(turns.pair == NONE, NO_TURN, FIRST_TURN + turns.pair)
+        turn[turns.illegal] = ILLEGAL_TURN
         moment_s = some.moments_s(some.spread(roads.links.cost_s[links] + turn_s[turn]))
         slot = np.minimum((moment_s - starts_s[0]) // SLOT_S, len(starts_s) - 1).astype(np.int64)
         mm_h = rain_at(rainfall, starts_s, links, moment_s)

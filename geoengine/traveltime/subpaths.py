@@ -1,4 +1,4 @@
-"""The index of past trips, and the greedy split of a route into sub-paths that they share.
+"""A suffix array of past trips, and the greedy split of a route into sub-paths that they share.
 
 The index is a suffix array: every position of every past path, sorted by the links that follow.
 The past trips along any run of links are then one range of it, found by bisection.
@@ -16,7 +16,7 @@ LONGEST = 32  # links in a sub-path; a power of two
 RULES = ("at_least", "exactly")
 
 
-class Index(NamedTuple):
+class SuffixArray(NamedTuple):
     """Past paths, end to end, sorted for search. All int32."""
 
     text: Ints  # by position: a link, or NONE after each path
@@ -25,7 +25,7 @@ class Index(NamedTuple):
 
 
 class SubPaths(NamedTuple):
-    """Sub-paths of many paths. Each has the past trips ``Index.order[low:high]``. All int64."""
+    """Sub-paths of many paths. Each has the past trips ``order[low:high]``. All int64."""
 
     first: Ints  # by path: its sub-paths
     first_row: Ints  # by sub-path: its rows in the paths
@@ -33,12 +33,12 @@ class SubPaths(NamedTuple):
     high: Ints
 
 
-def index_paths(paths: Paths, link_count: int) -> Index:
+def index_paths(paths: Paths, link_count: int) -> SuffixArray:
     """Index past paths. Row ``r`` of path ``p`` gets position ``r + p``."""
     return index_text(np.insert(paths.links, paths.first[1:], NONE), link_count)
 
 
-def index_text(text: Ints, link_count: int) -> Index:
+def index_text(text: Ints, link_count: int) -> SuffixArray:
     """Index paths that are already laid end to end, by doubling the length that is sorted."""
     rank = text.astype(np.int64) + 1
     known = 1
@@ -55,20 +55,20 @@ def index_text(text: Ints, link_count: int) -> Index:
         known = length
     # Ties go by position, so the result does not depend on the sorting algorithm.
     order = np.sort(rank * len(text) + np.arange(len(text))) % len(text)
-    return part_of_index(Index(text, order, np.zeros(link_count + 1, np.int32)), text != NONE)
+    return part_of_index(SuffixArray(text, order, np.zeros(link_count + 1, np.int32)), text != NONE)
 
 
-def part_of_index(index: Index, keep: np.ndarray) -> Index:
+def part_of_index(index: SuffixArray, keep: np.ndarray) -> SuffixArray:
     """Return an index of the kept positions, without sorting again."""
     order = index.order[keep[index.order]]
     counts = np.bincount(index.text[order], minlength=len(index.first) - 1)
     first = np.concatenate([[0], np.cumsum(counts)])
     return frozen(
-        Index(*(each.astype(np.int32, copy=False) for each in (index.text, order, first)))
+        SuffixArray(*(each.astype(np.int32, copy=False) for each in (index.text, order, first)))
     )
 
 
-def split(index: Index, paths: Paths, *, rule: str = RULES[0]) -> SubPaths:
+def split(index: SuffixArray, paths: Paths, *, rule: str = RULES[0]) -> SubPaths:
     """Split each path greedily.
 
     From the first link, N(x) is the number of past trips that follow the path for at least (or
@@ -86,7 +86,7 @@ def split(index: Index, paths: Paths, *, rule: str = RULES[0]) -> SubPaths:
 
 
 @step
-def _split(index: Index, first: Ints, links: Ints, exactly: bool, found: SubPaths) -> None:
+def _split(index: SuffixArray, first: Ints, links: Ints, exactly: bool, found: SubPaths) -> None:
     count = 0
     for path in range(len(first) - 1):
         row, end = first[path], first[path + 1]
@@ -100,7 +100,7 @@ def _split(index: Index, first: Ints, links: Ints, exactly: bool, found: SubPath
 
 @inlined
 def _best_run(
-    index: Index, links: Ints, row: int, longest: int, exactly: bool
+    index: SuffixArray, links: Ints, row: int, longest: int, exactly: bool
 ) -> tuple[int, int, int]:
     """Return the length of the sub-path that starts at `row`, and its range of the index."""
     low, high = index.first[links[row]], index.first[links[row] + 1]
@@ -125,7 +125,7 @@ def _best_run(
 
 
 @inlined
-def _bisect(index: Index, low: int, high: int, depth: int, link: int) -> int:
+def _bisect(index: SuffixArray, low: int, high: int, depth: int, link: int) -> int:
     """Return the first entry of a range whose link at `depth` is not below `link`."""
     if low == high or index.text[index.order[low] + depth] >= link:
         return low
@@ -150,7 +150,9 @@ TOOK, EXPECTED, HOUR, LEFT = range(4)
 
 
 @step
-def usual_sums(index: Index, past: Floats, parts: SubPaths, own: Floats, sums: Floats) -> None:
+def usual_sums(
+    index: SuffixArray, past: Floats, parts: SubPaths, own: Floats, sums: Floats
+) -> None:
     """Add up how long past trips took on each sub-path, and how long the link model expected.
 
     `sums` is (sub-paths, 3, 2): over all trips, over those at about the same time of day, and

@@ -1,4 +1,4 @@
-"""The curves of the week that links mix: smooth workdays, and weekends that start from them.
+"""Time-of-week profiles from a Gaussian basis: workdays, and weekends that start from them.
 
 Until a weekend is seen, it is a workday with most of the morning peak and half of the evening
 peak taken off. So a model that has seen only workdays stays close to what it did see.
@@ -9,7 +9,7 @@ import torch
 
 from geoengine.jit import Floats
 from geoengine.routing.costs import DAY_SLOTS, WEEK_SLOTS
-from geoengine.traveltime.misfit import CURVES
+from geoengine.traveltime.link_loss import CURVES
 
 KNOT_SLOTS = 3  # curves are learned by the quarter hour
 DAY_KNOTS = DAY_SLOTS // KNOT_SLOTS

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import geoengine as ge
-from geoengine.traveltime.misfit import CURVES, Spans, Values, misfit
+from geoengine.traveltime.link_loss import CURVES, CostFactors, Spans, gamma_loss
 from tests.builders import grid, link_ids, osm_network
 from tests.traveltime import town
 from tests.traveltime.town import LINK_S, RUSH, WET, at
@@ -133,15 +133,15 @@ def test_the_compiled_gradient_agrees_with_differences():
 
     ids = generator.integers(3, size=(4, 12), dtype=np.int32)
     spans = Spans(np.array([0, 1, 5, 12]), 20 * floats(3), floats(3), *ids, floats(12))
-    values = Values(
+    values = CostFactors(
         floats(3), floats(3), floats(3, CURVES), floats(3, CURVES), floats(3), floats(3)
     )
-    gradient, unused = (Values(*map(np.zeros_like, values)) for _ in range(2))
-    misfit(spans, values, gradient)
+    gradient, unused = (CostFactors(*map(np.zeros_like, values)) for _ in range(2))
+    gamma_loss(spans, values, gradient)
     for field, slope in zip(values, gradient, strict=True):
         losses = []
         for change in (0.01, -0.02):
             field += change
-            losses.append(misfit(spans, values, unused))
+            losses.append(gamma_loss(spans, values, unused))
         field += 0.01
         assert (losses[0] - losses[1]) / 0.02 == pytest.approx(slope.sum(), rel=0.01)

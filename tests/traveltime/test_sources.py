@@ -4,7 +4,7 @@ import pytest
 
 import geoengine as ge
 from geoengine.traveltime.evidence import local_days
-from geoengine.traveltime.roads import Roads
+from geoengine.traveltime.roads import RoadTables
 from geoengine.traveltime.sources import gather
 from tests.builders import along, grid, link_ids, osm_network, trace
 from tests.traveltime import town
@@ -20,7 +20,7 @@ def street(net):
 
 
 def kept(net, table):
-    evidence, left_out = gather(table, Roads.of(net))
+    evidence, left_out = gather(table, RoadTables.of(net))
     return evidence.paths.sizes.tolist(), evidence.duration_s.tolist(), dict(left_out)
 
 
@@ -28,7 +28,7 @@ def kept(net, table):
     ("column", "usual", "odd", "cause"),
     [
         ("share", 1.0, 0.4, "partly driven"),
-        ("fix_gap_s", 5.0, 400.0, "in a long gap between fixes"),
+        ("fix_gap_s", 5.0, 400.0, "with fixes over 120 s apart"),
         ("wrong_way", False, True, "driven the wrong way"),
         ("occupied", True, False, "with no passenger"),
     ],
@@ -45,7 +45,7 @@ def test_a_parked_spell_is_cut_out(net, street):
 
 
 def test_sparse_fixes_give_sums_over_several_links(net, street):
-    evidence, _ = gather(street.assign(fix_gap_s=90.0), Roads.of(net))
+    evidence, _ = gather(street.assign(fix_gap_s=90.0), RoadTables.of(net))
     first, took_s = evidence.spans()
     assert 1 < len(took_s) <= 4
     assert took_s.tolist() == (30 * np.diff(first)).tolist()
@@ -75,11 +75,11 @@ def test_a_match_gives_its_whole_links(net, tmp_path):
     matched = ge.match(net, trace(along([(100, 0), (700, 0)], 50), step_s=5))
     matched.save(tmp_path / "match")
     for source in (matched, tmp_path / "match"):
-        evidence, _ = gather(source, Roads.of(net), net)
+        evidence, _ = gather(source, RoadTables.of(net), net)
         assert evidence.paths.links.tolist() == link_ids(net, 2, 3, 4)
         assert evidence.duration_s == pytest.approx([40], abs=1)
     with pytest.raises(ge.InputError, match="another network"):
-        gather(matched, Roads.of(osm_network(*grid(3))))
+        gather(matched, RoadTables.of(osm_network(*grid(3))))
 
 
 @pytest.mark.parametrize("zone", ["Europe/Helsinki", "America/Los_Angeles", "Pacific/Auckland"])

@@ -1,4 +1,4 @@
-"""Training, start to end.
+"""Cross-fitting: the link model by folds of days, and the LSTM on their held-out errors.
 
 The link model is first fitted once for each fold of days, without that fold. Its errors on the
 trips it has not seen are what the LSTM learns from, and what sets the ranges. It is then fitted
@@ -18,14 +18,14 @@ from geoengine.learning.splits import folds_by_time
 from geoengine.learning.training import repeatable
 from geoengine.progress import progress_bar
 from geoengine.routing.costs import Costs, slot_starts, time_dependent_costs
-from geoengine.traveltime.correction import Examples, learn_correction
 from geoengine.traveltime.eta import Estimator
 from geoengine.traveltime.evidence import Evidence, join_evidence, local_days
-from geoengine.traveltime.inputs import History, describe, mean_near, past_table
-from geoengine.traveltime.linkmodel import Effects, LinkModel, span_variance
-from geoengine.traveltime.paths import drive, find_bends
+from geoengine.traveltime.features import History, mean_near, past_table, subpath_features
+from geoengine.traveltime.link_model import Effects, LinkModel, span_variance
+from geoengine.traveltime.lstm_training import Examples, train_lstm
+from geoengine.traveltime.paths import drive, find_turns
 from geoengine.traveltime.recent import make_log
-from geoengine.traveltime.roads import Roads
+from geoengine.traveltime.roads import RoadTables
 from geoengine.traveltime.subpaths import index_paths, part_of_index
 
 if TYPE_CHECKING:
@@ -36,13 +36,13 @@ _DENSE_SPANS = 200_000  # with more, two folds are enough
 _INDEXED_ROWS = 1_000_000
 _LOGGED_ROWS = 2_500_000  # of a fold: the latest this many feed the LSTM's series
 _EXAMPLE_ROWS = 1_200_000
-_WILD = 3.0  # trips this many times off the model do not count towards its overall pace
+_OUTLIER_RATIO = 3.0  # trips this many times off the model do not count towards its overall pace
 _CENTRING_ROWS = 600_000
 _CLEAR_RAIN, _CLEAR_RAIN_HOURS = 0.05, 6  # this much slower, in this many hours
 _MEAN_LEAD_S = 1200.0
 
 
-class Options(NamedTuple):
+class FitOptions(NamedTuple):
     """The options of `TravelTimeModel.fit` that shape the model."""
 
     holidays: Ints
@@ -54,14 +54,14 @@ class Options(NamedTuple):
     progress: bool
 
 
-def fit_everything(
-    network: "Network", roads: Roads, evidence: Evidence, rain: Rain, options: Options
+def cross_fit(
+    network: "Network", roads: RoadTables, evidence: Evidence, rain: Rain, options: FitOptions
 ) -> tuple[Estimator, Floats]:
     """Train on evidence that is in order of departure. Return the rain on each of its rows too."""
     folds = 2 if np.count_nonzero(~np.isnan(evidence.left_s)) > _DENSE_SPANS else 4
     with repeatable(options.seed, threads=1), ThreadPoolExecutor(2) as pool:
         with progress_bar("Fitting links and turns", total=folds + 1, show=options.progress) as go:
-            job = _Job(network, roads, evidence, rain, options, folds)
+            job = _CrossFit(network, roads, evidence, rain, options, folds)
             go(1)
             effects, examples = [], []
             for each in pool.map(job.hold_out, np.unique(job.fold)):
@@ -69,7 +69,7 @@ def fit_everything(
                 examples.append(each[1])
                 go(1)
         final = pool.submit(job.finish, effects)
-        correction = learn_correction(
+        correction = train_lstm(
             Examples(*map(np.concatenate, zip(*examples, strict=True))),
             hidden_size=options.hidden_size,
             seed=options.seed,
@@ -83,16 +83,16 @@ def fit_everything(
     return _centred(estimator, job.sample, rain), mm_h
 
 
-class _Job:
+class _CrossFit:
     """What the fits of one training share."""
 
     def __init__(
         self,
         network: "Network",
-        roads: Roads,
+        roads: RoadTables,
         evidence: Evidence,
         rain: Rain,
-        options: Options,
+        options: FitOptions,
         folds: int,
     ) -> None:
         self.roads, self.evidence, self.options = roads, evidence, options
@@ -159,7 +159,7 @@ class _Job:
         rain = self.rainfall if wet else 0.0
         pace = time_dependent_costs(costs, self.roads.timezone, self.starts_s, rain=rain)
         return drive(
-            self.roads, evidence.paths, find_bends(self.roads, evidence.paths), costs, pace
+            self.roads, evidence.paths, find_turns(self.roads, evidence.paths), costs, pace
         )
 
     def _typical_rain(self, costs: Costs, trips: Evidence) -> Costs:
@@ -182,7 +182,7 @@ class _Job:
         costs = self._typical_rain(self.links.costs(effects), sample.take(np.flatnonzero(used)))
         expected_s = self._expected_s(sample, costs)
         trip_s = paths.sums(expected_s)
-        counted = used & (sample.duration_s < _WILD * trip_s + 120)
+        counted = used & (sample.duration_s < _OUTLIER_RATIO * trip_s + 120)
         scale = float((sample.duration_s[counted].sum() + 1) / (trip_s[counted].sum() + 1))
         costs = frozen(costs._replace(link_s=costs.link_s * scale, turn_s=costs.turn_s * scale))
 
@@ -191,9 +191,9 @@ class _Job:
         index = part_of_index(self.index, np.repeat(used, paths.sizes + 1))
         every = self.evidence.paths
         passes = np.bincount(every.links[np.repeat(known, every.sizes)], minlength=len(self.roads))
-        surplus = np.log(sample.duration_s / (trip_s * scale))[used].clip(-0.5, 0.5)
+        log_ratio = np.log(sample.duration_s / (trip_s * scale))[used].clip(-0.5, 0.5)
         ends = [paths.links[paths.first[:-1][used]], paths.links[paths.first[1:][used] - 1]]
-        by_place = np.column_stack([mean_near(self.roads, each, surplus) for each in ends])
+        by_place = np.column_stack([mean_near(self.roads, each, log_ratio) for each in ends])
         return History(costs, index, past, passes.astype(np.int32), by_place.astype(np.float32))
 
     def _examples(self, history: History, held: Ints, fold: int, share: float) -> Examples:
@@ -213,7 +213,7 @@ class _Job:
             dry_s = self._expected_s(trips, history.costs, wet=False)
             wet_s = self._expected_s(trips, history.costs)
             lead_s = generator.exponential(_MEAN_LEAD_S, count) * (generator.random(count) < 0.3)
-            parts, inputs, factor = describe(
+            parts, inputs, factor = subpath_features(
                 self.roads,
                 history,
                 paths,

@@ -1,4 +1,4 @@
-"""The link-and-turn model: the costs that best explain past trips, given the terms of `priors`."""
+"""The link model: a hierarchical gamma regression of link and turn costs, fitted by L-BFGS."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -20,9 +20,9 @@ from geoengine.routing.costs import (
 )
 from geoengine.traveltime import priors
 from geoengine.traveltime.evidence import Evidence
-from geoengine.traveltime.misfit import CURVES, Spans, Values, misfit
+from geoengine.traveltime.link_loss import CURVES, CostFactors, Spans, gamma_loss
 from geoengine.traveltime.paths import ILLEGAL_TURN_S
-from geoengine.traveltime.roads import Roads
+from geoengine.traveltime.roads import RoadTables
 from geoengine.traveltime.spans import (
     DRY,
     FIRST_TURN,
@@ -60,7 +60,7 @@ class LinkModel:
     def __init__(
         self,
         network: "Network",
-        roads: Roads,
+        roads: RoadTables,
         evidence: Evidence,
         fold: Ints,
         *,
@@ -127,8 +127,8 @@ class LinkModel:
         row_s = spans.passes * (self._start_link_s[spans.link] + self._start_turn_s[spans.turn])
         span_s = np.add.reduceat(row_s, spans.first[:-1])
         weight = 1 / span_variance(span_s * self._pace)
-        told = row_s * np.repeat(weight / span_s, np.diff(spans.first))
-        return typed(spans._replace(weight=weight)), told
+        row_weight = row_s * np.repeat(weight / span_s, np.diff(spans.first))
+        return typed(spans._replace(weight=weight)), row_weight
 
     def fit(
         self,
@@ -139,8 +139,8 @@ class LinkModel:
         start: Effects | None = None,
     ) -> Effects:
         """Return the most probable effects. `noise` scales the variance assumed of the times."""
-        spans, told = self._weighed(self._fold != without_fold)
-        scales = self._scales(spans, told / noise)
+        spans, row_weight = self._weighed(self._fold != without_fold)
+        scales = self._scales(spans, row_weight / noise)
         free = {
             name: (torch.zeros_like(scale) if start is None else start[name] / scale)
             for name, scale in scales.items()
@@ -148,51 +148,51 @@ class LinkModel:
 
         def loss() -> torch.Tensor:
             effects = {name: free[name] * scale for name, scale in scales.items()}
-            surprise = sum(each.square().sum().double() for each in effects.values()) / 2
-            return _Misfit.apply(spans, *self._values(effects)) / noise + surprise
+            prior_penalty = sum(each.square().sum().double() for each in effects.values()) / 2
+            return _GammaLoss.apply(spans, *self._values(effects)) / noise + prior_penalty
 
         minimise([each.requires_grad_() for each in free.values()], loss, steps=steps)
         return {name: free[name].detach() * scale for name, scale in scales.items()}
 
-    def _scales(self, spans: Spans, told: Floats) -> Effects:
+    def _scales(self, spans: Spans, row_weight: Floats) -> Effects:
         """Return a step size for each effect: small where much evidence bears on it.
 
         These shape only the solver's path, so rough constants do.
         """
-        by_link = np.bincount(spans.link, told, len(self._links))
-        wet = np.bincount(spans.link, told * (spans.rain > DRY), len(self._links)) * 0.01
-        by_turn = np.bincount(spans.turn, told, len(self._start_turn_s))[FIRST_TURN:] * 0.1
-        by_time = np.bincount(spans.slot, told, len(self._week_of_slot))
+        by_link = np.bincount(spans.link, row_weight, len(self._links))
+        wet = np.bincount(spans.link, row_weight * (spans.rain > DRY), len(self._links)) * 0.01
+        by_turn = np.bincount(spans.turn, row_weight, len(self._start_turn_s))[FIRST_TURN:] * 0.1
+        by_time = np.bincount(spans.slot, row_weight, len(self._week_of_slot))
         by_week = np.bincount(self._week_of_slot, by_time, len(self._week.design))
         week = self._week.design.square().numpy().T @ by_week
-        firmness = {
+        curvature = {
             "link": self._seen["link"].power(2).T @ by_link,
             "turn": self._seen["turn"].power(2).T @ by_turn,
             "mix": np.outer(self._seen["mix"].power(2).T @ by_link * 0.005, np.ones(CURVES)),
             "rain": self._seen["rain"].power(2).T @ wet,
             "week": np.outer(week, [1] + [0.2] * CURVES),
-            "peaks": told.sum() * np.array([0.003] + [0.0005] * 5),
+            "peaks": row_weight.sum() * np.array([0.003] + [0.0005] * 5),
             "hour": np.bincount(self._hour_of_slot, by_time) * _HOUR_SPREAD**2,
             "day": np.bincount(self._day_of_slot, by_time) * _DAY_SPREAD**2,
             "grades": np.full(len(self._rain_steps) + 1, wet.sum()),
-            "unknown": np.full(1, told[spans.rain == UNKNOWN_RAIN].sum() * 0.01),
+            "unknown": np.full(1, row_weight[spans.rain == UNKNOWN_RAIN].sum() * 0.01),
         }
         return {
             name: torch.tensor((1 + each) ** -0.24, dtype=torch.float32)
-            for name, each in firmness.items()
+            for name, each in curvature.items()
         }
 
     def _values(self, effects: Effects) -> tuple[torch.Tensor, ...]:
-        """Return the fields of `Values` for the links, turns and slots that were seen."""
+        """Return the fields of `CostFactors` for the links, turns and slots that were seen."""
         curves = self._week.curves(effects["week"], effects["peaks"])
         link_s, turn_s, weights, rain_weight = self._road_values(
             effects, curves, self._seen, self._links, self._pairs
         )
-        peculiar = (
+        random_effect = (
             _HOUR_SPREAD * effects["hour"][self._hour_of_slot]
             + _DAY_SPREAD * effects["day"][self._day_of_slot]
         )
-        curves = curves.index_select(0, self._week_of_slot) * peculiar.exp()[:, None]
+        curves = curves.index_select(0, self._week_of_slot) * random_effect.exp()[:, None]
         level = self._climbed @ self._rain_rises(effects)
         unknown = 0.01 * (1.5 * effects["unknown"]).exp()
         turn_s = torch.cat([torch.tensor(_STAND_IN_TURNS_S), turn_s])
@@ -278,14 +278,14 @@ class _Product(torch.autograd.Function):
         return None, torch.from_numpy(context.matrix.T @ gradients[0].numpy())
 
 
-class _Misfit(torch.autograd.Function):
-    """The compiled `misfit`, which finds its own gradient."""
+class _GammaLoss(torch.autograd.Function):
+    """The compiled `gamma_loss`, which finds its own gradient."""
 
     @staticmethod
     def forward(context: Any, spans: Spans, *values: torch.Tensor) -> torch.Tensor:
-        at = Values(*(each.detach().contiguous().numpy() for each in values))
-        context.gradient = Values(*map(np.zeros_like, at))
-        loss = misfit(spans, at, context.gradient)
+        at = CostFactors(*(each.detach().contiguous().numpy() for each in values))
+        context.gradient = CostFactors(*map(np.zeros_like, at))
+        loss = gamma_loss(spans, at, context.gradient)
         return torch.tensor(loss, dtype=torch.float64)
 
     @staticmethod

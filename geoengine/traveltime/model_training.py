@@ -13,7 +13,7 @@ from geoengine.traveltime import dates
 from geoengine.traveltime.eta import Estimator
 from geoengine.traveltime.evidence import Evidence, local_days
 from geoengine.traveltime.report import Report, make_report
-from geoengine.traveltime.roads import Roads
+from geoengine.traveltime.roads import RoadTables
 from geoengine.traveltime.sources import gather
 from geoengine.traveltime.subpaths import RULES
 
@@ -51,7 +51,7 @@ def train_model(
         raise InputError(f"hidden_size: must be from 1 to 512, not {hidden_size}")
     if not 0 <= seed < 2**63:
         raise InputError(f"seed: must be a whole number from 0 up, not {seed}")
-    roads, weather = Roads.of(network), Rain.of(rain, network)
+    roads, weather = RoadTables.of(network), Rain.of(rain, network)
     sundays = dates.to_days(holidays, network.timezone, "holidays")
     evidence, left_out = select_trips(network, roads, trips, since, until, leave_out)
     depart_s = evidence.paths.depart_s
@@ -62,10 +62,10 @@ def train_model(
         first_day, last_day = local_days(depart_s[[0, -1]], network.timezone).tolist()
         sundays = np.union1d(sundays, dates.public_holidays(network.timezone, first_day, last_day))
 
-    from geoengine.traveltime.fitting import Options, fit_everything
+    from geoengine.traveltime.cross_fitting import FitOptions, cross_fit
 
-    options = Options(sundays, grades_mm_h, rule, hidden_size, seed, device, progress)
-    estimator, mm_h = fit_everything(network, roads, evidence, weather, options)
+    options = FitOptions(sundays, grades_mm_h, rule, hidden_size, seed, device, progress)
+    estimator, mm_h = cross_fit(network, roads, evidence, weather, options)
     report = make_report(
         roads,
         evidence,
@@ -79,7 +79,12 @@ def train_model(
 
 
 def select_trips(
-    network: "Network", roads: Roads, trips: Any, since: Any, until: Any, leave_out: Iterable[Any]
+    network: "Network",
+    roads: RoadTables,
+    trips: Any,
+    since: Any,
+    until: Any,
+    leave_out: Iterable[Any],
 ) -> tuple[Evidence, Counter[str]]:
     """Return the evidence of the wanted dates, and counts of what was left out by cause."""
     zone = network.timezone

@@ -1,4 +1,4 @@
-"""How badly a set of costs explains observed times, and the gradient of that, compiled."""
+"""The robust gamma deviance of the link model, and its gradient, compiled."""
 
 import math
 from typing import NamedTuple
@@ -25,7 +25,7 @@ class Spans(NamedTuple):
     passes: Floats  # float32 by row: how many like passes it stands for
 
 
-class Values(NamedTuple):
+class CostFactors(NamedTuple):
     """The factors of `routing.costs` by the ids of `Spans`, or the gradient by each. float32."""
 
     link_s: Floats
@@ -37,7 +37,7 @@ class Values(NamedTuple):
 
 
 @step
-def misfit(spans: Spans, at: Values, gradient: Values) -> float:
+def gamma_loss(spans: Spans, at: CostFactors, gradient: CostFactors) -> float:
     """Return the loss, and add its gradient to `gradient`.
 
     The loss is the gamma deviance, whose best fit is the mean time. Past two standard
@@ -71,7 +71,7 @@ def misfit(spans: Spans, at: Values, gradient: Values) -> float:
 
 
 @inlined
-def _factors(spans: Spans, at: Values, row: int) -> tuple[np.float32, np.float32, np.float32]:
+def _factors(spans: Spans, at: CostFactors, row: int) -> tuple[np.float32, np.float32, np.float32]:
     link = spans.link[row]
     clock = np.float32(0)
     for curve in range(CURVES):

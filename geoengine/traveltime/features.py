@@ -1,4 +1,4 @@
-"""What the LSTM is told of each sub-path. Nothing here depends on the rain of the trip itself."""
+"""The LSTM's features, by sub-path. Nothing here depends on the rain of the trip itself."""
 
 from typing import NamedTuple
 
@@ -11,23 +11,23 @@ from geoengine.traveltime import recent
 from geoengine.traveltime.evidence import Evidence
 from geoengine.traveltime.paths import Paths, running
 from geoengine.traveltime.recent import AREA, BINS, CITY, LINK, Log
-from geoengine.traveltime.roads import Roads
+from geoengine.traveltime.roads import RoadTables
 from geoengine.traveltime.subpaths import (
     EXPECTED,
     HOUR,
     LEFT,
     TOOK,
-    Index,
     SubPaths,
+    SuffixArray,
     split,
     usual_sums,
 )
 
 CHANNELS = 7
-FACTS = 29
+STATIC_FEATURES = 29
 
-_LIVE_FACTS = 9
-_HALF_TRUST_S = np.array([3000, 1000, 200], np.float32)[:, None]  # by level
+_LIVE_FEATURES = 9
+_PRIOR_S = np.array([3000, 1000, 200], np.float32)[:, None]  # by level
 _SERIES_FADE_S = 3600.0
 _PLACE_M = 250.0
 _PLACE_TRIPS = 12  # a place's mean counts for half with this many trips
@@ -37,17 +37,17 @@ class History(NamedTuple):
     """What is kept of the training trips."""
 
     costs: Costs
-    trips: Index
+    trips: SuffixArray
     past: Floats  # float32 (positions, 4), as `usual_sums` reads it
     passes: Ints  # int32 by link
     ends: Floats  # float32 (links, 2): how much longer trips took that start, or end, near each
 
 
-class Inputs(NamedTuple):
+class Features(NamedTuple):
     """The network's inputs, by sub-path. All float32."""
 
     window: Floats  # (sub-paths, BINS, CHANNELS), oldest first
-    facts: Floats  # (sub-paths, FACTS)
+    static: Floats  # (sub-paths, STATIC_FEATURES)
     expected_s: Floats  # the link model's dry time, live factors included
 
 
@@ -70,7 +70,7 @@ def past_table(trips: Evidence, expected_s: Floats, pace: TimeDependentCosts) ->
     return read_only(past)
 
 
-def mean_near(roads: Roads, links: Ints, values: Floats) -> Floats:
+def mean_near(roads: RoadTables, links: Ints, values: Floats) -> Floats:
     """Return for every link how far the values on and around it lie above the mean of all."""
     places = [np.arange(len(roads)), *(roads.cells(_PLACE_M, shift) for shift in (0, 1 / 3, 2 / 3))]
     values, near = values - values.mean(), np.zeros(len(roads))
@@ -80,8 +80,8 @@ def mean_near(roads: Roads, links: Ints, values: Floats) -> Floats:
     return near
 
 
-def describe(
-    roads: Roads,
+def subpath_features(
+    roads: RoadTables,
     history: History,
     paths: Paths,
     row_s: Floats,
@@ -90,7 +90,7 @@ def describe(
     rule: str,
     log: Log | None = None,
     now_s: Floats | None = None,
-) -> tuple[SubPaths, Inputs, Floats]:
+) -> tuple[SubPaths, Features, Floats]:
     """Split paths, none of them empty, and describe each sub-path as of the time it is entered.
 
     `row_s` and `pace` are the link model's when dry. With a `log`, each path's window holds what
@@ -100,7 +100,7 @@ def describe(
     path, starts = owners(parts.first), parts.first_row[:-1]
     row_s = np.maximum(row_s, 1e-6)
     enter_s = paths.depart_s[paths.owner] + running(paths.first, row_s) - row_s
-    always, at_this_hour, alike = _usual_surplus(
+    always, at_this_hour, alike = _usual_log_ratios(
         history, paths, parts, row_s, week_hours(pace, enter_s[starts])
     )
 
@@ -116,8 +116,8 @@ def describe(
     window = np.zeros((len(path), BINS, CHANNELS), np.float32)
     pace_of_bins = _usual_pace(pace, by_part[:, 3:] / part_s[:, None], enter_s[starts])
     window[:, :, 0] = pace_of_bins[:, :-1] - pace_of_bins[:, -1:] + at_this_hour[:, None]
-    facts = np.zeros((len(path), FACTS), np.float32)
-    facts.T[_LIVE_FACTS:] = [
+    static = np.zeros((len(path), STATIC_FEATURES), np.float32)
+    static.T[_LIVE_FEATURES:] = [
         always,
         at_this_hour,
         alike,
@@ -146,12 +146,12 @@ def describe(
         factor += (series.factor - 1) * np.exp(-lead_s / recent.FADE_S)
         live_s = np.add.reduceat(row_s * factor, starts)
         fade = np.exp(-lead_s[starts] / _SERIES_FADE_S).astype(np.float32)
-        _add_live(series, fade, np.log(live_s / part_s), window, facts)
+        _add_live(series, fade, np.log(live_s / part_s), window, static)
         part_s = live_s
-    return parts, Inputs(window, facts, part_s.astype(np.float32)), factor
+    return parts, Features(window, static, part_s.astype(np.float32)), factor
 
 
-def _usual_surplus(
+def _usual_log_ratios(
     history: History, paths: Paths, parts: SubPaths, row_s: Floats, hour: Floats
 ) -> Floats:
     """Return how much longer than expected past trips took, for each kind of `usual_sums`."""
@@ -160,26 +160,26 @@ def _usual_surplus(
     left_s = np.repeat(so_far_s[paths.first[1:] - 1], np.diff(parts.first)) - before_s
     own, sums = np.column_stack([before_s, before_s, hour, left_s]), np.zeros((len(hour), 3, 2))
     usual_sums(history.trips, history.past, parts, own, sums)
-    return _surplus(sums[..., 0], sums[..., 1], 400).T
+    return _log_ratio(sums[..., 0], sums[..., 1], 400).T
 
 
 def _add_live(
-    series: recent.Series, fade: Floats, shift: Floats, window: Floats, facts: Floats
+    series: recent.RecentSeries, fade: Floats, shift: Floats, window: Floats, static: Floats
 ) -> None:
     """Fill in what is live. It is all 0 where nothing was seen, and fades to 0 with time."""
     took_s, expected_s, passes, grade = (series.sums[..., each] for each in range(4))
-    surplus, weight = _surplus(took_s, expected_s, _HALF_TRUST_S), np.log1p(passes)
+    log_ratio, weight = _log_ratio(took_s, expected_s, _PRIOR_S), np.log1p(passes)
     channels = [
-        surplus[:, LINK],
+        log_ratio[:, LINK],
         weight[:, LINK],
-        surplus[:, AREA],
+        log_ratio[:, AREA],
         weight[:, AREA],
-        surplus[:, CITY],
+        log_ratio[:, CITY],
         grade[:, CITY] / (expected_s[:, CITY] + 1),
     ]
     window[:, :, 1:] = np.stack(channels, -1)[:, BINS - 1 :: -1] * fade[:, None, None]
-    hours = _surplus(took_s.sum(2), expected_s.sum(2), 2 * _HALF_TRUST_S.T)
-    facts.T[1:_LIVE_FACTS] = fade * np.array(
+    hours = _log_ratio(took_s.sum(2), expected_s.sum(2), 2 * _PRIOR_S.T)
+    static.T[1:_LIVE_FEATURES] = fade * np.array(
         [
             *hours.T,
             *np.log1p(passes.sum(2)).T,
@@ -187,10 +187,10 @@ def _add_live(
             fade * (series.age_s < recent.MEMORY_S),
         ]
     )
-    facts[:, 0] = shift
+    static[:, 0] = shift
 
 
-def _directness(roads: Roads, paths: Paths) -> Floats:
+def _directness(roads: RoadTables, paths: Paths) -> Floats:
     """Return the metres gained on the destination, net, and those lost, per metre driven."""
     place = roads.node_m.view(np.complex128)[:, 0]
     tail, head = place[roads.links.tail[paths.links]], place[roads.links.head[paths.links]]
@@ -210,6 +210,6 @@ def _usual_pace(pace: TimeDependentCosts, weights: Floats, enter_s: Floats) -> F
     return level[:, :-1] + np.diff(level) * part[:, None]
 
 
-def _surplus(took_s: Floats, expected_s: Floats, half_trust_s: float | Floats) -> Floats:
+def _log_ratio(took_s: Floats, expected_s: Floats, prior_s: float | Floats) -> Floats:
     """Return the log of taken over expected time, drawn towards 0 where little was seen."""
-    return np.log((took_s + half_trust_s) / (expected_s + half_trust_s))
+    return np.log((took_s + prior_s) / (expected_s + prior_s))

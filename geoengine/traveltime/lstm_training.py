@@ -1,4 +1,4 @@
-"""Training the LSTM, and calibrating its ranges, on trips that the link model has not seen."""
+"""Training the LSTM by quantile regression, and the conformal calibration of its ranges."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from geoengine.learning.splits import split_by_time
 from geoengine.learning.training import Schedule, pick_device, train
 from geoengine.network.ragged import owners, ranges
 from geoengine.traveltime import lstm
-from geoengine.traveltime.linkmodel import span_variance
+from geoengine.traveltime.link_model import span_variance
 from geoengine.traveltime.paths import first_rows
 
 _FEWEST_TRIPS = 400  # with fewer, the network stays as it starts, and only the ranges are fitted
@@ -29,52 +29,52 @@ class Examples(NamedTuple):
     live: Bools  # whether its window holds recent trips
     truth: Floats  # the log of its time over the link model's
     window: Floats  # by sub-path, from here on
-    facts: Floats
+    static: Floats
     expected_s: Floats
     ratio: Floats  # its time over the link model's; NaN where only a longer span's is known
 
 
-def learn_correction(
+def train_lstm(
     examples: Examples, *, hidden_size: int, seed: int, device: str, progress: bool
 ) -> lstm.Correction:
     """Train on the earlier examples, stop by the latest, and calibrate on all of them."""
-    scaling = lstm.Scaling(lstm.measure(examples.window), lstm.measure(examples.facts))
+    scaling = lstm.Scaling(lstm.measure(examples.window), lstm.measure(examples.static))
     examples = examples._replace(
         window=lstm.scaled(examples.window, scaling.window),
-        facts=lstm.scaled(examples.facts, scaling.facts),
+        static=lstm.scaled(examples.static, scaling.facts),
     )
-    learner = _Learner(examples, lstm.new_weights(hidden_size, seed), pick_device(device))
+    trainer = _Trainer(examples, lstm.new_weights(hidden_size, seed), pick_device(device))
     if len(np.unique(examples.depart_s[~examples.live])) >= _FEWEST_TRIPS:
         earlier, later = split_by_time(examples.depart_s, (0.85, 0.15))
         later = later[:: len(later) // _MOST_CHECKED + 1]
         batch_size = max(int(_BATCH_PARTS / examples.size.mean()), 16)
         steps = min(_STEPS, 10 * len(earlier) // batch_size + 20)
         train(
-            learner,
-            lambda rows: learner.loss(earlier[rows]),
-            lambda: learner.loss(later),
+            trainer,
+            lambda rows: trainer.loss(earlier[rows]),
+            lambda: trainer.loss(later),
             rows=len(earlier),
             schedule=Schedule(steps, batch_size, 4e-3, 0.5, checks=6),
             seed=seed,
             label="Training the LSTM",
             progress=progress,
         )
-    weights = lstm.Weights(*(each.detach().cpu().numpy() for each in learner.weights))
-    return lstm.Correction(weights, scaling, learner.calibration())
+    weights = lstm.LstmWeights(*(each.detach().cpu().numpy() for each in trainer.weights))
+    return lstm.Correction(weights, scaling, trainer.calibration())
 
 
-class _Learner(torch.nn.Module):
-    def __init__(self, examples: Examples, start: lstm.Weights, device: torch.device) -> None:
+class _Trainer(torch.nn.Module):
+    def __init__(self, examples: Examples, start: lstm.LstmWeights, device: torch.device) -> None:
         super().__init__()
         *learned, bounds = (torch.from_numpy(each).to(device) for each in start)
         self.learned = torch.nn.ParameterList(learned)
-        self.weights = lstm.Weights._make([*self.learned, bounds])
+        self.weights = lstm.LstmWeights._make([*self.learned, bounds])
         self._examples, self._first, self._device = examples, first_rows(examples.size), device
 
     def _on_device(self, values: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(values).to(self._device)
 
-    def verdict(self, trips: Ints) -> tuple[lstm.Verdict, Ints]:
+    def head(self, trips: Ints) -> tuple[lstm.HeadOutput, Ints]:
         """Return what the network says of some trips, and the numbers of their sub-paths."""
         examples, put = self._examples, self._on_device
         parts = ranges(self._first[trips], examples.size[trips])
@@ -83,24 +83,24 @@ class _Learner(torch.nn.Module):
         def sum_by_trip(values: torch.Tensor) -> torch.Tensor:
             return values.new_zeros(len(trips), values.shape[1]).index_add(0, trip, values)
 
-        window, facts = put(examples.window[parts]), put(examples.facts[parts])
-        outputs = lstm.forward(torch, self.weights, window, facts)
-        return lstm.judge(torch, outputs, put(examples.expected_s[parts]), sum_by_trip), parts
+        window, static = put(examples.window[parts]), put(examples.static[parts])
+        outputs = lstm.forward(torch, self.weights, window, static)
+        return lstm.output_head(torch, outputs, put(examples.expected_s[parts]), sum_by_trip), parts
 
     def loss(self, trips: Ints) -> torch.Tensor:
         """Return the pinball loss of the three quantiles, plus the deviance of timed sub-paths."""
-        verdict, parts = self.verdict(trips)
+        head, parts = self.head(trips)
         examples, put = self._examples, self._on_device
         expected_s, ratio = examples.expected_s[parts], examples.ratio[parts]
         trip_s = np.add.reduceat(expected_s, first_rows(examples.size[trips])[:-1])
-        error = put(examples.truth[trips]) - verdict.median
+        error = put(examples.truth[trips]) - head.median
         # The ends of the range do not pull on the median.
-        low, high = error.detach() + verdict.below, error.detach() - verdict.above
+        low, high = error.detach() + head.below, error.detach() - head.above
         pinball = error.abs() + 0.1 * low + (-low).relu() - 0.1 * high + high.relu()
         loss = (pinball * put(span_variance(trip_s) ** -0.5)).sum()
 
         weight = np.where(np.isnan(ratio), 0, 1 / span_variance(expected_s))
-        deviance = put(np.nan_to_num(ratio)) * (-verdict.part).exp() + verdict.part
+        deviance = put(np.nan_to_num(ratio)) * (-head.part).exp() + head.part
         return (loss + (deviance * put(weight)).sum()) / len(trips)
 
     def calibration(self) -> Floats:
@@ -108,8 +108,8 @@ class _Learner(torch.nn.Module):
         trips = np.flatnonzero(~self._examples.live)
         with torch.no_grad():
             chunks = np.array_split(trips, len(trips) // 500 + 1)
-            verdicts = [torch.stack(self.verdict(chunk)[0][1:]) for chunk in chunks]
-        median, below, above = torch.cat(verdicts, 1).cpu().numpy()
+            heads = [torch.stack(self.head(chunk)[0][1:]) for chunk in chunks]
+        median, below, above = torch.cat(heads, 1).cpu().numpy()
         trust = len(trips) / (len(trips) + _PRIOR_TRIPS)
         error = self._examples.truth[trips] - median
         shift = trust * np.median(error)
