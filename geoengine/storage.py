@@ -7,11 +7,13 @@ See docs/formats.md.
 import json
 import mmap
 import os
+import shutil
 import struct
+import tempfile
 import uuid
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -26,6 +28,8 @@ _Bundle = TypeVar("_Bundle", bound=NamedTuple)
 _MAGIC = b"GEOENGINE\r\n\x00"
 _PREFIX = struct.Struct("<12sIQ")  # magic, CRC-32 of all that follows the prefix, header bytes
 _ALIGNMENT = 64
+_PAGE = "web page"
+_USUAL_SUFFIXES = {"network": (".net",), _PAGE: (".html", ".htm")}  # and .model for the rest
 
 
 class Saved(NamedTuple):
@@ -52,18 +56,28 @@ def flatten(**bundles: NamedTuple) -> dict[str, NDArray[Any]]:
 def atomic_path(path: PathLike) -> Iterator[Path]:
     """Yield a draft path to write to, which replaces `path` once the block has succeeded.
 
-    The draft keeps the file's suffix. After a failure or a kill, `path` is as it was.
+    The draft keeps the file's suffix, and the file its permissions. After a failure or a kill,
+    `path` is as it was. A pipe or a device is not replaced, but sent the whole draft.
     """
-    target = Path(path).resolve()
-    if target.is_dir():
-        raise StorageError(f"{path}: is a folder; name a file to write")
-    draft = target.with_name(f".draft-{uuid.uuid4().hex[:8]}-{target.name}")
+    if Path(path).is_dir():
+        check_output(path, None)
+    target, is_stream = Path(path).resolve(), Path(path).exists() and not Path(path).is_file()
+    folder = Path(tempfile.gettempdir()) if is_stream else target.parent
+    draft = folder / f".draft-{uuid.uuid4().hex[:8]}-{Path(path).name}"
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
         try:
+            if Path(path).exists():
+                draft.touch(0o600)
             yield draft
+            if is_stream:
+                _send(draft, path)
+                return
+            check_output(path, kind_of(draft))
             with draft.open("r+b") as file:
                 os.fsync(file.fileno())
+            if target.exists():
+                shutil.copymode(target, draft)
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
@@ -71,13 +85,40 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
         raise StorageError(f"{path}: cannot be written: {error.strerror or error}") from error
 
 
-def refuse_overwrite(output: PathLike, inputs: Iterable[PathLike | None]) -> None:
-    """Raise if writing `output` would replace one of a job's own inputs."""
-    if not Path(output).exists():
+def check_output(path: PathLike, kind: str | None, *, inputs: Iterable[PathLike] = ()) -> None:
+    """Raise if writing `path` would replace a folder, one of `inputs`, or a file of another kind.
+
+    `kind` is as `kind_of` gives it, or "model" for any model. A file of no known kind is taken to
+    be what its suffix says.
+    """
+    target = Path(path)
+    if target.is_dir():
+        raise StorageError(f"{path}: is a folder; name a file to write")
+    if not target.is_file():
         return
-    for source in inputs:
-        if source is not None and Path(source).exists() and Path(source).samefile(output):
-            raise StorageError(f"{output}: is also an input; name another output")
+    for source in filter(os.path.exists, inputs):
+        if target.samefile(source) or target.resolve().is_relative_to(Path(source).resolve()):
+            raise StorageError(f"{path}: is also an input; name another output")
+    found = kind_of(target)
+    if found is None:
+        suffixes = _USUAL_SUFFIXES.get(str(kind), (".model",))
+        is_same = kind is None or target.suffix.lower() in suffixes or not target.stat().st_size
+    else:
+        is_same = found == kind or (kind == "model" and found not in _USUAL_SUFFIXES)
+    if not is_same:
+        held = f"a {found}" if found else f"something other than a {kind}"
+        raise StorageError(f"{path}: holds {held}; name another output, or delete it first")
+
+
+def kind_of(path: PathLike) -> str | None:
+    """Return the kind of a saved network or model, "web page", or None for any other file."""
+    with suppress(OSError, ValueError, LookupError, struct.error), Path(path).open("rb") as file:
+        prefix = file.read(_PREFIX.size)
+        if prefix.startswith(_MAGIC):
+            return file.read(200).split(b'"')[3].decode()  # the header starts {"kind": "...
+        if prefix.lstrip().lower().startswith(b"<!doctype html"):
+            return _PAGE
+    return None
 
 
 def save_arrays(
@@ -147,6 +188,14 @@ def damage_reported(path: PathLike) -> Iterator[None]:
         raise
     except (LookupError, TypeError, ValueError) as error:
         raise StorageError(f"{path}: is truncated or corrupt ({error}); make it again") from error
+
+
+def _send(draft: Path, stream: PathLike) -> None:
+    """Copy a file into a pipe or a device. A pipe that nothing reads is an error, not a wait."""
+    descriptor = os.open(stream, os.O_WRONLY | getattr(os, "O_NONBLOCK", 0))
+    os.set_blocking(descriptor, True)
+    with draft.open("rb") as file, os.fdopen(descriptor, "wb") as sink:
+        shutil.copyfileobj(file, sink)
 
 
 def _padding(size: int) -> bytes:

@@ -5,15 +5,9 @@ from typing import Annotated
 
 import typer
 
-from geoengine.cli.planning import (
-    Arrive,
-    Depart,
-    MapFile,
-    Planning,
-    parse_place,
-    save_map,
-    with_planner,
-)
+from geoengine.cli.command import save_map
+from geoengine.cli.options import WRITES_TABLE, Arrive, Depart, MapOutput
+from geoengine.cli.planning import Planning, parse_place, with_planner
 from geoengine.errors import InputError
 
 
@@ -35,21 +29,18 @@ def isochrones(
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", help="The areas, as .gpkg, .geojson or the like."),
+        WRITES_TABLE,
     ] = None,
-    links: Annotated[Path | None, typer.Option(help="The links reached, likewise.")] = None,
-    map_file: MapFile = None,
+    links: Annotated[
+        Path | None, typer.Option(help="The links reached, likewise."), WRITES_TABLE
+    ] = None,
+    map_file: MapOutput = None,
 ) -> None:
     """Find what lies within some minutes from a place, or to it."""
-    from geoengine.tables.write import table_format, write_table
+    from geoengine.tables.write import write_table
 
     if (origin is None) == (destination is None):
         raise InputError("give one of --from and --to")
-    files = [path.resolve() for path in (output, links, map_file) if path is not None]
-    if len(set(files)) < len(files):
-        raise InputError("--output, --links and --map: each needs a file of its own")
-    planning.protect(files)
-    for path in filter(None, (output, links)):
-        table_format(path)
     try:
         limits = [float(each) for each in ",".join(minutes or ["5,10,15"]).split(",")]
     except ValueError:

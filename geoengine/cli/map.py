@@ -5,19 +5,21 @@ from typing import Annotated, Any
 
 import typer
 
-from geoengine.cli.reading import with_read_options
+from geoengine.cli.options import TABLE, WRITES_PAGE, NetworkFile
+from geoengine.cli.reading import Reading
 from geoengine.errors import InputError
 
 _SPEEDS, _MATCHES, _TABLES = "Speeds, with --model", "Matches", "Tables"
 _LAYERS = "Folders made by `geoengine match`, GIS files, or tables with link_id or lon and lat."
 
 
-@with_read_options
 def map(
-    network: Annotated[Path, typer.Argument(help="A network made by `geoengine build`.")],
-    layers: Annotated[list[Path] | None, typer.Argument(help=_LAYERS)] = None,
+    network: NetworkFile,
+    layers: Annotated[list[Path] | None, typer.Argument(help=_LAYERS), TABLE] = None,
     *,
-    output: Annotated[Path, typer.Option("--output", "-o", help="The HTML file to write.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="The HTML file to write."), WRITES_PAGE
+    ],
     model: Annotated[Path | None, typer.Option(help="Show this model's speeds.")] = None,
     column: Annotated[str | None, typer.Option(help="The column to colour by.")] = None,
     title: Annotated[str | None, typer.Option(help="The title of the last layer.")] = None,
@@ -47,19 +49,15 @@ def map(
     size: Annotated[
         str | None, typer.Option(help="The column that gives the width.", rich_help_panel=_TABLES)
     ] = None,
-    read: dict[str, Any],
+    read: Reading,
 ) -> None:
     """Draw a network, a model's speeds, matches or tables as one page that opens offline."""
     import geoengine as ge
     from geoengine.maps.explore import explore, options_of
     from geoengine.maps.page import save_map
-    from geoengine.storage import refuse_overwrite
 
     if output.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{output}: the name must end in .html")
-    refuse_overwrite(output, [network, model, *(layers or ())])
-    if read and not any(path.is_file() for path in layers or ()):
-        raise InputError(f"--{next(iter(read)).replace('_', '-')}: there is no table to read")
     roads = ge.Network.load(network)
     results = [] if model is None else [ge.TravelTimeModel.load(model, roads)]
     results += [_read_layer(path, roads, read) for path in layers or ()]
@@ -96,7 +94,7 @@ def map(
     print(f"Map: {output}")
 
 
-def _read_layer(path: Path, network: Any, read: dict[str, Any]) -> Any:
+def _read_layer(path: Path, network: Any, read: Reading) -> Any:
     import geoengine as ge
 
     if path.is_dir():
@@ -105,4 +103,4 @@ def _read_layer(path: Path, network: Any, read: dict[str, Any]) -> Any:
         return ge.TravelTimeModel.load(path, network)
     from geoengine.tables.features import read_features
 
-    return read_features(path, **read)
+    return read.table(read_features, path)

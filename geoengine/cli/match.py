@@ -1,17 +1,19 @@
 """The ``match`` command."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from geoengine.cli.reading import with_read_options
+from geoengine.cli.options import TABLE, NetworkFile, Threads
+from geoengine.cli.reading import Reading
 
 
-@with_read_options
 def match(
-    network: Annotated[Path, typer.Argument(help="A saved network.")],
-    traces: Annotated[list[str], typer.Argument(help="Files of fixes, folders, or patterns.")],
+    network: NetworkFile,
+    traces: Annotated[
+        list[str], typer.Argument(help="Files of fixes, folders, or patterns."), TABLE
+    ],
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write.")],
     max_gap_s: Annotated[
         float | None,
@@ -21,12 +23,12 @@ def match(
     step_s: Annotated[
         float | None, typer.Option(help="Seconds between fixes, where a row holds a whole trip.")
     ] = None,
-    threads: Annotated[int | None, typer.Option(help="By default, one for each core.")] = None,
+    threads: Threads = None,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
     ] = None,
     *,
-    read: dict[str, Any],
+    read: Reading,
 ) -> None:
     """Match GPS traces to a network. An interrupted run resumes when it is started again."""
     from geoengine.matching.fleet import match_files
@@ -42,6 +44,6 @@ def match(
         threads=threads,
         client=scheduler,
         progress=True,
-        **read,
+        **read.options(traces[0]),
     )
     print(matched.summary)

@@ -1,46 +1,47 @@
 """The ``matrix`` and ``pairs`` commands."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from geoengine.cli.planning import Depart, Planning, Shortest, with_planner
-from geoengine.cli.reading import with_read_options
+from geoengine.cli.options import MOMENT, TABLE, Depart, Shortest, TableOutput, Threads
+from geoengine.cli.planning import Planning, with_planner
+from geoengine.cli.reading import Reading
 from geoengine.errors import InputError
 
-Output = Annotated[Path, typer.Option("--output", "-o", help="A .csv, .parquet or .xlsx to write.")]
 Eta = Annotated[bool, typer.Option("--eta", help="Add the model's estimate and its range.")]
 Quantile = Annotated[
     float | None, typer.Option(help="Add the time kept with this probability, such as 0.9.")
 ]
-Threads = Annotated[int | None, typer.Option(help="Default: all cores.")]
 
 
-@with_read_options
 @with_planner
 def matrix(
     planning: Planning,
-    origins: Annotated[Path, typer.Argument(help="A table of places: id, lon, lat.")],
-    destinations: Annotated[Path | None, typer.Argument(help="Default: the origins.")] = None,
+    origins: Annotated[Path, typer.Argument(help="A table of places: id, lon, lat."), TABLE],
+    destinations: Annotated[
+        Path | None, typer.Argument(help="Default: the origins."), TABLE
+    ] = None,
     *,
-    output: Output,
+    output: TableOutput,
     depart: Annotated[
         list[str] | None,
         typer.Option(metavar="TIME", help="Such as '2024-09-02 08:15'. Repeatable."),
+        MOMENT,
     ] = None,
     shortest: Shortest = False,
     eta: Eta = False,
     quantile: Quantile = None,
     threads: Threads = None,
-    read: dict[str, Any],
+    read: Reading,
 ) -> None:
     """Write the time and distance from every origin to every destination, one trip a row."""
     from geoengine.tables.places import read_places
 
-    planning.protect([output], origins, destinations)
     planner = planning.planner
-    places = {path: read_places(path, **read) for path in (origins, destinations or origins)}
+    paths = dict.fromkeys((origins, destinations or origins))
+    places = {path: read.table(read_places, path) for path in paths}
     starts = planner.snap(places[origins])
     ends = planner.snap(places[destinations or origins], role="destination")
     for path, snapped in ((origins, starts), (destinations or origins, ends)):
@@ -54,7 +55,6 @@ def matrix(
     _report(counts["trips"], counts["missing"], output)
 
 
-@with_read_options
 @with_planner
 def pairs(
     planning: Planning,
@@ -63,24 +63,23 @@ def pairs(
         typer.Argument(
             help="origin_lon, origin_lat, destination_lon, destination_lat, and any id and depart."
         ),
+        TABLE,
     ],
     *,
-    output: Output,
+    output: TableOutput,
     depart: Depart = None,
     shortest: Shortest = False,
     eta: Eta = False,
     quantile: Quantile = None,
     threads: Threads = None,
-    read: dict[str, Any],
+    read: Reading,
 ) -> None:
     """Write the time and distance of each trip in a list, each with its own departure."""
     from geoengine.tables.pairs import read_pairs
-    from geoengine.tables.write import table_format, write_table
+    from geoengine.tables.write import write_table
 
-    planning.protect([output], table)
-    table_format(output)
     trips = planning.planner.pairs(
-        read_pairs(table, **read), depart=depart,
+        read.table(read_pairs, table), depart=depart,
         shortest=shortest, eta=eta, quantile=quantile, threads=threads, **planning.rain,
     ).to_frame()  # fmt: skip
     if trips["reason"].notna().all():

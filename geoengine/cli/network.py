@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from geoengine.cli.options import WRITES_NETWORK, AsJson
 from geoengine.errors import InputError
 
 if TYPE_CHECKING:
@@ -16,7 +17,9 @@ _GIS_SUFFIXES = {".gpkg", ".shp", ".geojson", ".json", ".fgb", ".parquet", ".geo
 
 
 def build(
-    output: Annotated[Path, typer.Option("--output", "-o", help="The network file to write.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="The network file to write."), WRITES_NETWORK
+    ],
     source: Annotated[
         Path | None, typer.Argument(help="An OSM file (.osm.pbf or XML), or a GIS layer of lines.")
     ] = None,
@@ -31,11 +34,9 @@ def build(
 ) -> None:
     """Build a road network and save it."""
     from geoengine.progress import progress_bar
-    from geoengine.storage import refuse_overwrite
 
     if sum(given is not None for given in (source, place, bbox)) != 1:
         raise InputError("give one of a file, --place and --bbox")
-    refuse_overwrite(output, [source])
     with progress_bar("Reading roads"):
         network = _read(source, place, bbox, crs, timezone)
     with progress_bar("Preparing routes"):
@@ -45,7 +46,7 @@ def build(
 
 def info(
     network: Annotated[Path, typer.Argument(help="A saved network, or an OSM file.")],
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Report a network's size, its islands and what was skipped."""
     from geoengine.network.network import Network

@@ -1,55 +1,45 @@
-"""What the routing commands share: making a planner, reading places and rain, saving a map."""
+"""What the routing commands share: making a planner, and reading places."""
 
-import functools
-import inspect
 import sys
-from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
-from geoengine.cli.reading import rain_table
+from geoengine.cli.command import with_options_of
+from geoengine.cli.options import (
+    SIDE_TABLE,
+    ModelFile,
+    NetworkFile,
+    RainFile,
+    RainLabel,
+    SnapRadius,
+)
+from geoengine.cli.reading import Reading, is_table
 from geoengine.errors import InputError
-from geoengine.storage import refuse_overwrite
 
 if TYPE_CHECKING:
-    from geoengine.explorable import Explorable
     from geoengine.planner import Planner
 
 _WHAT_IF = "What if"
 _ROADS = "Link ids such as 12,13, ways such as way:4217,4218, or a GIS file of areas."
 
-Depart = Annotated[str | None, typer.Option(metavar="TIME", help="Such as '2024-09-02 08:15'.")]
-Arrive = Annotated[str | None, typer.Option(metavar="TIME", help="Arrive by this time instead.")]
-Shortest = Annotated[bool, typer.Option("--shortest", help="Least distance, not least time.")]
-MapFile = Annotated[Path | None, typer.Option("--map", help="Also write a map, as HTML.")]
-
 
 class Planning(NamedTuple):
-    """A planner, the rain options for its questions, and the files that they came from."""
+    """A planner, and the rain options for its questions."""
 
     planner: "Planner"
     rain: dict[str, Any]
-    inputs: list[Path | None]
-
-    def protect(self, outputs: Iterable[Path | None], *inputs: Path | None) -> None:
-        """Refuse to write over any input."""
-        for output in filter(None, outputs):
-            refuse_overwrite(output, [*self.inputs, *inputs])
 
 
 def _plan(
-    network: Annotated[Path, typer.Argument(help="A network made by `geoengine build`.")],
+    network: NetworkFile,
     *,
-    model: Annotated[Path | None, typer.Option(help="A model made by `geoengine train`.")] = None,
+    model: ModelFile = None,
     rain_mm_h: Annotated[float | None, typer.Option(help="Steady rain. Default: dry.")] = None,
-    rain: Annotated[Path | None, typer.Option(help="A table of forecast rain instead.")] = None,
-    rain_label: Annotated[
-        str | None,
-        typer.Option(metavar="start|end", help="Where a rain row's time is in its period."),
-    ] = None,
-    snap_radius_m: Annotated[float, typer.Option(help="How far a place may be from a road.")] = 500,
+    rain: RainFile = None,
+    rain_label: RainLabel = None,
+    snap_radius_m: SnapRadius = 500,
     snap_nearest: Annotated[
         bool,
         typer.Option("--snap-nearest", help="Take the nearest road, even one that is cut off."),
@@ -58,11 +48,14 @@ def _plan(
         list[str] | None, typer.Option(help="toll, motorway or ferry.", rich_help_panel=_WHAT_IF)
     ] = None,
     close: Annotated[
-        list[str] | None, typer.Option(metavar="ROADS", help=_ROADS, rich_help_panel=_WHAT_IF)
+        list[str] | None,
+        typer.Option(metavar="ROADS", help=_ROADS, rich_help_panel=_WHAT_IF),
+        SIDE_TABLE,
     ] = None,
     slow: Annotated[
         list[str] | None,
         typer.Option(metavar="ROADS", help="As for --close.", rich_help_panel=_WHAT_IF),
+        SIDE_TABLE,
     ] = None,
     slow_factor: Annotated[
         float | None,
@@ -73,7 +66,9 @@ def _plan(
         typer.Option(
             help="speed_kph by link_id, osm_way_id, or u and v.", rich_help_panel=_WHAT_IF
         ),
+        SIDE_TABLE,
     ] = None,
+    read: Reading,
 ) -> Planning:
     import geoengine as ge
 
@@ -86,38 +81,17 @@ def _plan(
         from geoengine.tables.pairs import read_roads
 
         planner = planner.with_scenario(
-            closed=_chosen_links(roads, close, "--close"),
-            slowed=_chosen_links(roads, slow, "--slow"),
+            closed=_chosen_links(roads, close, "--close", read),
+            slowed=_chosen_links(roads, slow, "--slow", read),
             slow_factor=slow_factor,
             avoid=[kind for kinds in avoid or () for kind in kinds.split(",")],
-            speeds=None if speeds is None else read_roads(speeds),
+            speeds=None if speeds is None else read.table(read_roads, speeds),
         )
         print(f"Scenario: {planner.scenario}", file=sys.stderr)
-    table = rain_table(rain, rain_label)
-    inputs = [
-        network,
-        model,
-        rain,
-        speeds,
-        *map(Path, filter(_is_file, [*(close or ()), *(slow or ())])),
-    ]
-    return Planning(planner, {"rain_mm_h": rain_mm_h, "rain": table}, inputs)
+    return Planning(planner, {"rain_mm_h": rain_mm_h, "rain": read.rain(rain, rain_label)})
 
 
-def with_planner(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the arguments that make a `Planning`, in place of its first parameter."""
-    shared = inspect.signature(_plan).parameters
-    network, *options = shared.values()
-    _, *own = inspect.signature(command).parameters.values()
-
-    @functools.wraps(command)
-    def run(**arguments: Any) -> None:
-        command(_plan(**{name: arguments.pop(name) for name in shared}), **arguments)
-
-    parameters = [network, *own, *options]
-    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return run
+with_planner = with_options_of(_plan)
 
 
 def parse_place(text: str, option: str) -> Any:
@@ -134,35 +108,25 @@ def parse_place(text: str, option: str) -> Any:
     raise InputError(f"{option}: expected LON,LAT such as 24.938,60.166, not {text!r}")
 
 
-def save_map(result: "Explorable", path: Path | None) -> None:
-    """Write a result's map, if one was asked for."""
-    if path is not None:
-        from geoengine.maps import page
-
-        page.save_map(result.explore(), path)
-        print(f"Map: {path}", file=sys.stderr)
-
-
-def _is_file(text: str) -> bool:
-    return not text.removeprefix("way:").replace(",", "").replace(" ", "").isdecimal()
-
-
-def _chosen_links(network: Any, texts: list[str] | None, option: str) -> Any:
+def _chosen_links(network: Any, texts: list[str] | None, option: str, read: Reading) -> Any:
     """Return the ids of the links that the values of one option name."""
     import numpy as np
 
     from geoengine.planner.selection import select_links
-    from geoengine.tables.geometry import read_layer
+    from geoengine.tables.features import read_features
 
     def chosen(text: str) -> Any:
-        if not _is_file(text):
+        if not is_table(text):
             ids = [int(each) for each in text.removeprefix("way:").replace(",", " ").split()]
             return {"osm_way_id": ids} if text.startswith("way:") else ids
         if not Path(text).is_file():
             raise InputError(
                 f"{option}: {text!r} is no file, and no list such as 12,13 or way:4217"
             )
-        return read_layer(Path(text), {}).geometry
+        areas = read.table(read_features, text)
+        if "geometry" not in areas and "link_id" not in areas:
+            raise InputError(f"{option}: {text} has no geometry, and no link_id column")
+        return areas.geometry if "geometry" in areas else areas["link_id"].to_numpy()
 
     masks = [select_links(network, chosen(text), option) for text in texts or ()]
     return np.flatnonzero(np.any(masks, axis=0)) if masks else None

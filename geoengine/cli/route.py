@@ -1,21 +1,13 @@
 """The ``route`` and ``profile`` commands."""
 
 import json
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from geoengine.cli.planning import (
-    Arrive,
-    Depart,
-    MapFile,
-    Planning,
-    Shortest,
-    parse_place,
-    save_map,
-    with_planner,
-)
+from geoengine.cli.command import save_map
+from geoengine.cli.options import Arrive, AsJson, Depart, MapOutput, MaybeTableOutput, Shortest
+from geoengine.cli.planning import Planning, parse_place, with_planner
 from geoengine.errors import InputError
 
 if TYPE_CHECKING:
@@ -48,11 +40,10 @@ def route(
     probability: Probability = None,
     shortest: Shortest = False,
     alternatives: Annotated[int, typer.Option(min=0, max=3, help="Other routes to offer.")] = 0,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
-    map_file: MapFile = None,
+    as_json: AsJson = False,
+    map_file: MapOutput = None,
 ) -> None:
     """Find the route between two places, and how long it takes."""
-    planning.protect([map_file])
     planner = planning.planner
     options: dict[str, Any] = planning.rain | {"shortest": shortest, "arrive": arrive}
     ends = parse_place(origin, "--from"), parse_place(destination, "--to")
@@ -92,12 +83,9 @@ def profile(
     day: Annotated[str, typer.Option("--day", "--date", metavar="DATE", help="The local day.")],
     step_min: Annotated[float, typer.Option(help="Minutes between departures.")] = 30,
     shortest: Shortest = False,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="Write the table to this file instead.")
-    ] = None,
+    output: MaybeTableOutput = None,
 ) -> None:
     """List how long one trip takes for each departure of a day."""
-    planning.protect([output])
     ends = parse_place(origin, "--from"), parse_place(destination, "--to")
     found = planning.planner.profile(
         *ends, day, step_min=step_min, shortest=shortest, **planning.rain

@@ -6,19 +6,20 @@ from typing import Annotated
 
 import typer
 
+from geoengine.cli.options import ModelFile, NetworkFile, SnapRadius
 from geoengine.errors import GeoEngineError
 
 _LIVE = "Live data"
 
 
 def serve(
-    network: Annotated[Path, typer.Argument(help="A network made by `geoengine build`.")],
+    network: NetworkFile,
     *,
-    model: Annotated[Path | None, typer.Option(help="A model made by `geoengine train`.")] = None,
+    model: ModelFile = None,
     host: Annotated[str, typer.Option(help="0.0.0.0 lets other machines in.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65_535, help="0 takes any free one.")] = 5000,
     workers: Annotated[int, typer.Option(min=1, max=256, help="One for each core.")] = 1,
-    snap_radius_m: Annotated[float, typer.Option(help="How far a place may be from a road.")] = 500,
+    snap_radius_m: SnapRadius = 500,
     token: Annotated[
         str | None,
         typer.Option(

@@ -53,6 +53,7 @@ def read_detectors(
     readings: Source,
     *,
     sites: "Source | None" = None,
+    sites_options: ReadOptions | None = None,
     id_columns: Sequence[str] | None = None,
     quantity: str | None = None,
     start: Any = None,
@@ -67,8 +68,8 @@ def read_detectors(
     readings
         A row per detector and time (long), a column per detector (wide), or a row per detector
         and day with a column per slot. A long table with no id is one detector.
-    sites
-        Their positions, unless `readings` has them or there are none.
+    sites, sites_options
+        Their positions, unless `readings` has them, and any options for that table alone.
     id_columns
         Columns that together name a detector. Their values are joined with "-".
     quantity
@@ -101,7 +102,9 @@ def read_detectors(
     ids = _ids(table, rows, found, id_columns)
     frame = parse_readings(table, rows, found, ids, Layout(quantity, start, period, states))
     if sites is not None:
-        shared = _only(options, (_ID, *_PLACE), "sheet", "header", "separator")
+        shared = _only(options, (_ID, *_PLACE), "sheet", "header", "separator") | (
+            sites_options or {}
+        )
         listed = open_table(sites, (_ID, *_PLACE), shared, name="sites")
         return DetectorTables(_listed_sites(listed, id_columns, rows, ids), frame)
     if position_columns(table, found) or "lat_lon" in found:
