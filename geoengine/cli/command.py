@@ -40,6 +40,8 @@ def prepared(command: Command) -> Command:
             arguments |= {name: read.moments(arguments[name], f"--{name}") for name in moments}
             arguments["read"] = read
         command(**arguments)
+        if reads:
+            read.print_reports()
 
     return _signed(run, command, [*own.values(), *flags.values()])
 

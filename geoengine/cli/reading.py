@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _Result = TypeVar("_Result")
 
-_PANEL = "Reading tables. For one table alone, start with its name or file: --timezone rain:UTC"
+_PANEL = "Reading tables (for one alone, as in --timezone rain:UTC)"
 _HELP = {
     "columns": ("ROLE=NAME", "Name a column, as in lon=gps_x. Repeatable."),
     "units": ("ROLE=UNIT", "Name a unit, as in speed_kph=mph. Repeatable."),
@@ -88,6 +88,7 @@ class Reading:
         files = [file for files in self._names.values() for file in files]
         self._own: dict[Any, dict[str, Any]] = {file: {} for file in files}
         self._shared: dict[str, Any] = {}
+        self._reports: list[object] = []
         for option, values in given.items():
             for value in [values] if isinstance(values, bool) else values or ():
                 chosen, value = self._tables_for(option, value)
@@ -107,11 +108,11 @@ class Reading:
         least, options = _merged(everywhere, self._own.get(path, {})), self.options(path)
         if self._main and path not in self._main and least != options:
             try:
-                return _reported(reader(path, **more, **least))
+                return self._reported(reader(path, **more, **least))
             except InputError:
                 pass  # this side table needs the shared options too
         try:
-            return _reported(reader(path, **more, **options))
+            return self._reported(reader(path, **more, **options))
         except InputError as error:
             if len(self._own) < 2 or " option" not in str(error):
                 raise
@@ -122,7 +123,7 @@ class Reading:
         """Return the table of --rain and --rain-label, or None where there is none."""
         if path is None:
             if label is not None:
-                raise InputError("--rain-label: goes with --rain")
+                raise InputError("--rain-label: is for the rain table, but --rain is not given")
             return None
         from geoengine.tables.rain import read_rain
 
@@ -144,6 +145,19 @@ class Reading:
             return [str(self.moments(text, option)) for text in texts]
         zone = self._shared.get("timezone")
         return to_moment(texts, zone, name=option).isoformat() if zone else texts
+
+    def print_reports(self) -> None:
+        """Print what has been read since the last call."""
+        while self._reports:
+            print(self._reports.pop(0), file=sys.stderr)
+
+    def _reported(self, result: _Result) -> _Result:
+        """Tell a terminal at once, and a log at the end, where a failure stays one line."""
+        for frame in result if isinstance(result, tuple) else [result]:
+            self._reports += filter(None, [getattr(frame, "attrs", {}).get("report")])
+        if sys.stderr.isatty():
+            self.print_reports()
+        return result
 
     def _tables_for(self, option: str, value: str | bool) -> tuple[list[Any], str | bool]:
         """Return the tables that a value is for, if not all, and the value without their name."""
@@ -183,10 +197,3 @@ def _add(options: dict[str, Any], name: str, value: Any) -> None:
 def _merged(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     both = {name for name in ("columns", "units") if name in shared and name in own}
     return shared | own | {name: shared[name] | own[name] for name in both}
-
-
-def _reported(result: _Result) -> _Result:
-    for frame in result if isinstance(result, tuple) else [result]:
-        if report := getattr(frame, "attrs", {}).get("report"):
-            print(report, file=sys.stderr)
-    return result

@@ -36,7 +36,7 @@ def command(tmp_path, monkeypatch):
             map_file: MapOutput = None,
             read: Reading,
         ):
-            seen.update(depart=depart, rain=read.rain(rain, None))
+            seen.update(depart=depart, rain=read.rain(rain, None), outputs=(output, map_file))
             seen.update(places=places and read.table(ge.read_places, places))
 
         Path("p.csv").write_text(places)
