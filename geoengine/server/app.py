@@ -12,13 +12,13 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from typing import Any, NamedTuple
 
-from geoengine.server import front, limits, openapi
+from geoengine.server import api_page, front, limits, openapi
 from geoengine.server.limits import RefusalError, at_most
 from geoengine.server.live import ROWS, Journal
-from geoengine.server.options import BODIES
-from geoengine.server.parsing import Request, from_body, from_url, split_path
+from geoengine.server.parsing import from_body, from_url, split_path
 from geoengine.server.replies import to_bytes
-from geoengine.server.services import ServiceState, answer, has_snapping_options
+from geoengine.server.services.service import Workload
+from geoengine.server.state import ServiceState
 
 Message = dict[str, Any]
 Receive = Callable[[], Awaitable[Message]]
@@ -40,7 +40,7 @@ _HTML = [
         b"img-src data:; connect-src 'self'",
     ),
 ]
-_FEW_POINTS, _SOME_POINTS, _SOME_CELLS, _SOME_BYTES = 4, 200, 40_000, 16_384
+_SOME_BYTES = 16_384
 _POLL_S = 0.1
 
 
@@ -75,18 +75,18 @@ class Pool:
 
 
 class App:
-    """Serves a city. With a `journal` it takes live data from whoever holds the `token`."""
+    """Serves a planner. With a `journal` it takes live data from whoever holds the `token`."""
 
     def __init__(
-        self, city: ServiceState, *, journal: Journal | None = None, token: str = ""
+        self, state: ServiceState, *, journal: Journal | None = None, token: str = ""
     ) -> None:
-        self._city, self._journal, self._token = city, journal, token.encode()
+        self._city, self._journal, self._token = state, journal, token.encode()
         self._small, self._large, self._live = Pool(3), Pool(2), Pool(1)
-        network, takes_live = city.planner.network, journal is not None
+        network, takes_live = state.planner.network, journal is not None
         document = cache(partial(openapi.document, network))
         self._pages = {
             "/": cache(lambda: Reply(front.page(network, takes_live=takes_live).encode(), _HTML)),
-            "/docs": cache(lambda: Reply(openapi.page(document()).encode(), _HTML)),
+            "/docs": cache(lambda: Reply(api_page.page(document()).encode(), _HTML)),
             "/openapi.json": cache(lambda: Reply(to_bytes(document()))),
         }
 
@@ -121,54 +121,30 @@ class App:
                 return Reply(to_bytes(self._health()))
             return await self._small.run(self._pages[path])
 
-        service, coordinates = split_path(path)
-        if coordinates or service not in BODIES or method == "GET":
+        name, coordinates = split_path(path)
+        if coordinates or method == "GET":
             _require_method(method, "GET")
-            request = from_url(service, coordinates, query)
+            request = from_url(name, coordinates, query)
         else:
             _require_method(method, "POST")
             _refuse_query(query)
             body = await _read_body(scope, receive)
             if len(body) < _SOME_BYTES:
-                request = from_body(service, body)
+                request = from_body(name, body)
             else:
-                request = await self._small.run(from_body, service, body)
+                request = await self._small.run(from_body, name, body)
 
-        city = self._city
+        state = self._city
         if journal := self._journal:
             if journal.is_behind:
                 await self._catch_up(journal)
-            city = journal.city
-        pool = self._pool_for(city, request)
-        return Reply(
-            answer(city, request) if pool is None else await pool.run(answer, city, request)
-        )
-
-    def _pool_for(self, city: ServiceState, request: Request) -> Pool | None:
-        """Return the threads for a request, or None if it is sure to be quick."""
+            state = journal.state
         service, points, options = request
-        if service in ("route", "nearest"):
-            is_plain = len(points) <= _FEW_POINTS and not (
-                options.exclude or has_snapping_options(options)
-            )
-            if service == "nearest":
-                return None if is_plain and options.number <= _SOME_POINTS else self._small
-            when = (options.depart, options.arrive, options.rain_mm_h)
-            if (
-                is_plain
-                and when == (None, None, None)
-                and not (options.alternatives or city.is_live)
-            ):
-                return None
-        elif service == "table":
-            rows, columns = (
-                len(points if each == "all" else each)
-                for each in (options.sources, options.destinations)
-            )
-            is_timed = options.depart is not None or city.is_live
-            if rows * columns > (_SOME_POINTS if is_timed else _SOME_CELLS):
-                return self._large
-        return self._small if len(points) <= _SOME_POINTS else self._large
+        workload = service.workload(state, points, options)
+        if workload is Workload.QUICK:
+            return Reply(service.answer(state, points, options))
+        pool = self._small if workload is Workload.SMALL else self._large
+        return Reply(await pool.run(service.answer, state, points, options))
 
     async def _post(self, scope: Message, receive: Receive) -> Reply:
         kind, headers, journal = (

@@ -4,7 +4,6 @@ from geoengine.errors import InputError
 
 MOST_URL_BYTES = 65_000  # the HTTP parser takes 65,535
 MOST_BODY_BYTES = 16 * 2**20
-MOST_POINTS = {"route": 1000, "table": 10_000, "match": 50_000}
 MOST_CELLS = 4_000_000
 MOST_TIMED_SOURCES = 2000  # by the clock, each source is a search of its own
 MOST_ETA_CELLS = 40_000

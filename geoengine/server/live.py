@@ -23,7 +23,7 @@ from geoengine.errors import InputError
 from geoengine.server.limits import MOST_LIVE_ROWS, RefusalError, at_most
 from geoengine.server.options import Seconds
 from geoengine.server.parsing import read_json
-from geoengine.server.services import ServiceState
+from geoengine.server.state import ServiceState
 from geoengine.tables.moment import to_moment
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ class Reading(Struct, forbid_unknown_fields=True):
     occupancy: _Amount = None
 
 
-class Rainfall(Struct, forbid_unknown_fields=True):
+class RainReport(Struct, forbid_unknown_fields=True):
     """The rain, reported or forecast, in the period that ends at `time`."""
 
     time: str | Seconds
@@ -72,7 +72,7 @@ class Rainfall(Struct, forbid_unknown_fields=True):
     lat: Annotated[float, Meta(ge=-90, le=90)] | None = None
 
 
-ROWS: dict[str, Any] = {"fixes": Fix, "readings": Reading, "rain": Rainfall}
+ROWS: dict[str, Any] = {"fixes": Fix, "readings": Reading, "rain": RainReport}
 _COLUMN_TYPES = {"occupied": "boolean", "time": "float64"}
 
 
@@ -111,12 +111,12 @@ class Journal:
 
     Attributes
     ----------
-    city
+    state
         What answers requests, as of the `applied` post.
     """
 
-    def __init__(self, folder: Path, feed: Feed, city: ServiceState) -> None:
-        self.city, self.applied = city, 0
+    def __init__(self, folder: Path, feed: Feed, state: ServiceState) -> None:
+        self.state, self.applied = state, 0
         self._feed, self._posts, self._lock = feed, folder / "posts", FileLock(folder / "lock")
         with (folder / "count").open("r+b") as file:
             self._count = memoryview(mmap.mmap(file.fileno(), 0)).cast("q")
@@ -161,10 +161,10 @@ class Journal:
         return {"code": "Ok", "version": number} | report
 
     def _apply(self, kind: str, body: bytes, clock_s: float) -> dict[str, Any]:
-        rows = read_rows(kind, body, self.city.planner.network.timezone)
+        rows = read_rows(kind, body, self.state.planner.network.timezone)
         report = getattr(self._feed, f"push_{kind}")(rows, clock_s=clock_s)
         planner, rain = self._feed.present
-        self.city = ServiceState.of(planner, self.city.directions, rain)
+        self.state = ServiceState.of(planner, self.state.directions, rain)
         return {"rows": len(rows)} | report
 
     def _trim(self, clock_s: float) -> None:

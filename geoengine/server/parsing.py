@@ -2,14 +2,16 @@
 
 import re
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 from urllib.parse import unquote
 
 import msgspec
 
-from geoengine.server.limits import MOST_POINTS, RefusalError, at_most
-from geoengine.server.options import BODIES, OPTIONS, SEPARATORS, General
+from geoengine.server.limits import RefusalError, at_most
+from geoengine.server.options import SEPARATORS, Points, about
 from geoengine.server.polylines import decode
+from geoengine.server.services import SERVICES
+from geoengine.server.services.service import Service
 
 NUMBER = r"[-+]?[0-9]{1,30}(?:\.[0-9]{0,400})?(?:[eE][-+]?[0-9]{1,3})?"
 COORDINATES = rf"{NUMBER},{NUMBER}(?:;{NUMBER},{NUMBER})*"
@@ -22,12 +24,24 @@ _BY_POINT = ("bearings", "radiuses", "approaches", "timestamps")
 _WORDS = {"": None, "true": True, "false": False}
 _SHORT_QUERY = 200  # clients repeat these, so they are read once
 
+# A POST holds the coordinates beside the options.
+_POINTS_FIELD = "coordinates", Annotated[Points, about("Each is `[lon, lat]`.")]
+BODIES = {
+    name: msgspec.defstruct(
+        f"{name.title()}Body",
+        [_POINTS_FIELD][: each.points[1]],
+        bases=(each.options,),
+        kw_only=True,
+    )
+    for name, each in SERVICES.items()
+}
+
 
 class Request(NamedTuple):
     """One question to a service."""
 
-    service: str
-    coordinates: list[tuple[float, float]]
+    service: Service
+    points: Points
     options: Any
 
 
@@ -37,9 +51,11 @@ def split_path(path: str) -> tuple[str, str]:
     if len(parts) < 4 or not parts[3]:
         raise RefusalError("InvalidUrl", "expected /SERVICE/v1/driving/COORDINATES; see /docs")
     _, service, version, profile = parts[:4]
-    if service not in OPTIONS:
+    if service not in SERVICES:
         code = "NotImplemented" if service in ("trip", "tile") else "InvalidService"
-        raise RefusalError(code, f"{service!r:.40} is not among the services: {', '.join(OPTIONS)}")
+        raise RefusalError(
+            code, f"{service!r:.40} is not among the services: {', '.join(SERVICES)}"
+        )
     if version != "v1":
         raise RefusalError("InvalidVersion", f"the version is v1, not {version!r:.40}")
     if profile != "driving" and _OTHER_MODES.search(profile):
@@ -56,19 +72,21 @@ def from_url(service: str, coordinates: str, query: bytes) -> Request:
         decoded := decode(found[2], 6 if found[1] else 5)
     ):
         points = decoded
+    elif not coordinates and not SERVICES[service].points[1]:
+        points = []
     else:
         raise RefusalError(
             "InvalidQuery" if coordinates else "InvalidUrl",
             f"coordinates: expected LON,LAT;LON,LAT or polyline(...), not {coordinates!r:.60}",
         )
     read = _repeated_options if len(query) < _SHORT_QUERY else _options
-    return _checked(Request(service, points, read(service, query)))
+    return _checked(Request(SERVICES[service], points, read(service, query)))
 
 
 def from_body(service: str, body: bytes) -> Request:
     """Read the JSON of a POST."""
     options = read_json(body, BODIES[service])
-    return _checked(Request(service, options.coordinates, options))
+    return _checked(Request(SERVICES[service], getattr(options, "coordinates", []), options))
 
 
 def read_json(body: bytes, kind: Any) -> Any:
@@ -79,7 +97,7 @@ def read_json(body: bytes, kind: Any) -> Any:
         raise _malformed(error) from None
 
 
-def _options(service: str, query: bytes) -> General:
+def _options(service: str, query: bytes) -> Any:
     """Give a query the form of a POST's body, so that one set of types checks both."""
     given: dict[str, Any] = {}
     for pair in filter(None, query.decode("latin-1").split("&")):
@@ -95,7 +113,7 @@ def _options(service: str, query: bytes) -> General:
         else:
             given[name] = _value(text)
     try:
-        return msgspec.convert(given, OPTIONS[service])
+        return msgspec.convert(given, SERVICES[service].options)
     except msgspec.ValidationError as error:
         raise _malformed(error) from None
 
@@ -121,16 +139,15 @@ def _malformed(error: Exception) -> RefusalError:
 
 def _checked(request: Request) -> Request:
     service, points, options = request
-    count = len(points)
-    if service in MOST_POINTS:
-        at_most(count, MOST_POINTS[service], "coordinates")
-        if count < 2:
-            raise RefusalError("InvalidOptions", f"coordinates: {service} needs two at least")
-    elif count != (needed := 1 if service == "nearest" else 2):
-        raise RefusalError("InvalidOptions", f"coordinates: {service} takes {needed}, not {count}")
+    count, (fewest, most) = len(points), service.points
+    if fewest < most:
+        at_most(count, most, "coordinates")
+    if not fewest <= count <= most:
+        needs = "needs two at least" if fewest < most else f"takes {most}, not {count}"
+        raise RefusalError("InvalidOptions", f"coordinates: {service.name} {needs}")
     for index, (lon, lat) in enumerate(points):
         if not (-180 <= lon <= 180 and -90 <= lat <= 90):
-            code = "InvalidOptions" if service in ("table", "nearest") else "InvalidValue"
+            code = "InvalidOptions" if service.name in ("table", "nearest") else "InvalidValue"
             raise RefusalError(code, f"coordinate {index}: ({lon:g}, {lat:g}) is not a lon,lat")
     for name in _BY_POINT:
         values = getattr(options, name, None)

@@ -14,7 +14,7 @@ from geoengine.network.arrays import NONE
 from geoengine.planner.route import Route
 from geoengine.planner.snapped import Snapped, Waypoint
 from geoengine.server.limits import MOST_LINKS, at_most
-from geoengine.server.options import Annotation, Drawn, General
+from geoengine.server.options import Annotation, DrawnOptions, GeneralOptions
 from geoengine.server.polylines import encode, thinned
 
 if TYPE_CHECKING:
@@ -35,13 +35,15 @@ def grid(values: Floats, decimals: int) -> list[orjson.Fragment]:
     return [orjson.Fragment(to_bytes(row)) for row in values.round(decimals)]
 
 
-def waypoint(point: Waypoint, options: General) -> Json:
+def waypoint(point: Waypoint, options: GeneralOptions) -> Json:
     """Return where a place was put."""
     location = round(point.lon * 1e6) / 1e6, round(point.lat * 1e6) / 1e6
     return _waypoint(location, point.name, round(point.distance_m * 100) / 100, options)
 
 
-def snapped_waypoints(places: Snapped, directions: Directions, options: General) -> list[Json]:
+def snapped_waypoints(
+    places: Snapped, directions: Directions, options: GeneralOptions
+) -> list[Json]:
     """Return where each place of a table was put."""
     network = directions.network
     return [
@@ -55,7 +57,7 @@ def snapped_waypoints(places: Snapped, directions: Directions, options: General)
     ]
 
 
-def _waypoint(location: Any, name: str | None, away_m: float, options: General) -> Json:
+def _waypoint(location: Any, name: str | None, away_m: float, options: GeneralOptions) -> Json:
     if location[0] > 180:  # a map across that meridian counts on past it
         location = round(location[0] - 360, 6), location[1]
     if options.generate_hints:
@@ -63,7 +65,7 @@ def _waypoint(location: Any, name: str | None, away_m: float, options: General) 
     return {"location": location, "name": name or "", "distance": away_m}
 
 
-def found_route(route: Route, directions: Directions, options: Drawn) -> Json:
+def found_route(route: Route, directions: Directions, options: DrawnOptions) -> Json:
     """Return a route, with when it is driven and in what rain, and any ETA."""
     if _is_detailed(options) or options.waypoints:
         at_most(len(route.link_ids), MOST_LINKS, "links in a detailed reply")
@@ -89,7 +91,9 @@ def found_route(route: Route, directions: Directions, options: Drawn) -> Json:
     return reply
 
 
-def driven_route(drive: "Drive", stops: list[int], directions: Directions, options: Drawn) -> Json:
+def driven_route(
+    drive: "Drive", stops: list[int], directions: Directions, options: DrawnOptions
+) -> Json:
     """Return the route of a matched trace, with legs between some of its fixes."""
     if _is_detailed(options):
         legs = [_leg(course, directions, options) for course in drive.legs(stops)]
@@ -103,11 +107,11 @@ def driven_route(drive: "Drive", stops: list[int], directions: Directions, optio
     return reply
 
 
-def _is_detailed(options: Drawn) -> bool:
+def _is_detailed(options: DrawnOptions) -> bool:
     return bool(options.steps or options.annotations or options.overview == "by_legs")
 
 
-def _leg(course: LegGeometry, directions: Directions, options: Drawn) -> Json:
+def _leg(course: LegGeometry, directions: Directions, options: DrawnOptions) -> Json:
     reply = _bare_leg(course.distance_m, float(course.duration_s.sum()))
     if options.steps:
         steps = directions.steps(course)
@@ -133,17 +137,17 @@ def _bare_leg(distance_m: float, duration_s: float) -> Json:
     return reply
 
 
-def _overview(lonlat: Floats, options: Drawn) -> Any:
+def _overview(lonlat: Floats, options: DrawnOptions) -> Any:
     return _geometry(thinned(lonlat) if options.overview == "simplified" else lonlat, options)
 
 
-def _geometry(lonlat: Floats, options: Drawn) -> Any:
+def _geometry(lonlat: Floats, options: DrawnOptions) -> Any:
     if options.geometries == "geojson":
         return {"type": "LineString", "coordinates": lonlat.round(6)}
     return encode(lonlat, 6 if options.geometries == "polyline6" else 5)
 
 
-def _step(step: Step, side: str, options: Drawn) -> Json:
+def _step(step: Step, side: str, options: DrawnOptions) -> Json:
     location, bearings, _, arm_in, arm_out = step.junctions[0]
     maneuver = {
         "location": location,

@@ -23,7 +23,7 @@ from geoengine.server.app import App
 from geoengine.server.live import Journal, start_journal
 from geoengine.server.openapi import example_points
 from geoengine.server.parsing import from_url
-from geoengine.server.services import ServiceState, answer
+from geoengine.server.state import ServiceState
 
 _SWITCH_S = 2e-4  # the longest that the event loop waits for a thread that is running Python
 _PATIENCE_S = 60  # with requests under way at a stop, and with a worker that seems hung
@@ -78,14 +78,17 @@ def make_app(settings: Settings, folder: Path) -> App:
     network = ge.Network.load(settings.network)
     model = None if settings.model is None else ge.TravelTimeModel.load(settings.model, network)
     planner = ge.Planner(network, model, snap_radius_m=settings.snap_radius_m)
-    city = ServiceState.of(planner, Directions(network))
+    state = ServiceState.of(planner, Directions(network))
     points = ";".join(f"{lon},{lat}" for lon, lat in example_points(network))
     with suppress(limits.RefusalError):  # the event loop must not wait for a kernel to load
-        answer(city, from_url("route", points, b"steps=true&annotations=true"))
-        answer(city, from_url("nearest", points.partition(";")[0], b""))
-        answer(city, from_url("route", "0,0;90,0", b""))
+        for service, places, options in [
+            from_url("route", points, b"steps=true&annotations=true"),
+            from_url("nearest", points.partition(";")[0], b""),
+            from_url("route", "0,0;90,0", b""),
+        ]:
+            service.answer(state, places, options)
     if settings.token is None:
-        return App(city)
+        return App(state)
 
     from geoengine.planner.feed import Feed
 
@@ -94,8 +97,8 @@ def make_app(settings: Settings, folder: Path) -> App:
         tables = ge.read_detectors(settings.readings, sites=settings.sites)
         detectors = ge.Detectors(*tables, network=network)
         monitor = None if settings.monitor is None else ge.Monitor.load(settings.monitor)
-    journal = Journal(folder, Feed(planner, detectors=detectors, monitor=monitor), city)
-    return App(city, journal=journal, token=settings.token)
+    journal = Journal(folder, Feed(planner, detectors=detectors, monitor=monitor), state)
+    return App(state, journal=journal, token=settings.token)
 
 
 def serve(

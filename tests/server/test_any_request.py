@@ -11,7 +11,7 @@ from geoengine.planner.feed import Feed
 from geoengine.server.limits import RefusalError
 from geoengine.server.live import Journal, start_journal
 from geoengine.server.parsing import from_url
-from geoengine.server.services import ServiceState, answer
+from geoengine.server.state import ServiceState
 from tests.server.town import places
 
 TIMES = ["now", "0", "9e9", "1678-01-01", "2261-12-31T23:59", "2024-10-27T03:30", "1725254100.5"]
@@ -105,7 +105,8 @@ def test_every_request_is_answered_or_refused(planner, tmp_path, is_live):
                 outcomes["posted"] += journal.post(*asked)["code"] == "Ok"
             else:
                 asked = random_request(chance)
-                outcomes[json.loads(answer(journal.city, from_url(*asked)))["code"]] += 1
+                service, *request = from_url(*asked)
+                outcomes[json.loads(service.answer(journal.state, *request))["code"]] += 1
         except RefusalError as refusal:
             outcomes[refusal.code] += 1
             blamed |= {str(refusal).split()[0]} if refusal.code == "InvalidValue" else set()

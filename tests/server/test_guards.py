@@ -10,7 +10,6 @@ import psutil
 import pytest
 import requests
 
-from geoengine.server import limits
 from tests.server.town import RUSH, places, url
 
 A, B = (0, 30), (0, 570)
@@ -33,8 +32,8 @@ def test_live_data_is_off_without_a_token(server):
 @pytest.mark.parametrize(
     ("service", "count", "options"),
     [
-        ("route", limits.MOST_POINTS["route"] + 1, {}),
-        ("match", limits.MOST_POINTS["match"] + 1, {}),
+        ("route", 1001, {}),
+        ("match", 50_001, {}),
         ("table", 2001, {}),
         ("table", 2, {"sources": [0] * 3000, "destinations": [1] * 3000}),
         ("table", 2001, {"depart": RUSH, "destinations": [0]}),
