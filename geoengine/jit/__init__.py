@@ -9,6 +9,7 @@ from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from geoengine.jit.cache import keep_on_disk
+from geoengine.jit.compiler import InlineCompiler, KernelCompiler
 
 Bools = NDArray[np.bool_]
 Ints = NDArray[np.integer[Any]]
@@ -20,12 +21,14 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Bundle = TypeVar("_Bundle", bound=tuple[Any, ...])
 
 # No fastmath: searches rely on infinity, and tables on NaN.
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_KERNEL = _OPTIONS | {"nogil": True, "pipeline_class": KernelCompiler}
+_INLINED = _OPTIONS | {"_nrt": False, "forceinline": True, "pipeline_class": InlineCompiler}
 
 
 def kernel(function: _Function) -> _Function:
     """Compile a function that may allocate arrays: cached on disk, and free of the GIL."""
-    return cast("_Function", keep_on_disk(numba.njit(**_OPTIONS)(function)))
+    return cast("_Function", keep_on_disk(numba.njit(**_KERNEL)(function)))
 
 
 def step(function: _Function) -> _Function:
@@ -34,17 +37,16 @@ def step(function: _Function) -> _Function:
     It does no reference counting, which otherwise costs two atomic operations for every array
     of every bundle at each call. Inner loops belong in steps.
     """
-    options: dict[str, Any] = _OPTIONS | {"_nrt": False}
+    options: dict[str, Any] = _KERNEL | {"_nrt": False}
     return cast("_Function", keep_on_disk(numba.njit(**options)(function)))
 
 
 def inlined(function: _Function) -> _Function:
     """Compile a step that only compiled code calls into each of its callers.
 
-    It then costs no call, and compiles several times quicker for having no Python wrapper.
+    It then costs no call, and compiles several times quicker for having no machine code of its own.
     """
-    options: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-    return register_jitable(**options, forceinline=True)(function)
+    return register_jitable(**_INLINED)(function)
 
 
 def read_only(array: NDArray[Any]) -> NDArray[Any]:
