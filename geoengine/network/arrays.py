@@ -9,6 +9,8 @@ Longitudes are continuous across a network, so east of the 180th meridian they r
 
 from typing import NamedTuple
 
+import numpy as np
+
 from geoengine.jit import Floats, Ints
 
 ROAD_CLASSES = (
@@ -57,6 +59,11 @@ class Nodes(NamedTuple):
     lat: Floats  # float64
     label: Ints  # int64: the OSM node id, or the caller's own id
     control: Ints  # uint8 bits
+
+    def middle(self) -> tuple[float, float]:
+        """Return the position of the node nearest the middle of the map."""
+        node = np.argmin(np.hypot(self.lon - np.median(self.lon), self.lat - np.median(self.lat)))
+        return float(self.lon[node]), float(self.lat[node])
 
 
 class Links(NamedTuple):

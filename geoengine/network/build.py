@@ -1,17 +1,15 @@
 """Finish a network from its links: time zone, edge-based graph, R-tree and fingerprint."""
 
 import hashlib
-import zoneinfo
 from collections import Counter
-from importlib import resources
 from typing import Any
 
 import numpy as np
-import tzfpy
 
+from geoengine.conditions import country
 from geoengine.errors import InputError
 from geoengine.jit import frozen
-from geoengine.network.arrays import Bans, Graph, Nodes
+from geoengine.network.arrays import Bans, Graph
 from geoengine.network.edge_based import build_turns
 from geoengine.network.osm import read_osm
 from geoengine.network.ragged import firsts
@@ -19,14 +17,9 @@ from geoengine.network.restrictions import LinkSequence, banned_sequences
 from geoengine.network.tree import build_tree
 from geoengine.network.ways import NodeBasedGraph, split_ways
 from geoengine.storage import PathLike
+from geoengine.tables.moment import zone
 
 Built = tuple[Graph, dict[str, Any]]
-
-_LEFT_DRIVING_COUNTRIES = (
-    "AG AI AU BB BD BM BN BS BT BW CC CK CX CY DM FJ FK GB GD GG GY HK ID IE IM IN JE JM JP KE KI "
-    "KN KY LC LK LS MO MS MT MU MV MW MY MZ NA NF NP NR NU NZ PG PK PN SB SC SG SH SR SZ TC TH TK "
-    "TL TO TT TV TZ UG VC VG VI WS ZA ZM ZW"
-)
 
 
 def build_from_osm(path: PathLike, timezone: str | None, *, source: str) -> Built:
@@ -46,9 +39,8 @@ def finish(
 ) -> Built:
     """Return the whole graph, and the facts that are saved beside it."""
     nodes, links, shapes, names = roads
-    local = _timezone_at(nodes)
-    timezone = local if timezone is None else _checked_timezone(timezone)
-    drives_left = _drives_left(local)
+    timezone = country.timezone_at(*nodes.middle()) if timezone is None else zone(timezone).key
+    drives_left = country.drives_left(*nodes.middle())
     turns = build_turns(nodes, links, shapes, banned, drives_left=drives_left)
     bans = Bans(
         firsts(np.array([len(path) for path in banned], np.int64)),
@@ -63,25 +55,6 @@ def finish(
         "fingerprint": _fingerprint(graph),
         "skipped": dict(sorted((+skipped).items())),
     }
-
-
-def _timezone_at(nodes: Nodes) -> str:
-    """Return the zone of the node nearest the middle of the map."""
-    node = np.argmin(np.hypot(nodes.lon - np.median(nodes.lon), nodes.lat - np.median(nodes.lat)))
-    return tzfpy.get_tz((nodes.lon[node] + 180) % 360 - 180, nodes.lat[node]) or "UTC"
-
-
-def _checked_timezone(name: str) -> str:
-    try:
-        return zoneinfo.ZoneInfo(name).key
-    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError) as error:
-        raise InputError(f"timezone: {name!r} is not a zone such as 'Europe/Helsinki'") from error
-
-
-def _drives_left(timezone: str) -> bool:
-    table = resources.files("tzdata.zoneinfo").joinpath("zone.tab").read_text(encoding="utf-8")
-    rows = (line.split("\t") for line in table.splitlines())
-    return any(row[2:3] == [timezone] and row[0] in _LEFT_DRIVING_COUNTRIES for row in rows)
 
 
 def _fingerprint(graph: Graph) -> str:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from geoengine.conditions.calendar import Calendar, calendar_at
+from geoengine.errors import InputError
 from geoengine.explorable import Explorable
 from geoengine.jit import Floats
 from geoengine.network.arrays import Graph, Hierarchy
@@ -151,6 +153,21 @@ class Network(Explorable):
         from geoengine.network.frames import turns_frame
 
         return turns_frame(self.graph.turns)
+
+    @cached_property
+    def calendar(self) -> Calendar:
+        """The weekend and holidays of the map's position, or those given to `with_calendar`."""
+        if "calendar" in self._facts:
+            return Calendar(**self._facts["calendar"])
+        return calendar_at(*self.graph.nodes.middle(), self.timezone)
+
+    def with_calendar(self, calendar: Calendar) -> Network:
+        """Return this network with another calendar, which is saved with it."""
+        if not isinstance(calendar, Calendar):
+            raise InputError(f"calendar: expected a Calendar, not {calendar!r:.60}")
+        network = Network(self.graph, self._facts | {"calendar": calendar.to_dict()})
+        network.hierarchy = self.hierarchy
+        return network
 
     @cached_property
     def hierarchy(self) -> Hierarchy:
