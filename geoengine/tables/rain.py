@@ -1,9 +1,11 @@
 """Rain records: time, and rain_mm or rain_mm_h."""
 
-from typing import Literal, Unpack
+from typing import Any, Literal, Unpack
 
+import numpy as np
 import pandas as pd
 import polars as pl
+from numpy.typing import NDArray
 
 from geoengine.errors import InputError
 from geoengine.tables.columns import find_columns, missing_column
@@ -11,6 +13,7 @@ from geoengine.tables.dates import TimeReader, time_columns
 from geoengine.tables.files import Source, open_table
 from geoengine.tables.numbers import parse_ids, parse_numbers
 from geoengine.tables.options import ReadOptions
+from geoengine.tables.periods import ends_at_clock_changes, period_lengths_s
 from geoengine.tables.positions import parse_positions, position_columns
 from geoengine.tables.result import to_frame, with_zone
 from geoengine.tables.roles import RAIN
@@ -28,7 +31,7 @@ def read_rain(
         Depths or intensities, at any regular period, from one gauge or several.
     label
         Whether a row's time starts or ends its period. Unless given it ends it, except that a
-        bare date means that day.
+        bare date means that day. Daily rows stamped at midnight need it.
     **options
         See `ReadOptions`.
 
@@ -36,7 +39,7 @@ def read_rain(
     -------
     pandas.DataFrame
         time (the end of each period), rain_mm or rain_mm_h (NaN where blank), and any of
-        gauge_id, lon and lat. Bare dates set ``attrs["period_s"]`` to a day.
+        gauge_id, lon and lat. Daily rows set ``attrs["period_s"]`` to a day.
     """
     if label not in (None, "start", "end"):
         raise InputError(f"label: must be start or end, not {label!r}")
@@ -66,10 +69,44 @@ def read_rain(
     if reader.bare_dates:
         rain["time"] += pd.Timedelta(days=0 if label == "end" else 1)
         rain.attrs["period_s"] = 86_400.0
-    rain["time"] = with_zone(table, rain["time"], rain.get("gauge_id"))
+    elif label is not None and _is_daily(rain):
+        rain.attrs["period_s"] = 86_400.0
+    elif "period_s" not in rain.attrs and _is_daily(rain):
+        table.fail(
+            "each row is stamped at midnight, which may start or end its day; say which with "
+            'label="start" or "end" (--rain-label)'
+        )
+    gauge = gauge_numbers(rain)
+    if label != "start" and (timezone := options.get("timezone")):
+        rain["time"] = ends_at_clock_changes(rain["time"], timezone, gauge)
+    rain["time"] = with_zone(table, rain["time"], pd.Series(gauge))
     if label == "start" and len(rain) and not reader.bare_dates:
-        rain["time"] += _periods(table, rain)
+        rain["time"] = rain["time"].groupby(gauge).transform(lambda starts: _ends(table, starts))
     return rain
+
+
+def standard_rain(frame: Any) -> pd.DataFrame:
+    """Return a caller's frame as `read_rain` gives it, at no cost if it already is."""
+    kinds = {n: kind.kind for n, kind in frame.dtypes.items()} if hasattr(frame, "iloc") else {}
+    amount = kinds.get("rain_mm", kinds.get("rain_mm_h"))
+    is_standard = kinds.get("time") == "M" and amount in ("f", "i") and "geometry" not in kinds
+    if is_standard and ("period_s" in frame.attrs or not _is_daily(frame)):
+        return frame
+    return read_rain(frame)
+
+
+def gauge_numbers(rain: pd.DataFrame) -> NDArray[np.int64]:
+    """Return the gauge of each row, numbered from 0 by its id or else by its position."""
+    keys = ["gauge_id"] if "gauge_id" in rain else [c for c in ("lon", "lat") if c in rain]
+    if not keys:
+        return np.zeros(len(rain), np.int64)
+    return rain.groupby(keys, dropna=False).ngroup().to_numpy()
+
+
+def _is_daily(rain: pd.DataFrame) -> bool:
+    """Return whether there are several times, all at one zone's midnight."""
+    times = pd.DatetimeIndex(rain["time"].dropna().unique())
+    return len(times) > 1 and bool(times.is_normalized)
 
 
 def _without_traces(values: pl.Series) -> pl.Series:
@@ -81,18 +118,13 @@ def _without_traces(values: pl.Series) -> pl.Series:
     )
 
 
-def _periods(table: Table, rain: pd.DataFrame) -> pd.Series:
-    """Return each row's period: the usual step between the times of its gauge."""
-
-    def usual_step(times: pd.Series) -> pd.Timedelta:
-        if times.dt.tz is None and times.duplicated().any():  # the next hour is then not one later
-            twice = times[times.duplicated()].iloc[0]
-            table.fail(f"{twice} occurs twice; if the clocks go back, give the timezone option")
-        steps = times.drop_duplicates().sort_values().diff().dropna()
-        if steps.empty:
-            table.fail("a gauge has one time only, so the period that it starts is unknown")
-        return steps.mode().iloc[0]
-
-    gauge = [rain[name] for name in ("gauge_id", "lon", "lat") if name in rain]
-    groups = gauge or pd.Series(0, rain.index)
-    return rain["time"].groupby(groups, dropna=False).transform(usual_step)
+def _ends(table: Table, starts: pd.Series) -> pd.Series:
+    """Return when the periods end that one gauge's times start."""
+    if starts.dt.tz is None and starts.duplicated().any():  # the next hour is then not one later
+        twice = starts[starts.duplicated()].iloc[0]
+        table.fail(f"{twice} occurs twice; if the clocks go back, give the timezone option")
+    before_s, row = np.unique((starts.min() - starts).dt.total_seconds(), return_inverse=True)
+    if len(before_s) == 1:
+        table.fail("a gauge has one time only, so the period that it starts is unknown")
+    lengths = pd.to_timedelta(period_lengths_s(before_s)[row], unit="s")  # time runs backwards
+    return (starts + lengths).astype(starts.dtype)
