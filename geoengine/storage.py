@@ -1,4 +1,4 @@
-"""Atomic writing, and the versioned, memory-mapped file that holds networks and models.
+"""Atomic writing, and the versioned file of arrays that holds networks and models.
 
 A saved file is a fixed prefix, a JSON header, and raw little-endian arrays at aligned offsets.
 See docs/formats.md.
@@ -12,8 +12,9 @@ import struct
 import tempfile
 import uuid
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -24,6 +25,7 @@ from geoengine.errors import GeoEngineError, StorageError
 
 PathLike = str | os.PathLike[str]
 _Bundle = TypeVar("_Bundle", bound=NamedTuple)
+_Loaded = TypeVar("_Loaded")
 
 _MAGIC = b"GEOENGINE\r\n\x00"
 _PREFIX = struct.Struct("<12sIQ")  # magic, CRC-32 of all that follows the prefix, header bytes
@@ -33,22 +35,113 @@ _USUAL_SUFFIXES = {"network": (".net",), _PAGE: (".html", ".htm")}  # and .model
 
 
 class Saved(NamedTuple):
-    """The contents of a saved file. The arrays are read-only views of its memory map."""
+    """The contents of a saved file. Arrays that were loaded are read-only."""
 
     meta: dict[str, Any]
     arrays: dict[str, NDArray[Any]]
 
     def bundle(self, name: str, kind: type[_Bundle]) -> _Bundle:
         """Rebuild a named bundle of arrays that `flatten` took apart."""
-        return kind._make(self.arrays[f"{name}.{field}"] for field in kind._fields)
+        return kind._make(self.arrays[f"{name}.{each}"] for each in kind._fields)
+
+    def part(self, name: str) -> "Saved":
+        """Return one of the parts that `nested` joined."""
+        own = {n.partition("/")[2]: a for n, a in self.arrays.items() if n.startswith(f"{name}/")}
+        return Saved(self.meta.get(name, {}), own)
+
+    def nested(self, parts: Mapping[str, "Saved"]) -> "Saved":
+        """Return these contents with named parts inside them."""
+        meta = {name: part.meta for name, part in parts.items() if part.meta}
+        arrays = {f"{name}/{n}": a for name, part in parts.items() for n, a in part.arrays.items()}
+        return Saved(self.meta | meta, self.arrays | arrays)
+
+    def renamed(self, names: Mapping[str, str]) -> "Saved":
+        """Return these contents with each key of `names` replaced within the arrays' names."""
+        arrays = self.arrays
+        for old, new in names.items():
+            arrays = {name.replace(old, new): array for name, array in arrays.items()}
+        return Saved(self.meta, arrays)
+
+
+@dataclass(frozen=True)
+class PrivateCopy:
+    """The path of a copy that nothing else will write to. Messages name its `source`.
+
+    It is mapped where another file is read, so the processes that load it share its memory.
+    """
+
+    path: Path
+    source: Path
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __str__(self) -> str:
+        return str(self.source)
+
+
+@dataclass(frozen=True)
+class FileFormat:
+    """One kind of saved file. Each of `upgrades` turns contents of its version into the next's."""
+
+    kind: str
+    version: int = 1
+    upgrades: Mapping[int, Callable[[Saved], Saved]] = field(default_factory=dict)
+
+    def save(self, path: PathLike, saved: Saved) -> None:
+        """Write numeric arrays and JSON-ready `meta` to one file, atomically."""
+        layout, blocks, offset = {}, [], 0
+        for name, array in saved.arrays.items():
+            block = np.ascontiguousarray(array, dtype=array.dtype.newbyteorder("<"))
+            layout[name] = {"dtype": block.dtype.str, "shape": array.shape, "offset": offset}
+            blocks += [block.reshape(-1).view(np.uint8).data, memoryview(_padding(block.nbytes))]
+            offset += block.nbytes + len(blocks[-1])
+        fields = {"kind": self.kind, "version": self.version, "meta": saved.meta, "arrays": layout}
+        header = json.dumps(fields).encode()
+        blocks[:0] = [memoryview(header), memoryview(_padding(_PREFIX.size + len(header)))]
+
+        checksum = 0
+        for piece in blocks:
+            checksum = zlib.crc32(piece, checksum)
+        with atomic_path(path) as draft, draft.open("wb") as file:
+            file.write(_PREFIX.pack(_MAGIC, checksum, len(header)))
+            file.writelines(blocks)
+
+    def load(self, path: PathLike, build: Callable[[Saved], _Loaded]) -> _Loaded:
+        """Return what `build` makes of a file, brought up to this version.
+
+        Later changes to the file change nothing. One that is damaged, newer or of another kind
+        raises `StorageError`, as does a missing key or a `ValueError` in `build`.
+        """
+        data = _read(path, self.kind)
+        _, checksum, header_size = _PREFIX.unpack_from(data)
+        with damage_reported(path):
+            if zlib.crc32(data[_PREFIX.size :]) != checksum:
+                raise ValueError("its checksum is wrong")
+            header_end = _PREFIX.size + header_size
+            header = json.loads(bytes(data[_PREFIX.size : header_end]))
+            if header["kind"] != self.kind:
+                raise StorageError(f"{path}: holds a {header['kind']}, not a {self.kind}")
+            if header["version"] > self.version:
+                raise StorageError(
+                    f"{path}: has format version {header['version']}, and this geoengine reads up "
+                    f"to {self.version}; upgrade geoengine"
+                )
+            data = data[header_end + len(_padding(header_end)) :]
+            saved = Saved(
+                header["meta"], {n: _view(data, **a) for n, a in header["arrays"].items()}
+            )
+            for version in range(header["version"], self.version):
+                saved = self.upgrades[version](saved)
+            return build(saved)
 
 
 def flatten(**bundles: NamedTuple) -> dict[str, NDArray[Any]]:
-    """Name each array of each bundle ``bundle.field``, for `save_arrays`."""
+    """Name each array of each bundle ``bundle.field``, for `Saved`."""
     return {
-        f"{name}.{field}": array
+        f"{name}.{each}": array
         for name, bundle in bundles.items()
-        for field, array in bundle._asdict().items()
+        for each, array in bundle._asdict().items()
     }
 
 
@@ -121,64 +214,6 @@ def kind_of(path: PathLike) -> str | None:
     return None
 
 
-def save_arrays(
-    path: PathLike,
-    *,
-    kind: str,
-    version: int,
-    meta: Mapping[str, Any],
-    arrays: Mapping[str, NDArray[Any]],
-) -> None:
-    """Write numeric arrays and JSON-ready `meta` to one file, atomically."""
-    layout, blocks, offset = {}, [], 0
-    for name, array in arrays.items():
-        block = np.ascontiguousarray(array, dtype=array.dtype.newbyteorder("<"))
-        layout[name] = {"dtype": block.dtype.str, "shape": array.shape, "offset": offset}
-        blocks += [block.reshape(-1).view(np.uint8).data, memoryview(_padding(block.nbytes))]
-        offset += block.nbytes + len(blocks[-1])
-    header = json.dumps({"kind": kind, "version": version, "meta": meta, "arrays": layout}).encode()
-    blocks[:0] = [memoryview(header), memoryview(_padding(_PREFIX.size + len(header)))]
-
-    checksum = 0
-    for piece in blocks:
-        checksum = zlib.crc32(piece, checksum)
-    with atomic_path(path) as draft, draft.open("wb") as file:
-        file.write(_PREFIX.pack(_MAGIC, checksum, len(header)))
-        file.writelines(blocks)
-
-
-def load_arrays(path: PathLike, *, kind: str, version: int) -> Saved:
-    """Map a file of the given `kind`, refusing one that is damaged or newer than `version`."""
-    try:
-        with Path(path).open("rb") as file:
-            prefix = file.read(_PREFIX.size)
-            if len(prefix) < _PREFIX.size or not prefix.startswith(_MAGIC):
-                raise StorageError(f"{path}: is not a saved geoengine {kind}")
-            _, expected, header_size = _PREFIX.unpack(prefix)
-            checksum = 0
-            while chunk := file.read(1 << 20):  # read, not mapped: unused arrays take no memory
-                checksum = zlib.crc32(chunk, checksum)
-            data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    except OSError as error:
-        raise StorageError(f"{path}: cannot be read: {error.strerror}") from error
-
-    with damage_reported(path):
-        if checksum != expected:
-            raise ValueError("its checksum is wrong")
-        header_end = _PREFIX.size + header_size
-        header = json.loads(data[_PREFIX.size : header_end])
-        if header["kind"] != kind:
-            raise StorageError(f"{path}: holds a {header['kind']}, not a {kind}")
-        if header["version"] > version:
-            raise StorageError(
-                f"{path}: has format version {header['version']}, and this geoengine reads up to "
-                f"{version}; upgrade geoengine"
-            )
-        start = header_end + len(_padding(header_end))
-        arrays = {name: _view(data, start, **entry) for name, entry in header["arrays"].items()}
-        return Saved(header["meta"], arrays)
-
-
 @contextmanager
 def damage_reported(path: PathLike) -> Iterator[None]:
     """Report a missing key or a broken invariant inside the block as damage to a saved file."""
@@ -202,6 +237,23 @@ def _padding(size: int) -> bytes:
     return bytes(-size % _ALIGNMENT)
 
 
-def _view(data: mmap.mmap, start: int, dtype: str, shape: list[int], offset: int) -> NDArray[Any]:
-    count = int(np.prod(shape))
-    return np.frombuffer(data, np.dtype(dtype), count, start + offset).reshape(shape)
+def _read(path: PathLike, kind: str) -> memoryview:
+    """Return a saved file's bytes, read-only and aligned."""
+    try:
+        with Path(path).open("rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            if size < _PREFIX.size or file.read(len(_MAGIC)) != _MAGIC:
+                raise StorageError(f"{path}: is not a saved geoengine {kind}")
+            if isinstance(path, PrivateCopy):
+                return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+            room = np.empty(size + _ALIGNMENT, np.uint8)
+            data = room[-room.ctypes.data % _ALIGNMENT :][:size].data
+            file.seek(0)
+            file.readinto(data)
+            return data.toreadonly()
+    except OSError as error:
+        raise StorageError(f"{path}: cannot be read: {error.strerror}") from error
+
+
+def _view(data: memoryview, dtype: str, shape: list[int], offset: int) -> NDArray[Any]:
+    return np.frombuffer(data, np.dtype(dtype), int(np.prod(shape)), offset).reshape(shape)

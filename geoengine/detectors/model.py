@@ -17,7 +17,7 @@ from geoengine.detectors.table import Detectors
 from geoengine.errors import InputError
 from geoengine.jit import Floats, Ints
 from geoengine.learning.training import Schedule
-from geoengine.storage import PathLike, Saved, damage_reported, flatten, load_arrays, save_arrays
+from geoengine.storage import FileFormat, PathLike, Saved, flatten
 
 VERSION = 1
 Arrays = dict[str, Any]
@@ -90,15 +90,12 @@ class Model:
 
     def save(self, path: PathLike) -> None:
         """Write the model to one file. A failure leaves the old file."""
-        meta, arrays = self.pack()
-        save_arrays(path, kind=self.KIND, version=VERSION, meta=meta, arrays=arrays)
+        FileFormat(self.KIND, VERSION).save(path, Saved(*self.pack()))
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
         """Read a saved model. A damaged or newer file raises `StorageError`."""
-        saved = load_arrays(path, kind=cls.KIND, version=VERSION)
-        with damage_reported(path):
-            return cls.unpack(saved)
+        return FileFormat(cls.KIND, VERSION).load(path, cls.unpack)
 
     def pack(self) -> tuple[dict[str, Any], Arrays]:
         """Return the header and the arrays of the model's file."""

@@ -9,7 +9,7 @@ from geoengine.jit import Ints
 from geoengine.network.arrays import FANOUT, NONE, ROAD_CLASSES, Graph, Hierarchy
 from geoengine.network.hierarchy import check_hierarchy
 
-FORMAT_VERSION = 1
+FORMAT = storage.FileFormat("network", version=1)
 
 
 def save_network(
@@ -17,17 +17,19 @@ def save_network(
 ) -> None:
     """Write a network to one file, atomically."""
     arrays = storage.flatten(**graph._asdict(), hierarchy=hierarchy)
-    storage.save_arrays(path, kind="network", version=FORMAT_VERSION, meta=facts, arrays=arrays)
+    FORMAT.save(path, storage.Saved(facts, arrays))
 
 
 def load_network(path: storage.PathLike) -> tuple[Graph, Hierarchy, dict[str, Any]]:
-    """Map a saved network, and check it."""
-    saved = storage.load_arrays(path, kind="network", version=FORMAT_VERSION)
-    with storage.damage_reported(path):
-        graph = Graph._make(saved.bundle(*field) for field in get_type_hints(Graph).items())
-        hierarchy = saved.bundle("hierarchy", Hierarchy)
-        check_graph(graph, len(saved.meta["names"]))
-        check_hierarchy(hierarchy, graph)
+    """Read a saved network, and check it."""
+    return FORMAT.load(path, _unpack)
+
+
+def _unpack(saved: storage.Saved) -> tuple[Graph, Hierarchy, dict[str, Any]]:
+    graph = Graph._make(saved.bundle(*field) for field in get_type_hints(Graph).items())
+    hierarchy = saved.bundle("hierarchy", Hierarchy)
+    check_graph(graph, len(saved.meta["names"]))
+    check_hierarchy(hierarchy, graph)
     return graph, hierarchy, saved.meta
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from geoengine.jit import Floats, Ints
 from geoengine.network.arrays import NONE, Links, Nodes
 from geoengine.routing.costs import WEEK_SLOTS, Costs
-from geoengine.storage import PathLike, damage_reported, flatten, load_arrays, save_arrays
+from geoengine.storage import FileFormat, PathLike, Saved, flatten
 from geoengine.traveltime.eta import Estimator
 from geoengine.traveltime.features import History
 from geoengine.traveltime.lstm import Correction, LstmWeights, Scaling
@@ -15,7 +15,7 @@ from geoengine.traveltime.report import Report
 from geoengine.traveltime.roads import LinkPairs, RoadTables
 from geoengine.traveltime.subpaths import SuffixArray
 
-KIND, VERSION = "travel-time model", 1
+FORMAT = FileFormat("travel-time model", version=1)
 
 
 def save_model(path: PathLike, estimator: Estimator, report: Report) -> None:
@@ -39,23 +39,25 @@ def save_model(path: PathLike, estimator: Estimator, report: Report) -> None:
         "unknown_mm_h": unknown_mm_h,
         "report": asdict(report),
     }
-    save_arrays(path, kind=KIND, version=VERSION, meta=meta, arrays=arrays)
+    FORMAT.save(path, Saved(meta, arrays))
 
 
 def load_model(path: PathLike) -> tuple[Estimator, Report]:
-    """Memory-map a model. A damaged or newer file raises `StorageError`."""
-    saved = load_arrays(path, kind=KIND, version=VERSION)
+    """Read a model. A damaged or newer file raises `StorageError`."""
+    return FORMAT.load(path, _unpack)
+
+
+def _unpack(saved: Saved) -> tuple[Estimator, Report]:
     meta, arrays, bundle = saved.meta, saved.arrays, saved.bundle
-    with damage_reported(path):
-        tables = bundle("nodes", Nodes), bundle("links", Links), bundle("pairs", LinkPairs)
-        roads = RoadTables(*tables, meta["timezone"], meta["fingerprint"])
-        costs, trips = bundle("costs", Costs), bundle("trips", SuffixArray)
-        history = History(costs, trips, arrays["past"], arrays["passes"], arrays["ends"])
-        _check(roads, history)
-        weights, scaling = bundle("weights", LstmWeights), bundle("scaling", Scaling)
-        correction = Correction(weights, scaling, arrays["calibration"])
-        estimator = Estimator(roads, history, correction, meta["rule"], meta["unknown_mm_h"])
-        return estimator, Report(**meta["report"])
+    tables = bundle("nodes", Nodes), bundle("links", Links), bundle("pairs", LinkPairs)
+    roads = RoadTables(*tables, meta["timezone"], meta["fingerprint"])
+    costs, trips = bundle("costs", Costs), bundle("trips", SuffixArray)
+    history = History(costs, trips, arrays["past"], arrays["passes"], arrays["ends"])
+    _check(roads, history)
+    weights, scaling = bundle("weights", LstmWeights), bundle("scaling", Scaling)
+    correction = Correction(weights, scaling, arrays["calibration"])
+    estimator = Estimator(roads, history, correction, meta["rule"], meta["unknown_mm_h"])
+    return estimator, Report(**meta["report"])
 
 
 def _check(roads: RoadTables, history: History) -> None:

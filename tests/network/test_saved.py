@@ -1,11 +1,11 @@
 import json
-import mmap
 
 import numpy as np
 import pytest
 
 import geoengine as ge
 from geoengine import storage
+from geoengine.network.saved import FORMAT
 from tests.builders import grid, osm_xml
 
 
@@ -15,19 +15,33 @@ def saved(helsinki, tmp_path):
     return tmp_path / "city.net"
 
 
-def rewrite(path, *, version=1, kind="network", **changes):
-    old = storage.load_arrays(path, kind="network", version=1)
-    storage.save_arrays(
-        path, kind=kind, version=version, meta=old.meta, arrays=old.arrays | changes
-    )
+def rewrite(path, *, version=FORMAT.version, kind="network", **changes):
+    old = FORMAT.load(path, lambda contents: contents)
+    path.unlink()
+    storage.FileFormat(kind, version).save(path, storage.Saved(old.meta, old.arrays | changes))
 
 
-def test_loaded_network_is_equal_and_memory_mapped(helsinki, saved):
+def test_loaded_network_is_equal(helsinki, saved):
     loaded = ge.Network.load(saved)
     assert loaded.links.equals(helsinki.links)
     assert loaded.turns.equals(helsinki.turns)
     assert loaded.info() == helsinki.info()
-    assert isinstance(loaded.graph.shapes.lon.base.base.obj, mmap.mmap)
+
+
+@pytest.mark.parametrize("kept", [0, 0.5, 1])
+def test_writing_over_a_file_in_use_changes_nothing(helsinki, saved, kept):
+    loaded = ge.Network.load(saved)
+    saved.write_bytes(bytes(int(kept * saved.stat().st_size)))  # in place, as cp does
+    assert loaded.links.equals(helsinki.links)
+
+
+def test_an_older_file_goes_through_each_later_upgrade(tmp_path):
+    def rename(old, new):
+        return lambda contents: contents.renamed({old: new})
+
+    storage.FileFormat("toy", 2).save(tmp_path / "toy", storage.Saved({}, {"b": np.arange(3)}))
+    newest = storage.FileFormat("toy", 4, {1: None, 2: rename("b", "c"), 3: rename("c", "d")})
+    assert newest.load(tmp_path / "toy", lambda toy: toy.arrays["d"].tolist()) == [0, 1, 2]
 
 
 def test_any_cut_or_flipped_byte_is_refused(saved):
@@ -47,7 +61,7 @@ def test_id_out_of_range_is_refused(helsinki, saved):
 
 
 @pytest.mark.parametrize(
-    ("change", "message"), [({"version": 2}, "upgrade"), ({"kind": "model"}, "holds a model")]
+    ("change", "message"), [({"version": 99}, "upgrade"), ({"kind": "model"}, "holds a model")]
 )
 def test_newer_or_other_file_is_refused(saved, change, message):
     rewrite(saved, **change)

@@ -6,8 +6,7 @@ import pandas as pd
 import pytest
 
 import geoengine as ge
-from geoengine.storage import load_arrays, save_arrays
-from geoengine.traveltime.saved import KIND, VERSION
+from geoengine.traveltime.saved import FORMAT
 from tests.builders import grid, link_ids, lonlat, osm_network
 from tests.traveltime.town import SLOW_STREET, at
 
@@ -49,9 +48,9 @@ def test_another_network_is_refused(saved, newer):
 
 
 def test_arrays_that_do_not_fit_are_refused(saved):
-    meta, arrays = load_arrays(saved, kind=KIND, version=VERSION)
-    arrays["trips.order"] = arrays["trips.order"] + 10**8
-    save_arrays(saved, kind=KIND, version=VERSION, meta=meta, arrays=arrays)
+    contents = FORMAT.load(saved, lambda contents: contents)
+    contents.arrays["trips.order"] = contents.arrays["trips.order"] + 10**8
+    FORMAT.save(saved, contents)
     with pytest.raises(ge.StorageError, match="corrupt"):
         ge.TravelTimeModel.load(saved)
 
