@@ -16,7 +16,7 @@ from geoengine.planner.snapped import Located, Snapped, same_place
 from geoengine.progress import progress_bar
 from geoengine.routing.costs import DAY_S
 from geoengine.routing.engines import Engine, Trip
-from geoengine.routing.paths import STAY, Path
+from geoengine.routing.paths import STAY, Path, PathBatch
 from geoengine.routing.weights import NEVER, weight_seconds
 from geoengine.threads import thread_count
 
@@ -74,20 +74,20 @@ def find_matrix(
             "in memory; stream it to a file with write_matrix"
         )
     times_s = [None] if depart_s is None else depart_s.ravel().tolist()
-    keys = np.empty((len(times_s), *shape[-2:]), np.int64)
-    estimates = np.full((4, *keys.shape), np.nan) if job.eta else None
+    weights = np.empty((len(times_s), *shape[-2:]), np.int64)
+    estimates = np.full((4, *weights.shape), np.nan) if job.eta else None
     starts, ends = origins.located, destinations.located
     tasks: list[_Task] = []
-    for layer, time_s in enumerate(times_s if keys.size else ()):
+    for layer, time_s in enumerate(times_s if weights.size else ()):
         if time_s is not None:
             job.context.require_rain(job.query.rain, time_s, time_s)
-        layers = keys[layer], None if estimates is None else estimates[:, layer]
+        layers = weights[layer], None if estimates is None else estimates[:, layer]
         tasks += _row_tasks(job, starts, ends, time_s, *layers)
-    _run(job, tasks, keys.size, advance)
+    _run(job, tasks, weights.size, advance)
 
     depart_s = None if depart_s is None else depart_s[..., None, None]
     estimates = None if estimates is None else estimates.reshape(4, *shape)
-    cells = _covered(job, depart_s, keys.reshape(shape), estimates)
+    cells = _covered(job, depart_s, weights.reshape(shape), estimates)
     index = np.arange(len(origins))[:, None], np.arange(len(destinations))
     places = origins, destinations
     return Matrix(job.context, job.query.rain, places, index, depart_s, cells, job.quantile)
@@ -109,17 +109,17 @@ def matrix_blocks(
 
 def _row_tasks(
     job: Job, origins: Located, destinations: Located, depart_s: float | None,
-    keys: Ints, estimates: Floats | None,
+    weights: Ints, estimates: Floats | None,
 ) -> list[_Task]:  # fmt: skip
-    engine, time_s, columns = job.engine(depart_s), depart_s or 0.0, np.arange(keys.shape[1])
+    engine, time_s, columns = job.engine(depart_s), depart_s or 0.0, np.arange(weights.shape[1])
     fill = engine.row_filler(origins.endpoints, destinations.endpoints, time_s)
 
     def task(rows: Ints) -> int:
         span = slice(rows[0], rows[-1] + 1)
         same = same_place(origins, rows[:, None], destinations, columns)
         if estimates is None:
-            fill(rows, keys[span])
-            keys[span][same] = 0
+            fill(rows, weights[span])
+            weights[span][same] = 0
         else:
             found = (
                 engine.row_paths(origins.endpoints, row, destinations.endpoints, time_s)
@@ -127,76 +127,89 @@ def _row_tasks(
             )
             paths = [path for row in found for path in row]
             times_s = np.full(len(paths), time_s)
-            flat_keys, flat = _estimate(job, paths, same.ravel(), times_s)
-            keys[span], estimates[:, span] = (
-                flat_keys.reshape(same.shape),
+            flat_weights, flat = _estimate(job, paths, same.ravel(), times_s)
+            weights[span], estimates[:, span] = (
+                flat_weights.reshape(same.shape),
                 flat.reshape(4, *same.shape),
             )
         return same.size
 
-    size = max(_ETA_CELLS // keys.shape[1], 1) if job.eta else engine.rows_at_once
-    return [partial(task, rows) for rows in _pieces(np.arange(len(keys)), size)]
+    size = max(_ETA_CELLS // weights.shape[1], 1) if job.eta else engine.rows_at_once
+    return [partial(task, rows) for rows in _pieces(np.arange(len(weights)), size)]
 
 
-def find_pairs(job: Job, origins: Snapped, destinations: Snapped, depart_s: Floats | None) -> Pairs:
-    """Return the trip from each origin to its own destination, at its own time or NaN."""
+def find_pairs(
+    job: Job, origins: Snapped, destinations: Snapped, depart_s: Floats | None,
+    on_paths: Callable[[Ints, PathBatch], None] | None = None,
+) -> Pairs:  # fmt: skip
+    """Return the trip from each origin to its own destination, at its own time or NaN.
+
+    `on_paths` is given the rows and the paths of each piece of work, on the thread that did it.
+    """
     count, starts, ends = len(origins), origins.located, destinations.located
     times_s = np.zeros(count) if depart_s is None else depart_s
-    keys = np.full(count, NEVER)
+    weights = np.full(count, NEVER)
     estimates = np.full((4, count), np.nan) if job.eta else None
     same = same_place(starts, np.arange(count), ends, np.arange(count))
 
     def task(rows: Ints) -> int:
         engine = job.engine(None if depart_s is None else float(times_s[rows[0]]))
-        if estimates is None:
-            found = engine.pair_keys(starts.endpoints, rows, ends.endpoints, rows, times_s[rows])
-            keys[rows] = np.where(same[rows], 0, found)
-        else:
-            at = zip(rows.tolist(), times_s[rows].tolist(), strict=True)
-            paths = [
-                engine.path(Trip(starts.endpoints, row, ends.endpoints, row, s)) for row, s in at
-            ]
-            keys[rows], estimates[:, rows] = _estimate(job, paths, same[rows], times_s[rows])
+        if estimates is None and on_paths is None:
+            found = engine.pair_weights(starts.endpoints, rows, ends.endpoints, rows, times_s[rows])
+            weights[rows] = np.where(same[rows], 0, found)
+            return len(rows)
+        at = zip(rows.tolist(), times_s[rows].tolist(), strict=True)
+        trips = (Trip(starts.endpoints, row, ends.endpoints, row, time_s) for row, time_s in at)
+        paths = [STAY if same[trip.origin] else engine.path(trip) for trip in trips]
+        weights[rows] = [path.weight for path in paths]
+        if estimates is not None:
+            estimates[:, rows] = _estimate(job, paths, same[rows], times_s[rows])[1]
+        if on_paths is not None:
+            on_paths(rows, PathBatch.of(paths))
         return len(rows)
 
     rows: Ints = np.flatnonzero(~np.isnan(times_s))
-    if job.context.is_timed(job.query):
+    if job.context.is_time_dependent(job.query):
         rows = rows[np.argsort(times_s[rows], kind="stable")]
         groups = np.split(rows, np.flatnonzero(np.diff(times_s[rows] // DAY_S)) + 1)
     else:
         groups = [starts.by_area(rows)]
-    size = _ETA_CELLS if job.eta else job.engine(job.query.time_s).pairs_at_once
+    size = _ETA_CELLS if job.eta or on_paths else job.engine(job.query.time_s).pairs_at_once
     _run(job, [partial(task, piece) for each in groups for piece in _pieces(each, size)], count)
 
-    cells, index = _covered(job, depart_s, keys, estimates), (np.arange(count), np.arange(count))
+    cells, index = _covered(job, depart_s, weights, estimates), (np.arange(count), np.arange(count))
     places = origins, destinations
     return Pairs(job.context, job.query.rain, places, index, depart_s, cells, job.quantile)
 
 
 def _estimate(job: Job, paths: list[Path], same: Bools, depart_s: Floats) -> tuple[Ints, Floats]:
-    """Return the keys of paths, and the model's estimates for those that it can make."""
+    """Return the weights of paths, and the model's estimates for those that it can make."""
     paths = [STAY if stays else path for path, stays in zip(paths, same.tolist(), strict=True)]
-    keys, rain = np.array([path.key for path in paths]), job.query.rain
+    weights, rain = np.array([path.weight for path in paths]), job.query.rain
     estimates = np.full((4, len(paths)), np.nan)
-    rows = np.flatnonzero((keys < NEVER) & rain.covers(depart_s, depart_s + weight_seconds(keys)))
+    rows = np.flatnonzero(
+        (weights < NEVER) & rain.covers(depart_s, depart_s + weight_seconds(weights))
+    )
     if len(rows):
-        etas = job.context.etas([paths[row] for row in rows], depart_s[rows], rain)
+        etas = job.context.etas(PathBatch.of([paths[row] for row in rows]), depart_s[rows], rain)
         estimates[:, rows] = (
             etas.p10_s,
             etas.p50_s,
             etas.p90_s,
             etas.quantile_s(job.quantile or 0.5),
         )
-    return keys, estimates
+    return weights, estimates
 
 
-def _covered(job: Job, depart_s: Floats | None, keys: Ints, estimates: Floats | None) -> Cells:
+def _covered(job: Job, depart_s: Floats | None, weights: Ints, estimates: Floats | None) -> Cells:
     """Blank the trips that a rain table does not cover."""
     if depart_s is None or job.query.rain.steady_mm_h is not None:
-        return Cells(keys, estimates, None)
-    no_rain = ~job.query.rain.covers(depart_s, depart_s + weight_seconds(keys)) & (keys < NEVER)
-    keys[no_rain] = NEVER
-    return Cells(keys, estimates, no_rain)
+        return Cells(weights, estimates, None)
+    no_rain = ~job.query.rain.covers(depart_s, depart_s + weight_seconds(weights)) & (
+        weights < NEVER
+    )
+    weights[no_rain] = NEVER
+    return Cells(weights, estimates, no_rain)
 
 
 def _pieces(rows: Ints, size: int) -> list[Ints]:

@@ -1,30 +1,42 @@
-"""When, in what weather and by which measure a question is asked, and the engine that answers."""
+"""The planner's context: query options, and the engine that answers each kind of query."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from datetime import datetime
-from typing import TYPE_CHECKING, Any, NamedTuple
+from datetime import date, datetime
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from geoengine.conditions.rain import Rain
 from geoengine.errors import InputError
-from geoengine.jit import Floats
+from geoengine.jit import Floats, frozen
 from geoengine.network.hierarchy import ENTERING, LEAVING
 from geoengine.network.network import Network
 from geoengine.planner.snapped import Snapper
-from geoengine.routing.costs import DAY_S, slot_starts, time_dependent_costs
-from geoengine.routing.engines import Engine, Shortest, TimeDependentEngine
+from geoengine.routing.costs import (
+    DAY_S,
+    Costs,
+    mean_factors,
+    scaled_costs,
+    slot_starts,
+    time_dependent_costs,
+)
+from geoengine.routing.engines import Engine, ShortestEngine, StaticEngine, TimeDependentEngine
 from geoengine.routing.memo import Memo
-from geoengine.routing.paths import Path
+from geoengine.routing.paths import PathBatch
 from geoengine.routing.router import Router
 from geoengine.tables.moment import to_moment
 
 if TYPE_CHECKING:
+    import pandas as pd
+
+    from geoengine.traveltime.eta import Etas
     from geoengine.traveltime.model import TravelTimeModel
     from geoengine.traveltime.recent import Recent
+
+    When: TypeAlias = str | date | datetime | np.datetime64
+    Weather: TypeAlias = Rain | pd.DataFrame
 
 _DAYS_KEPT = 32
 
@@ -47,10 +59,15 @@ class PlannerContext:
         self.network: Network = snapper.network
         self.snapper, self.router, self.model, self.recent = snapper, router, model, recent
         self._dry = Rain.of(None, self.network)
-        self._timed: Memo[TimeDependentEngine] = Memo(_DAYS_KEPT)
+        self._time_dependent: Memo[TimeDependentEngine] = Memo(_DAYS_KEPT)
 
     def query(
-        self, depart: Any, arrive: Any, rain_mm_h: Any, rain: Any, shortest: bool
+        self,
+        depart: When | None = None,
+        arrive: When | None = None,
+        rain_mm_h: float | None = None,
+        rain: Weather | None = None,
+        shortest: bool = False,
     ) -> QueryOptions:
         """Check and read the options that every question shares."""
         if depart is not None and arrive is not None:
@@ -65,7 +82,7 @@ class PlannerContext:
             raise InputError("rain: a table needs a time; give depart, or a steady rain_mm_h")
         return QueryOptions(time_s, side, weather, bool(shortest))
 
-    def weather(self, rain_mm_h: Any, rain: Any) -> Rain:
+    def weather(self, rain_mm_h: float | None, rain: Weather | None) -> Rain:
         """Return the rain that either option gives."""
         if rain is None:
             return (
@@ -82,7 +99,7 @@ class PlannerContext:
         """The moment of the live data, which is the departure unless one is given."""
         return None if self.recent is None else float(self.recent.factors.now_s)
 
-    def seconds(self, value: Any, name: str) -> float:
+    def seconds(self, value: When, name: str) -> float:
         """Return a caller's time in seconds since 1970."""
         return to_moment(value, self.network.timezone, name=name).timestamp()
 
@@ -90,50 +107,67 @@ class PlannerContext:
         """Return seconds since 1970 as a local time."""
         return datetime.fromtimestamp(time_s, ZoneInfo(self.network.timezone))
 
-    def is_timed(self, query: QueryOptions) -> bool:
+    def is_time_dependent(self, query: QueryOptions) -> bool:
         """Return whether the answer depends on the time."""
-        varies = self.router.follows_the_clock or self.recent is not None
+        varies = self.router.is_time_dependent or self.recent is not None
         return query.time_s is not None and (varies or query.rain.steady_mm_h is None)
 
     def engine(self, query: QueryOptions) -> Engine:
         """Return the engine for trips that start or end on the same UTC day as `query`."""
         steady_mm_h = query.rain.steady_mm_h
         engine: Engine
-        if self.is_timed(query):
+        if self.is_time_dependent(query):
             day = int((query.time_s or 0) // DAY_S)
             key = (day, query.rain if steady_mm_h is None else steady_mm_h)
-            engine, steady_mm_h = self._timed.get(key, self._new_timed, day, query.rain), 0.0
+            engine, steady_mm_h = (
+                self._time_dependent.get(key, self._new_time_dependent, day, query.rain),
+                0.0,
+            )
         else:
-            engine = self.router.steady(steady_mm_h or 0.0)
+            engine = self.router.static(steady_mm_h or 0.0)
         if query.shortest:
-            return Shortest(self.router.steady(steady_mm_h or 0.0, shortest=True), engine)
+            return ShortestEngine(self.router.static(steady_mm_h or 0.0, shortest=True), engine)
         return engine
 
-    def _new_timed(self, day: int, rain: Rain) -> TimeDependentEngine:
+    def _new_time_dependent(self, day: int, rain: Rain) -> TimeDependentEngine:
         starts_s = slot_starts(day * DAY_S, day * DAY_S)
-        pace = time_dependent_costs(
+        td_costs = time_dependent_costs(
             self.router.costs,
             self.network.timezone,
             starts_s,
             rain=rain.rainfall(starts_s),
             live=None if self.recent is None else self.recent.factors,
         )
-        return self.router.timed(pace)
+        return self.router.time_dependent(td_costs)
+
+    def mean_costs(self, query: QueryOptions, span_s: float) -> Costs:
+        """Return costs whose base is the mean over a span from a departure, its rain included."""
+        costs = self.router.costs
+        if self.is_time_dependent(query):
+            start_s = float(query.time_s or 0)
+            factors = mean_factors(self.engine(query).costs, start_s, float(span_s))
+        else:
+            level = np.interp(query.rain.steady_mm_h or 0, costs.rain_knot_mm_h, costs.rain_level)
+            factors = 1 + costs.rain_weight * level
+        link_s, turn_s = scaled_costs(self.network.graph.turns, costs, factors)
+        return frozen(costs._replace(link_s=link_s, turn_s=turn_s))
+
+    def mean_engine(self, query: QueryOptions, span_s: float) -> StaticEngine:
+        """Return the static engine on `mean_costs`."""
+        if not self.is_time_dependent(query):
+            return self.router.static(query.rain.steady_mm_h or 0.0)
+        network, costs = self.network, self.mean_costs(query, span_s)
+        return Router(network.graph, network.hierarchy, costs, self.router.workspaces).static()
 
     def require_rain(self, rain: Rain, first_s: float, last_s: float) -> None:
         """Raise if the rain is not known throughout a period."""
         if rain.steady_mm_h is None and not rain.covers(np.array(first_s), np.array(last_s)):
             raise InputError(f"rain: {rain.why_uncovered(first_s, last_s)}")
 
-    def etas(self, paths: Sequence[Path], depart_s: Floats, rain: Rain) -> Any:
+    def etas(self, paths: PathBatch, depart_s: Floats, rain: Rain) -> Etas:
         """Return the model's `Etas` for paths."""
-        from geoengine.traveltime.paths import Paths, first_rows
+        from geoengine.traveltime.paths import Paths
 
         assert self.model is not None
-        batch = Paths(
-            first_rows(np.array([len(path.links) for path in paths], np.int64)),
-            np.concatenate([path.links for path in paths]),
-            np.concatenate([path.shares() for path in paths]),
-            np.array(depart_s, np.float64),
-        )
+        batch = Paths(*paths[1:], np.array(depart_s, np.float64))
         return self.model.etas(batch, rain=rain, live=self.recent, costs=self.router.costs)

@@ -1,4 +1,4 @@
-"""Via points that are driven through, with no turning round."""
+"""Continue straight: via points that are driven through, with no turning round."""
 
 import math
 from collections.abc import Sequence

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import geopandas as gpd
 import numpy as np
@@ -14,9 +14,6 @@ from geoengine.network import arrays
 from geoengine.network.geometry import path_points
 from geoengine.network.network import Network
 from geoengine.network.ragged import owners
-
-if TYPE_CHECKING:
-    from geoengine.planner.route import Route
 
 
 def link_parts(
@@ -45,22 +42,6 @@ def link_parts(
         "share": end_share - start_share,
     }
     return gpd.GeoDataFrame(facts | columns, geometry=lines, crs=4326)
-
-
-def route_links(route: Route, leg: Ints, start_share: Floats) -> gpd.GeoDataFrame:
-    """Return `Route.links`."""
-    duration_s = route.link_durations_s
-    columns: dict[str, Any] = {
-        "leg": leg,
-        "enter_s": np.cumsum(duration_s) - duration_s,
-        "duration_s": duration_s,
-    }
-    if route.depart is not None:
-        columns["enter_time"] = local_times(
-            route.depart.timestamp() + columns["enter_s"], route.network
-        )
-    end_share = start_share + route.link_shares
-    return link_parts(route.network, route.link_ids, start_share, end_share, columns)
 
 
 def local_times(times_s: Floats, network: Network) -> pd.DatetimeIndex:

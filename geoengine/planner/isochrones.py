@@ -15,7 +15,7 @@ from geoengine.network.hierarchy import LEAVING
 from geoengine.planner.context import PlannerContext, QueryOptions
 from geoengine.planner.places import number, one_place
 from geoengine.planner.snapped import NEEDS
-from geoengine.routing.reached import reached_pieces
+from geoengine.routing.reached import reached_parts
 from geoengine.routing.snapping import LINK
 from geoengine.tables.crs import wgs84
 
@@ -63,14 +63,14 @@ class Isochrones(Explorable):
         time_s, limit_s = query.time_s or 0.0, 60 * self.minutes[-1]
         first_s = time_s if query.side == LEAVING else time_s - limit_s
         context.require_rain(query.rain, first_s, first_s + limit_s)
-        self._pieces = reached_pieces(context.engine(query), endpoints, time_s, query.side, limit_s)
+        self._parts = reached_parts(context.engine(query), endpoints, time_s, query.side, limit_s)
 
     @cached_property
     def geometries(self) -> list[shapely.Geometry]:
         """An area in WGS84 for each of `minutes`. Each holds the smaller ones."""
         from geoengine.routing.areas import areas
 
-        return areas(self.network.graph, self._pieces, 60 * np.array(self.minutes))
+        return areas(self.network.graph, self._parts, 60 * np.array(self.minutes))
 
     @property
     def polygons(self) -> gpd.GeoDataFrame:
@@ -94,7 +94,7 @@ class Isochrones(Explorable):
         """
         from geoengine.planner.frames import link_parts
 
-        link, near, far, near_s, far_s = self._pieces.within(60 * self.minutes[-1])
+        link, near, far, near_s, far_s = self._parts.within(60 * self.minutes[-1])
         band = np.array(self.minutes)[np.searchsorted(60 * np.array(self.minutes), far_s)]
         forwards = 1 if self.direction == "from" else -1
         start_s, end_s = (near_s, far_s)[::forwards]

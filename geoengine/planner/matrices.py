@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class Range(NamedTuple):
+class EtaRange(NamedTuple):
     """The model's estimates, each shaped like `durations_s`."""
 
     p10_s: Floats
@@ -32,7 +32,7 @@ class Range(NamedTuple):
 class Cells(NamedTuple):
     """What was found for each trip."""
 
-    keys: Ints
+    weights: Ints
     estimates: Floats | None  # (4, *shape): p10, p50, p90, and the quantile asked for
     no_rain: Bools | None  # where a rain table does not cover the trip
 
@@ -52,17 +52,17 @@ class _Trips(Explorable):
     @cached_property
     def durations_s(self) -> Floats:
         """Each trip's `Route.duration_s`, or NaN."""
-        return weight_seconds(self._cells.keys)
+        return weight_seconds(self._cells.weights)
 
     @cached_property
     def distances_m(self) -> Floats:
         """Each trip's `Route.distance_m`, or NaN."""
-        return weight_metres(self._cells.keys)
+        return weight_metres(self._cells.weights)
 
     @property
-    def eta(self) -> Range | None:
+    def eta(self) -> EtaRange | None:
         """Each trip's `Route.eta`, if `eta` or `quantile` was asked for."""
-        return None if self._cells.estimates is None else Range(*self._cells.estimates[:3])
+        return None if self._cells.estimates is None else EtaRange(*self._cells.estimates[:3])
 
     @property
     def quantile_s(self) -> Floats | None:
@@ -79,7 +79,7 @@ class _Trips(Explorable):
     def _coded_reasons(self) -> tuple[Ints, list[str]]:
         """Return each trip's index into a list of reasons, or -1."""
         texts = {NO_ROUTE: 0, f"the {self.rain} does not cover the whole trip": 1}
-        codes = np.where(self._cells.keys >= NEVER, np.int32(0), np.int32(-1))
+        codes = np.where(self._cells.weights >= NEVER, np.int32(0), np.int32(-1))
         if self._cells.no_rain is not None:
             codes[self._cells.no_rain] = 1
         if self._depart_s is not None and np.isnan(self._depart_s).any():
@@ -101,7 +101,7 @@ class _Trips(Explorable):
         from geoengine.planner.frames import local_times
 
         def flat(values: Any) -> Any:
-            return np.broadcast_to(values, self._cells.keys.shape).ravel()
+            return np.broadcast_to(values, self._cells.weights.shape).ravel()
 
         origin, destination = map(flat, self._index)
         columns = {
@@ -126,8 +126,8 @@ class _Trips(Explorable):
         return pd.DataFrame(columns)
 
     def __repr__(self) -> str:
-        shape = " x ".join(f"{size:,}" for size in self._cells.keys.shape)
-        missing = np.count_nonzero(self._cells.keys >= NEVER)
+        shape = " x ".join(f"{size:,}" for size in self._cells.weights.shape)
+        missing = np.count_nonzero(self._cells.weights >= NEVER)
         return f"<{type(self).__name__}: {shape} trips, {missing:,} with no route, {self.rain}>"
 
 

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, time, timedelta
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
 from geoengine.errors import InputError, OffNetworkError
 from geoengine.explorable import Explorable
-from geoengine.jit import Floats, frozen
+from geoengine.jit import Floats, Ints, frozen
 from geoengine.network.hierarchy import ENTERING, LEAVING
 from geoengine.network.network import Network
 from geoengine.network.reach import link_reach
@@ -27,14 +27,27 @@ from geoengine.planner.snapped import Snapped, Snapper, Waypoint
 from geoengine.routing.costs import Costs, tagged_costs
 from geoengine.routing.engines import WorkspacePool
 from geoengine.routing.router import Router
-from geoengine.routing.snapping import index_roads
+from geoengine.routing.snapping import snap_index
 from geoengine.storage import PathLike
 from geoengine.tables.moment import to_moment
 
 if TYPE_CHECKING:
     import pandas as pd
+    import shapely
 
+    from geoengine.detectors.monitor import Snapshot
+    from geoengine.detectors.table import Detectors
+    from geoengine.matching.matched import Matched
+    from geoengine.planner.context import Weather, When
+    from geoengine.planner.places import Place
     from geoengine.traveltime.model import TravelTimeModel
+
+    Row: TypeAlias = Mapping[str, object] | pd.Series | pd.DataFrame
+    PlaceLike: TypeAlias = Place | Waypoint | Sequence[float] | Floats | shapely.Geometry | Row
+    Places: TypeAlias = Snapped | Iterable[PlaceLike] | Mapping[Any, PlaceLike] | PlaceLike
+    LinkSelection: TypeAlias = (
+        int | shapely.Geometry | Iterable[int | shapely.Geometry] | Ints | Row
+    )
 
 MOST_VIA_POINTS = 1000
 _PAIR_COLUMNS = ("origin_lon", "origin_lat", "destination_lon", "destination_lat")
@@ -65,6 +78,8 @@ class Planner(Explorable):
     ----------
     scenario
         What the latest `with_scenario` changed, or None.
+    context
+        Its roads, costs and engines, for code that builds on the planner.
     """
 
     def __init__(
@@ -87,8 +102,8 @@ class Planner(Explorable):
         defaults = Snapping(radius_m, bool(prefer_connected), network.drives_left)
         self.network, self.model = network, model
         self.scenario: Scenario | None = None
-        self._context = PlannerContext(
-            Snapper(network, index_roads(graph, hierarchy), defaults),
+        self.context = PlannerContext(
+            Snapper(network, snap_index(graph, hierarchy), defaults),
             Router(graph, hierarchy, costs, WorkspacePool(hierarchy)),
             model,
             None,
@@ -97,23 +112,23 @@ class Planner(Explorable):
     @property
     def costs(self) -> Costs:
         """The costs that routes are found on, with any scenario and without any live data."""
-        return self._context.router.costs
+        return self.context.router.costs
 
     @property
     def is_live(self) -> bool:
         """Whether `with_live` made this planner, or one that it came from."""
-        return self._context.recent is not None
+        return self.context.recent is not None
 
     def route(
         self,
-        origin: Any,
-        destination: Any,
+        origin: PlaceLike,
+        destination: PlaceLike,
         *,
-        via: Iterable[Any] | None = None,
-        depart: Any = None,
-        arrive: Any = None,
+        via: Places | None = None,
+        depart: When | None = None,
+        arrive: When | None = None,
         rain_mm_h: float | None = None,
-        rain: pd.DataFrame | None = None,
+        rain: Weather | None = None,
         shortest: bool = False,
     ) -> Route:
         """Return the fastest route, or the `shortest`, leaving at `depart` or arriving at `arrive`.
@@ -121,38 +136,38 @@ class Planner(Explorable):
         A via point is a stop of no length, where the car may turn round. Raises `OffNetworkError`
         for a place far from any road, and `NoRouteError` where no legal route exists.
         """
-        query = self._context.query(depart, arrive, rain_mm_h, rain, shortest)
+        query = self.context.query(depart, arrive, rain_mm_h, rain, shortest)
         stops = (origin, destination) if via is None else (origin, *_via_points(via), destination)
-        return find_route(self._context, query, stops)
+        return find_route(self.context, query, stops)
 
     def alternatives(
         self,
-        origin: Any,
-        destination: Any,
+        origin: PlaceLike,
+        destination: PlaceLike,
         *,
         count: int = 2,
-        depart: Any = None,
-        arrive: Any = None,
+        depart: When | None = None,
+        arrive: When | None = None,
         rain_mm_h: float | None = None,
-        rain: pd.DataFrame | None = None,
+        rain: Weather | None = None,
         shortest: bool = False,
     ) -> Alternatives:
         """Return the best route, then up to `count` others; 3 at most.
 
         Each costs at most 35% more than the best, and no two share over 70% of their length.
         """
-        query = self._context.query(depart, arrive, rain_mm_h, rain, shortest)
+        query = self.context.query(depart, arrive, rain_mm_h, rain, shortest)
         count = int(number(count, "count", 0, 3))
-        return find_alternatives(self._context, query, (origin, destination), count)
+        return find_alternatives(self.context, query, (origin, destination), count)
 
     def matrix(
         self,
-        origins: Any,
-        destinations: Any = None,
+        origins: Places,
+        destinations: Places | None = None,
         *,
-        depart: Any = None,
+        depart: When | Iterable[When] | None = None,
         rain_mm_h: float | None = None,
-        rain: pd.DataFrame | None = None,
+        rain: Weather | None = None,
         shortest: bool = False,
         eta: bool = False,
         quantile: float | None = None,
@@ -178,13 +193,13 @@ class Planner(Explorable):
 
     def write_matrix(
         self,
-        origins: Any,
-        destinations: Any,
+        origins: Places,
+        destinations: Places,
         path: PathLike,
         *,
-        depart: Any = None,
+        depart: When | Iterable[When] | None = None,
         rain_mm_h: float | None = None,
-        rain: pd.DataFrame | None = None,
+        rain: Weather | None = None,
         shortest: bool = False,
         eta: bool = False,
         quantile: float | None = None,
@@ -209,12 +224,12 @@ class Planner(Explorable):
 
     def pairs(
         self,
-        origins: Any,
-        destinations: Any = None,
+        origins: Places,
+        destinations: Places | None = None,
         *,
-        depart: Any = None,
+        depart: When | Iterable[When] | None = None,
         rain_mm_h: float | None = None,
-        rain: pd.DataFrame | None = None,
+        rain: Weather | None = None,
         shortest: bool = False,
         eta: bool = False,
         quantile: float | None = None,
@@ -245,7 +260,7 @@ class Planner(Explorable):
             )
         job = self._job(depart_s, rain_mm_h, rain, shortest, (eta, quantile, threads, progress))
         if depart_s is not None and not depart_s.ndim:
-            self._context.require_rain(job.query.rain, float(depart_s), float(depart_s))
+            self.context.require_rain(job.query.rain, float(depart_s), float(depart_s))
             depart_s = np.full(len(starts), depart_s)
         pairs = find_pairs(job, starts, ends, depart_s)
         pairs.ids = ids
@@ -253,62 +268,62 @@ class Planner(Explorable):
 
     def isochrones(
         self,
-        place: Any,
+        place: PlaceLike,
         minutes: float | Iterable[float] = (5, 10, 15),
         *,
         direction: Literal["from", "to"] | None = None,
-        depart: Any = None,
-        arrive: Any = None,
+        depart: When | None = None,
+        arrive: When | None = None,
         rain_mm_h: float | None = None,
-        rain: pd.DataFrame | None = None,
+        rain: Weather | None = None,
     ) -> Isochrones:
         """Return what lies within some `minutes` from a place, or to it.
 
         With `arrive` the direction is "to", and otherwise by default "from".
         """
-        query = self._context.query(depart, arrive, rain_mm_h, rain, shortest=False)
+        query = self.context.query(depart, arrive, rain_mm_h, rain, shortest=False)
         if direction not in (None, "from", "to"):
             raise InputError(f"direction: expected from or to, not {direction!r}")
         if (arrive if direction == "from" else depart if direction == "to" else None) is not None:
             raise InputError("direction: from a place goes with depart, and to a place with arrive")
         query = query._replace(side=ENTERING) if direction == "to" else query
-        return Isochrones(self._context, query, place, minutes)
+        return Isochrones(self.context, query, place, minutes)
 
     def profile(
         self,
-        origin: Any,
-        destination: Any,
-        day: Any,
+        origin: PlaceLike,
+        destination: PlaceLike,
+        day: When | tuple[When, When],
         *,
         step_min: float = 15,
         rain_mm_h: float | None = None,
-        rain: pd.DataFrame | None = None,
+        rain: Weather | None = None,
         shortest: bool = False,
     ) -> Profile:
         """Return a trip's time for each departure of a local `day`, or of a pair (first, last)."""
         step_s = 60 * number(step_min, "step_min", 1, 24 * 60)
         if isinstance(day, tuple | list) and len(day) == 2:
-            first_s, last_s = (self._context.seconds(each, "day") for each in day)
+            first_s, last_s = (self.context.seconds(each, "day") for each in day)
             if not 0 <= last_s - first_s <= 32 * 86_400:
                 raise InputError("day: the last departure must be within 32 days after the first")
         else:
             moment = to_moment(day, self.network.timezone, name="day")
             midnight = datetime.combine(moment.date(), time(), moment.tzinfo)
             first_s, last_s = midnight.timestamp(), (midnight + timedelta(days=1)).timestamp() - 1
-        query = self._context.query(self._context.moment(first_s), None, rain_mm_h, rain, shortest)
+        query = self.context.query(self.context.moment(first_s), None, rain_mm_h, rain, shortest)
         stops = [one_place(origin, "origin"), one_place(destination, "destination")]
         times_s = first_s + step_s * np.arange((last_s - first_s) // step_s + 1)
-        return Profile(self._context, query, stops, times_s)
+        return Profile(self.context, query, stops, times_s)
 
     def latest_departure(
         self,
-        origin: Any,
-        destination: Any,
+        origin: PlaceLike,
+        destination: PlaceLike,
         *,
-        arrive: Any,
+        arrive: When,
         probability: float | None = 0.9,
         rain_mm_h: float | None = None,
-        rain: pd.DataFrame | None = None,
+        rain: Weather | None = None,
         shortest: bool = False,
     ) -> Route:
         """Return the route that leaves last, to 10 s, and is on time with a `probability`.
@@ -316,11 +331,11 @@ class Planner(Explorable):
         That needs a model. With None it is the route whose `duration_s` ends at `arrive`.
         """
         arrive = to_moment(arrive, self.network.timezone, name="arrive")
-        query = self._context.query(None, arrive, rain_mm_h, rain, shortest)
+        query = self.context.query(None, arrive, rain_mm_h, rain, shortest)
         stops = [one_place(origin, "origin"), one_place(destination, "destination")]
-        return latest_departure(self._context, query, stops, probability)
+        return latest_departure(self.context, query, stops, probability)
 
-    def snap(self, places: Any, *, role: Literal["origin", "destination"] = "origin") -> Snapped:
+    def snap(self, places: Places, *, role: Literal["origin", "destination"] = "origin") -> Snapped:
         """Put places on the road once, for use as origins or destinations in many batches.
 
         The result shows where they lie in one `role`. The two differ only beside a one-way road
@@ -328,13 +343,13 @@ class Planner(Explorable):
         """
         if role not in ("origin", "destination"):
             raise InputError(f"role: expected origin or destination, not {role!r}")
-        return self._context.snapper.many(
+        return self.context.snapper.many(
             places, LEAVING if role == "origin" else ENTERING, "places"
         )
 
-    def nearest(self, place: Any, *, count: int = 1) -> list[Waypoint]:
+    def nearest(self, place: PlaceLike, *, count: int = 1) -> list[Waypoint]:
         """Return the nearest point of each of up to `count` open roads, connected or not."""
-        snapper, place = self._context.snapper, one_place(place, "place")
+        snapper, place = self.context.snapper, one_place(place, "place")
         found = snapper.nearest(place, int(number(count, "count", 1, 1000)))
         if not found:
             raise OffNetworkError(f"place {snapper.why_off(snapper.request(place, 0, 'place'))}")
@@ -343,8 +358,8 @@ class Planner(Explorable):
     def with_scenario(
         self,
         *,
-        closed: Any = None,
-        slowed: Any = None,
+        closed: LinkSelection | None = None,
+        slowed: LinkSelection | None = None,
         slow_factor: float | None = None,
         avoid: str | Iterable[str] | None = None,
         speeds: pd.DataFrame | None = None,
@@ -363,7 +378,7 @@ class Planner(Explorable):
         speeds
             A table with speed_kph, and link_id, u and v, or osm_way_id. They hold at every hour.
         """
-        old, network = self._context, self.network
+        old, network = self.context, self.network
         costs, scenario = change_costs(
             network, old.router.costs,
             closed=closed, slowed=slowed, factor=slow_factor, avoid=avoid, speeds=speeds,
@@ -374,23 +389,28 @@ class Planner(Explorable):
             snapper = Snapper(
                 network, frozen(snapper.roads._replace(reach=reach)), snapper.defaults
             )
-        router = Router(network.graph, network.hierarchy, costs, old.router.spaces)
+        router = Router(network.graph, network.hierarchy, costs, old.router.workspaces)
         planner = copy.copy(self)
-        planner.scenario, planner._context = (
+        planner.scenario, planner.context = (
             scenario,
             PlannerContext(snapper, router, old.model, old.recent),
         )
         return planner
 
     def with_live(
-        self, *, matched: Any = None, detectors: Any = None, now: Any = "now", rain: Any = None
+        self,
+        *,
+        matched: Matched | pd.DataFrame | None = None,
+        detectors: Detectors | Snapshot | None = None,
+        now: When = "now",
+        rain: Weather | float | None = None,
     ) -> Planner:
         """Return a planner that reacts to what was seen before `now`, less as it ages.
 
         Give `matched` trips, `detectors` (`Detectors`, or a monitor's snapshot), or both. `rain` is
         what fell on them. Questions with no time then leave at `now`.
         """
-        old = self._context
+        old = self.context
         now_s, recent = old.seconds(now, "now"), None
         if matched is None and detectors is None:
             raise InputError("with_live: give matched trips, detectors, or both")
@@ -403,24 +423,24 @@ class Planner(Explorable):
 
             recent = with_detectors(recent, detectors, self.network, old.router.costs, now_s, rain)
         planner = copy.copy(self)
-        planner._context = PlannerContext(
+        planner.context = PlannerContext(
             old.snapper, old.router.for_other_live(), self.model, recent
         )
         return planner
 
-    def _ends(self, origins: Any, destinations: Any) -> tuple[Snapped, Snapped]:
-        starts = self._context.snapper.many(origins, LEAVING, "origins")
+    def _ends(self, origins: Places, destinations: Places | None) -> tuple[Snapped, Snapped]:
+        starts = self.context.snapper.many(origins, LEAVING, "origins")
         ends = starts if destinations is None else destinations
-        return starts, self._context.snapper.many(ends, ENTERING, "destinations")
+        return starts, self.context.snapper.many(ends, ENTERING, "destinations")
 
     def _departures(self, depart: Any, *, blanks: bool = False) -> Floats | None:
         """Return no departure, one as an array with no axes, or several."""
         if depart is None:
-            return None if self._context.now_s is None else np.array(self._context.now_s)
+            return None if self.context.now_s is None else np.array(self.context.now_s)
         if isinstance(depart, str) or not np.iterable(depart):
-            return np.array(self._context.seconds(depart, "depart"))
+            return np.array(self.context.seconds(depart, "depart"))
         if not blanks:
-            return np.array([self._context.seconds(each, "depart") for each in depart])
+            return np.array([self.context.seconds(each, "depart") for each in depart])
 
         from geoengine.tables.times import to_utc_ns
 
@@ -437,9 +457,9 @@ class Planner(Explorable):
     ) -> Job:
         first = None
         if depart_s is not None:
-            first = self._context.moment(np.append(depart_s[~np.isnan(depart_s)], 0.0)[0])
-        query = self._context.query(first, None, rain_mm_h, rain, shortest)
-        return Job.checked(self._context, query, *how)
+            first = self.context.moment(np.append(depart_s[~np.isnan(depart_s)], 0.0)[0])
+        query = self.context.query(first, None, rain_mm_h, rain, shortest)
+        return Job.checked(self.context, query, *how)
 
     def __repr__(self) -> str:
         facts = ["tagged speeds" if self.model is None else "learned costs"]

@@ -20,6 +20,8 @@ from geoengine.planner.route import Route, find_route
 if TYPE_CHECKING:
     import pandas as pd
 
+    from geoengine.planner.context import When
+
 _STEP_S = 10  # the latest departure is a multiple of this
 _TRIED = 31  # departures tried at once
 
@@ -42,7 +44,12 @@ class Profile(Explorable):
     def __init__(
         self, context: PlannerContext, query: QueryOptions, stops: list[Place], times_s: Floats
     ) -> None:
-        self.network, self._context, self._ask, self._stops = context.network, context, query, stops
+        self.network, self._context, self._query, self._stops = (
+            context.network,
+            context,
+            query,
+            stops,
+        )
         for time_s in times_s[[0, -1]].tolist():  # says what is wrong, if anything is
             find_route(context, query._replace(time_s=time_s), stops)
         context.require_rain(query.rain, times_s[0], times_s[-1])
@@ -58,9 +65,9 @@ class Profile(Explorable):
         slowest_s = float(times_s[np.nanargmax(self.durations_s)])
         self.route = find_route(context, query._replace(time_s=slowest_s), stops)
 
-    def latest_departure(self, arrive: Any, *, probability: float | None = None) -> Route:
+    def latest_departure(self, arrive: When, *, probability: float | None = None) -> Route:
         """Return `Planner.latest_departure` for this trip and rain."""
-        query = self._ask._replace(time_s=self._context.seconds(arrive, "arrive"), side=ENTERING)
+        query = self._query._replace(time_s=self._context.seconds(arrive, "arrive"), side=ENTERING)
         return latest_departure(self._context, query, self._stops, probability)
 
     def to_frame(self) -> pd.DataFrame:

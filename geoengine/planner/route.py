@@ -63,8 +63,8 @@ class Route(Explorable):
 
     def __init__(self, context: PlannerContext, query: QueryOptions, legs: Sequence[_Leg]) -> None:
         self.network = context.network
-        self._context, self._ask, self._legs = context, query, legs
-        self.duration_s, self.distance_m = split_weight(sum([leg.path.key for leg in legs]))
+        self._context, self._query, self._legs = context, query, legs
+        self.duration_s, self.distance_m = split_weight(sum([leg.path.weight for leg in legs]))
 
     @property
     def depart(self) -> datetime | None:
@@ -77,24 +77,24 @@ class Route(Explorable):
         return self._moment(self.duration_s)
 
     def _moment(self, after_s: float) -> datetime | None:
-        if self._ask.time_s is None:
+        if self._query.time_s is None:
             return None
         return self._context.moment(self._legs[0].depart_s + after_s)
 
     @property
     def rain(self) -> str:
         """The rain assumed, in words."""
-        return str(self._ask.rain)
+        return str(self._query.rain)
 
     @property
     def rain_mm_h(self) -> float | None:
         """The steady rain assumed, or None for a table."""
-        return self._ask.rain.steady_mm_h
+        return self._query.rain.steady_mm_h
 
     @cached_property
     def legs(self) -> tuple[Route, ...]:
         """The routes from each stop to the next."""
-        return tuple(Route(self._context, self._ask, [leg]) for leg in self._legs)
+        return tuple(Route(self._context, self._query, [leg]) for leg in self._legs)
 
     @cached_property
     def waypoints(self) -> tuple[Waypoint, ...]:
@@ -159,19 +159,25 @@ class Route(Explorable):
     @property
     def links(self) -> gpd.GeoDataFrame:
         """One row per link in driving order, with the part driven, its times and its line."""
-        from geoengine.planner.frames import route_links
+        from geoengine.planner.frames import link_parts, local_times
 
-        offsets = [np.zeros(len(leg.path.links)) for leg in self._legs]
-        for start, leg in zip(offsets, self._legs, strict=True):
+        starts = [np.zeros(len(leg.path.links)) for leg in self._legs]
+        for start, leg in zip(starts, self._legs, strict=True):
             start[:1] = leg.path.start_share
-        leg_of = np.repeat(np.arange(len(offsets)), [len(each) for each in offsets])
-        return route_links(self, leg_of, np.concatenate(offsets))
+        duration_s, start_share = self.link_durations_s, np.concatenate(starts)
+        enter_s = np.cumsum(duration_s) - duration_s
+        leg_of = np.repeat(np.arange(len(starts)), [len(each) for each in starts])
+        columns: dict[str, Any] = {"leg": leg_of, "enter_s": enter_s, "duration_s": duration_s}
+        if self._query.time_s is not None:
+            columns["enter_time"] = local_times(self._legs[0].depart_s + enter_s, self.network)
+        end_share = start_share + self.link_shares
+        return link_parts(self.network, self.link_ids, start_share, end_share, columns)
 
     @cached_property
     def eta(self) -> Eta | None:
         """The model's estimate with its range, or None without a model or a time."""
         context = self._context
-        if context.model is None or self._ask.time_s is None:
+        if context.model is None or self._query.time_s is None:
             return None
         # The model takes a link once, even where via points cut it into several rows.
         links, shares = self.link_ids, self.link_shares
@@ -182,7 +188,7 @@ class Route(Explorable):
             links[rows[:-1]],
             self._legs[0].depart_s,
             share=np.minimum(np.add.reduceat(shares, rows[:-1]), 1),
-            rain=self._ask.rain,
+            rain=self._query.rain,
             live=context.recent,
             costs=context.router.costs,
         )
@@ -244,12 +250,12 @@ def find_route(context: PlannerContext, query: QueryOptions, stops: Sequence[Any
     """Return the best route through stops. Each leg is the best one taken alone."""
     if len(stops) == 2:
         return Route(context, query, [_find_leg(context, query, stops, 0)])
-    legs, leg_ask, order = [], query, range(len(stops) - 1)
+    legs, leg_query, order = [], query, range(len(stops) - 1)
     for index in order if query.side == LEAVING else reversed(order):
-        legs.append(leg := _find_leg(context, leg_ask, stops, index))
+        legs.append(leg := _find_leg(context, leg_query, stops, index))
         if query.time_s is not None:
-            took_s = split_weight(leg.path.key)[0] if query.side == LEAVING else 0
-            leg_ask = query._replace(time_s=leg.depart_s + took_s)
+            took_s = split_weight(leg.path.weight)[0] if query.side == LEAVING else 0
+            leg_query = query._replace(time_s=leg.depart_s + took_s)
     return Route(context, query, legs if query.side == LEAVING else legs[::-1])
 
 
@@ -288,7 +294,7 @@ def _find_leg(
     )
     stays = requests[0][:2] == requests[1][:2] or start_spot[NODE] == end_spot[NODE] != NONE
     path = STAY if stays else engine.path(trip)
-    if path.key >= NEVER:
+    if path.weight >= NEVER:
         raise NoRouteError(
             f"{start_name} ({start.lon:.6g}, {start.lat:.6g}) to "
             f"{end_name} ({end.lon:.6g}, {end.lat:.6g}): {NO_ROUTE}"
@@ -300,7 +306,7 @@ def _departure(context: PlannerContext, query: QueryOptions, path: Path) -> floa
     """Return when a path is started, having checked that the rain is known until its end."""
     if query.time_s is None:
         return 0.0
-    duration_s = split_weight(path.key)[0]
+    duration_s = split_weight(path.weight)[0]
     depart_s = query.time_s - duration_s * (query.side == ENTERING)
     context.require_rain(query.rain, depart_s, depart_s + duration_s)
     return depart_s

@@ -1,1 +1,1 @@
-"""Exact shortest paths over the turn graph. Costs are seen as plain arrays."""
+"""Exact shortest paths over the edge-based graph. Costs are seen as plain arrays."""

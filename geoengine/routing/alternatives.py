@@ -12,7 +12,7 @@ import numpy as np
 from geoengine.jit import Floats, Ints, inlined, kernel
 from geoengine.jit.intrinsics import i64
 from geoengine.network.hierarchy import ENTERING, LEAVING
-from geoengine.routing.engines import Engine, Shortest, Trip, path_of
+from geoengine.routing.engines import Engine, ShortestEngine, Trip, path_of
 from geoengine.routing.paths import Path
 from geoengine.routing.time_dependent.search import trace
 from geoengine.routing.weights import MINOR_BITS, MINOR_MASK, MOST_TICKS, TICKS_PER_S
@@ -26,7 +26,7 @@ _MOST_TRIED = 60
 class _Tree(NamedTuple):
     """A search's labels, and where each came from."""
 
-    key: Ints
+    weight: Ints
     parent: Ints
 
 
@@ -38,9 +38,13 @@ def alternatives(
         return []
 
     def cost(path: Path) -> int:
-        return path.key & MINOR_MASK if isinstance(engine, Shortest) else path.key >> MINOR_BITS
+        return (
+            path.weight & MINOR_MASK
+            if isinstance(engine, ShortestEngine)
+            else path.weight >> MINOR_BITS
+        )
 
-    searcher = engine.finder if isinstance(engine, Shortest) else engine
+    searcher = engine.finder if isinstance(engine, ShortestEngine) else engine
     chosen = [best]
     for links in _through_plateaus(searcher, trip, cost(best)):
         path = path_of(trip, 0, links)
@@ -65,13 +69,13 @@ def shared_share(one: Path, other: Path, length_m: Floats) -> float:
 def _through_plateaus(engine: Engine, trip: Trip, best_ticks: int) -> Iterator[Ints]:
     """Yield the links of the routes through the best plateaus."""
     limit = min(int(LONGEST * best_ticks), MOST_TICKS - 1)
-    took_s = best_ticks / TICKS_PER_S if len(engine.pace.week_slot) else 0
+    took_s = best_ticks / TICKS_PER_S if len(engine.costs.week_slot) else 0
     depart_s = trip.time_s - took_s * (trip.side == ENTERING)
-    with engine.spaces.borrow() as out, engine.spaces.borrow() as back:
-        engine.search(out, trip._replace(time_s=depart_s, side=LEAVING), limit=limit << MINOR_BITS)
+    with engine.workspaces.borrow() as out, engine.workspaces.borrow() as back:
+        engine.a_star(out, trip._replace(time_s=depart_s, side=LEAVING), limit=limit << MINOR_BITS)
         arriving = trip._replace(time_s=depart_s + took_s, side=ENTERING)
-        engine.search(back, arriving, limit=limit << MINOR_BITS)
-        trees = _Tree(out.key, out.parent), _Tree(back.key, back.parent)
+        engine.a_star(back, arriving, limit=limit << MINOR_BITS)
+        trees = _Tree(out.weight, out.parent), _Tree(back.weight, back.parent)
         found = _plateaus(out.touched, *trees, limit, LEAST_PLATEAU * best_ticks)
         link, ranks = engine.arcs.link, found[np.lexsort(found.T)[:_MOST_TRIED], 0].tolist()
         halves = [(trace(link, out.parent, at), trace(link, back.parent, at)) for at in ranks]
@@ -95,7 +99,7 @@ def _plateaus(ranks: Ints, out: _Tree, back: _Tree, limit: int, least: float) ->
         first, before = i64(last), i64(out.parent[last])
         while before >= 0 and back.parent[before] == first and _through(out, back, before) <= limit:
             first, before = before, i64(out.parent[before])
-        plateau = (out.key[last] >> MINOR_BITS) - (out.key[first] >> MINOR_BITS)
+        plateau = (out.weight[last] >> MINOR_BITS) - (out.weight[first] >> MINOR_BITS)
         found[count, 0], found[count, 1] = last, 2 * total - plateau
         count += plateau >= least
     return found[:count]
@@ -103,4 +107,4 @@ def _plateaus(ranks: Ints, out: _Tree, back: _Tree, limit: int, least: float) ->
 
 @inlined
 def _through(out: _Tree, back: _Tree, rank: int) -> int:
-    return (out.key[rank] >> MINOR_BITS) + (back.key[rank] >> MINOR_BITS)
+    return (out.weight[rank] >> MINOR_BITS) + (back.weight[rank] >> MINOR_BITS)

@@ -1,4 +1,4 @@
-"""From reached pieces of road to polygons.
+"""Isochrone polygons, by a distance transform and contouring.
 
 SnapIndex are drawn on a grid, reached or not, and each empty cell takes the time of the road
 nearest to it, as a place there would when snapped. The outline is then traced around the cells in
@@ -16,7 +16,7 @@ from geoengine.jit import Floats, Ints, kernel, step
 from geoengine.jit.intrinsics import u32
 from geoengine.network.arrays import FANOUT, Graph, Shapes, Tree
 from geoengine.network.geometry import point_at
-from geoengine.routing.reached import Pieces
+from geoengine.routing.reached import ReachedParts
 
 _CELLS_ACROSS = 320
 _SMALLEST_CELL_M = 10.0
@@ -37,9 +37,9 @@ class Grid(NamedTuple):
     seconds: Floats  # float32 (rows, columns); infinite where no road is near
 
 
-def areas(graph: Graph, pieces: Pieces, limits_s: Floats) -> list[shapely.Geometry]:
+def areas(graph: Graph, parts: ReachedParts, limits_s: Floats) -> list[shapely.Geometry]:
     """Return, for each limit, the area that holds all the road reached within it."""
-    within = [pieces.within(limit_s) for limit_s in limits_s]
+    within = [parts.within(limit_s) for limit_s in limits_s]
     widest = max(within, key=lambda each: each.far_s.max(initial=0))
     if not len(widest.link):
         return [shapely.MultiPolygon() for _ in within]
@@ -51,9 +51,9 @@ def areas(graph: Graph, pieces: Pieces, limits_s: Floats) -> list[shapely.Geomet
     return [_outline(grid, grid.seconds <= limit_s) for limit_s in limits_s]
 
 
-def _lay_grid(graph: Graph, pieces: Pieces) -> tuple[Grid, int]:
-    """Return an empty grid around the pieces, and the margin in half cells."""
-    west, south, east, north = _extent(graph.shapes, pieces)
+def _lay_grid(graph: Graph, parts: ReachedParts) -> tuple[Grid, int]:
+    """Return an empty grid around the parts, and the margin in half cells."""
+    west, south, east, north = _extent(graph.shapes, parts)
     lon_m, lat_m = metres_per_degree((south + north) / 2)
     across_m = max((east - west) * lon_m, (north - south) * lat_m)
     cell_m = max(across_m / _CELLS_ACROSS, _SMALLEST_CELL_M)
@@ -74,24 +74,24 @@ def _links_around(tree: Tree, grid: Grid) -> Ints:
     return tree.link[np.repeat(near, FANOUT)[: len(tree.link)]]
 
 
-def _unreached(graph: Graph, links: Ints, reached: Pieces) -> Pieces:
-    """Return whole pieces for those of `links` that are not wholly reached in either direction."""
+def _unreached(graph: Graph, links: Ints, reached: ReachedParts) -> ReachedParts:
+    """Return whole parts for those of `links` that are not wholly reached in either direction."""
     is_left = np.zeros(len(graph.links.twin) + 1, np.bool_)  # the extra one is for "no twin"
     is_left[links] = True
     whole = reached.link[np.abs(reached.far_share - reached.near_share) == 1]
     is_left[whole] = is_left[graph.links.twin[whole]] = False
     link = np.flatnonzero(is_left[:-1])
     never_s = np.full(len(link), _UNREACHED_S)
-    return Pieces(link, np.zeros(len(link)), np.ones(len(link)), never_s, never_s)
+    return ReachedParts(link, np.zeros(len(link)), np.ones(len(link)), never_s, never_s)
 
 
 @step
-def _extent(shapes: Shapes, pieces: Pieces) -> tuple[float, float, float, float]:
+def _extent(shapes: Shapes, parts: ReachedParts) -> tuple[float, float, float, float]:
     west, south, east, north = np.inf, np.inf, -np.inf, -np.inf
-    for row, link in enumerate(pieces.link):
+    for row, link in enumerate(parts.link):
         first, stop = u32(shapes.first_point[link]), u32(shapes.first_point[link + 1])
-        low_m = shapes.offset_m[stop - 1] * min(pieces.near_share[row], pieces.far_share[row])
-        high_m = shapes.offset_m[stop - 1] * max(pieces.near_share[row], pieces.far_share[row])
+        low_m = shapes.offset_m[stop - 1] * min(parts.near_share[row], parts.far_share[row])
+        high_m = shapes.offset_m[stop - 1] * max(parts.near_share[row], parts.far_share[row])
         for point in range(first, stop):
             lon, lat = shapes.lon[point], shapes.lat[point]
             if not low_m <= shapes.offset_m[point] <= high_m:
@@ -106,23 +106,23 @@ def _extent(shapes: Shapes, pieces: Pieces) -> tuple[float, float, float, float]
 
 
 @step
-def _draw(shapes: Shapes, pieces: Pieces, grid: Grid) -> None:
-    """Give each cell the least time of the pieces that pass through it."""
+def _draw(shapes: Shapes, parts: ReachedParts, grid: Grid) -> None:
+    """Give each cell the least time of the parts that pass through it."""
     rows, columns = grid.seconds.shape
     per_lon, per_lat = 1 / grid.d_lon, 1 / grid.d_lat
-    for piece, link in enumerate(pieces.link):
+    for index, link in enumerate(parts.link):
         point, last = (
             u32(shapes.first_point[link]),
             u32(shapes.first_point[link + 1] - 1),
         )
         after = u32(point + 1)
-        start_m, start_s = shapes.offset_m[last] * pieces.near_share[piece], pieces.near_s[piece]
-        end_m, end_s = shapes.offset_m[last] * pieces.far_share[piece], pieces.far_s[piece]
+        start_m, start_s = shapes.offset_m[last] * parts.near_share[index], parts.near_s[index]
+        end_m, end_s = shapes.offset_m[last] * parts.far_share[index], parts.far_s[index]
         if start_m > end_m:
             start_m, start_s, end_m, end_s = end_m, end_s, start_m, start_s
         steps = int(1.5 * (end_m - start_m) / grid.cell_m) + 1
-        for index in range(steps + 1):
-            along = index / steps
+        for sample in range(steps + 1):
+            along = sample / steps
             at_m = start_m + along * (end_m - start_m)
             while after < last and shapes.offset_m[after] < at_m:
                 point, after = after, u32(after + 1)

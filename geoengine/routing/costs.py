@@ -1,4 +1,4 @@
-"""What it costs to drive a link or a turn, by the clock and the weather.
+"""Time-dependent costs, FIFO by the flow-speed model: a link or turn by clock and weather.
 
 Time is cut into five-minute *slots*. In a slot, a link takes its base cost times its *factor*::
 
@@ -54,7 +54,7 @@ class Costs(NamedTuple):
 
 
 class Live(NamedTuple):
-    """How far each link is from its usual pace at one moment."""
+    """How far each link is from its usual cost at one moment."""
 
     factor: Floats  # float32 by link, positive; 1 is usual
     now_s: float
@@ -170,17 +170,17 @@ def time_dependent_costs(
 
 
 @inlined
-def link_factor(pace: TimeDependentCosts, link: int, slot: int) -> float:
+def link_factor(costs: TimeDependentCosts, link: int, slot: int) -> float:
     """Return a link's factor in one slot. The end slots go on for ever."""
-    row, at = u32(link), u32(min(max(slot, 0), len(pace.week_slot) - 1))
+    row, at = u32(link), u32(min(max(slot, 0), len(costs.week_slot) - 1))
     factor = np.float32(0)
-    for curve in range(u32(pace.weights.shape[1])):
-        factor += pace.weights[row, curve] * pace.curves[np.uint16(pace.week_slot[at]), curve]
-    level = pace.rain_level[at, pace.gauge[row] if len(pace.gauge) else 0]
+    for curve in range(u32(costs.weights.shape[1])):
+        factor += costs.weights[row, curve] * costs.curves[np.uint16(costs.week_slot[at]), curve]
+    level = costs.rain_level[at, costs.gauge[row] if len(costs.gauge) else 0]
     if level > 0:
-        factor += factor * pace.rain_weight[row] * level
-    if pace.fade[at] > 0:
-        factor += factor * (pace.live[row] - np.float32(1)) * pace.fade[at]
+        factor += factor * costs.rain_weight[row] * level
+    if costs.fade[at] > 0:
+        factor += factor * (costs.live[row] - np.float32(1)) * costs.fade[at]
     return float(factor)
 
 
@@ -192,16 +192,18 @@ def slot_at(clock_s: float, sign: int) -> tuple[int, float]:
 
 
 @step
-def drive_s(pace: TimeDependentCosts, link: int, clock_s: float, base_s: float, sign: int) -> float:
+def drive_s(
+    costs: TimeDependentCosts, link: int, clock_s: float, base_s: float, sign: int
+) -> float:
     """Return how long it takes to drive `base_s` of base cost on a link.
 
-    The drive starts at `clock_s`, counted from ``pace.start_s``, if `sign` is 1, and ends then
+    The drive starts at `clock_s`, counted from ``costs.start_s``, if `sign` is 1, and ends then
     if it is -1.
     """
     slot, left_s = slot_at(clock_s, sign)
     spent_s = 0.0
     while True:
-        factor = link_factor(pace, link, slot)
+        factor = link_factor(costs, link, slot)
         if not base_s * factor > left_s or spent_s > LONGEST_TRIP_S:
             return spent_s + base_s * factor
         base_s -= left_s / factor
@@ -212,7 +214,7 @@ def drive_s(pace: TimeDependentCosts, link: int, clock_s: float, base_s: float, 
 
 @kernel
 def path_times(
-    pace: TimeDependentCosts,
+    costs: TimeDependentCosts,
     first: Ints,
     links: Ints,
     link_s: Floats,
@@ -229,13 +231,13 @@ def path_times(
     """
     enter_s = np.empty(len(links))
     exit_s = np.empty(len(links))
-    _drive_paths(pace, first, links, link_s, turn_s, depart_s, enter_s, exit_s)
+    _drive_paths(costs, first, links, link_s, turn_s, depart_s, enter_s, exit_s)
     return enter_s, exit_s
 
 
 @step
 def _drive_paths(
-    pace: TimeDependentCosts,
+    costs: TimeDependentCosts,
     first: Ints,
     links: Ints,
     link_s: Floats,
@@ -245,22 +247,22 @@ def _drive_paths(
     exit_s: Floats,
 ) -> None:
     for path in range(len(depart_s)):
-        clock_s = depart_s[path] - pace.start_s
+        clock_s = depart_s[path] - costs.start_s
         spent_s = 0.0
         for row in range(first[path], first[path + 1]):
             link, enter_s[row] = i64(links[row]), spent_s
-            spent_s += drive_s(pace, link, clock_s + spent_s, link_s[row], i64(1))
+            spent_s += drive_s(costs, link, clock_s + spent_s, link_s[row], i64(1))
             exit_s[row] = spent_s
-            spent_s += drive_s(pace, link, clock_s + spent_s, turn_s[row], i64(1))
+            spent_s += drive_s(costs, link, clock_s + spent_s, turn_s[row], i64(1))
 
 
 @kernel
-def mean_factors(pace: TimeDependentCosts, start_s: float, span_s: float) -> Floats:
+def mean_factors(costs: TimeDependentCosts, start_s: float, span_s: float) -> Floats:
     """Return each link's mean factor over a positive span of time."""
-    factors = np.zeros(len(pace.rain_weight), np.float32)
-    first, last = (start_s - pace.start_s) / SLOT_S, (start_s + span_s - pace.start_s) / SLOT_S
+    factors = np.zeros(len(costs.rain_weight), np.float32)
+    first, last = (start_s - costs.start_s) / SLOT_S, (start_s + span_s - costs.start_s) / SLOT_S
     for slot in range(math.floor(first), math.ceil(last)):
         share = (min(slot + 1, last) - max(slot, first)) / (last - first)
         for link in range(len(factors)):
-            factors[link] += share * link_factor(pace, link, slot)
+            factors[link] += share * link_factor(costs, link, slot)
     return factors

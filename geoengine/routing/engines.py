@@ -1,8 +1,7 @@
-"""Three ways to answer the same questions, for the three kinds of costs.
+"""Static, time-dependent and shortest-path engines, which answer the same questions.
 
-`StaticEngine` costs ignore the clock, so the hierarchy answers. `TimeDependentEngine` costs need a
-search. `Shortest` routes are found by distance, and then driven. Every key that they return is
-time, then distance.
+Static costs ignore the clock, so the CCH answers. Time-dependent costs need a search. Shortest
+routes are found by distance, and then driven. Every weight returned is time, then distance.
 """
 
 from abc import ABC, abstractmethod
@@ -17,14 +16,19 @@ from geoengine.jit.dispatch import direct
 from geoengine.network.arrays import NONE
 from geoengine.network.hierarchy import LEAVING, Hierarchy
 from geoengine.routing.cch.customisation import Metric, customise
-from geoengine.routing.cch.query import best_path, pair_keys, share_on
-from geoengine.routing.cch.rphast import plan_descent, sweep_keys
+from geoengine.routing.cch.query import best_path, pair_weights, share_on
+from geoengine.routing.cch.rphast import rphast_weights, select_targets
 from geoengine.routing.costs import SLOT_S, TimeDependentCosts
 from geoengine.routing.memo import Memo
-from geoengine.routing.paths import NO_PATH, Path, link_keys
+from geoengine.routing.paths import NO_PATH, Path, PathBatch, link_weights
 from geoengine.routing.snapping import Endpoints
 from geoengine.routing.time_dependent.lower_bounds import PERIOD_SLOTS, LowerBounds
-from geoengine.routing.time_dependent.potentials import PotentialMetric, aim, for_bounds, make_guide
+from geoengine.routing.time_dependent.potentials import (
+    PotentialMetric,
+    for_potentials,
+    make_potential,
+    set_goal,
+)
 from geoengine.routing.time_dependent.search import (
     SearchClock,
     Workspace,
@@ -41,13 +45,13 @@ from geoengine.routing.weights import (
     swap_halves,
 )
 
-# Fills an array with the keys from the origins of the given rows to every destination.
+# Fills an array with the weights from the origins of the given rows to every destination.
 RowFiller = Callable[[Ints, Ints], None]
 
-_aim, _best_path, _search = direct(aim), direct(best_path), direct(search)
+_set_goal, _best_path, _search = direct(set_goal), direct(best_path), direct(search)
 _share_on, _trace = direct(share_on), direct(trace)
-_UNGUIDED = make_guide(None)
-_STATES_PER_GUIDED = 6000  # a guided search takes about as long as settling this many states
+_NO_POTENTIAL = make_potential(None)
+_STATES_PER_A_STAR = 6000  # an A* search takes about as long as settling this many states
 _LABELS_PER_LINK = 4  # a search with tight bounds labels no more states than this
 
 
@@ -71,35 +75,35 @@ class WorkspacePool:
 
     @contextmanager
     def borrow(self) -> Iterator[Workspace]:
-        """Yield a space that no one else is using."""
+        """Yield a workspace that no one else is using."""
         try:
-            space = self._free.pop()
+            workspace = self._free.pop()
         except IndexError:
-            space = new_workspace(*self._sizes)
-        yield space
-        self._free.append(space)
+            workspace = new_workspace(*self._sizes)
+        yield workspace
+        self._free.append(workspace)
 
 
 class Engine(ABC):
-    """Searches on one set of arcs, at one pace. An empty pace leaves the arcs' keys as they are."""
+    """Searches on one set of arcs. Costs with no slots leave the arcs' weights as they are."""
 
     rows_at_once = 1  # how many rows of a matrix make a sensible piece of work
     pairs_at_once = 64
 
     def __init__(
-        self, hierarchy: Hierarchy, arcs: Arcs, pace: TimeDependentCosts, spaces: WorkspacePool
+        self, hierarchy: Hierarchy, arcs: Arcs, costs: TimeDependentCosts, workspaces: WorkspacePool
     ) -> None:
-        self.hierarchy, self.arcs, self.pace, self.spaces = hierarchy, arcs, pace, spaces
+        self.hierarchy, self.arcs, self.costs, self.workspaces = hierarchy, arcs, costs, workspaces
 
     @abstractmethod
     def path(self, trip: Trip) -> Path:
         """Return the best path, or NO_PATH."""
 
     @abstractmethod
-    def compass(self, time_s: float, side: int) -> PotentialMetric:
+    def potential_metric(self, time_s: float, side: int) -> PotentialMetric:
         """Return lower bounds for searches that start at about this time."""
 
-    def pair_keys(
+    def pair_weights(
         self,
         origins: Endpoints,
         origin: Ints,
@@ -107,10 +111,16 @@ class Engine(ABC):
         destination: Ints,
         at_s: Floats,
     ) -> Ints:
-        """Return the key of each pair of places, leaving at its own time."""
+        """Return the weight of each pair of places, leaving at its own time."""
+        return self.pair_paths(origins, origin, destinations, destination, at_s).weights
+
+    def pair_paths(
+        self, origins: Endpoints, origin: Ints, destinations: Endpoints, destination: Ints,
+        at_s: Floats,
+    ) -> PathBatch:  # fmt: skip
+        """Return the best path of each pair of places, leaving at its own time."""
         pairs = zip(origin.tolist(), destination.tolist(), at_s.tolist(), strict=True)
-        keys = [self.path(Trip(origins, one, destinations, to, at)).key for one, to, at in pairs]
-        return np.array(keys, np.int64)
+        return PathBatch.of([self.path(Trip(origins, a, destinations, b, s)) for a, b, s in pairs])
 
     def row_paths(
         self, origins: Endpoints, origin: int, destinations: Endpoints, depart_s: float
@@ -122,16 +132,16 @@ class Engine(ABC):
     def row_filler(self, origins: Endpoints, destinations: Endpoints, depart_s: float) -> RowFiller:
         """Return a function that fills rows of a matrix. Threads may call it at once."""
 
-        def fill(rows: Ints, keys: Ints) -> None:
+        def fill(rows: Ints, weights: Ints) -> None:
             for row, origin in enumerate(rows.tolist()):
                 paths = self.row_paths(origins, origin, destinations, depart_s)
-                keys[row] = [path.key for path in paths]
+                weights[row] = [path.weight for path in paths]
 
         return fill
 
     def drive(self, path: Path, trip: Trip) -> Path:
-        """Return a path with the key that driving it gives, at a trip's time."""
-        return path._replace(key=int(self._labels(path, trip)[-1])) if len(path.links) else path
+        """Return a path with the weight that driving it gives, at a trip's time."""
+        return path._replace(weight=int(self._labels(path, trip)[-1])) if len(path.links) else path
 
     def link_seconds(self, path: Path, trip: Trip) -> Floats:
         """Return the time that each link of a path takes, with the turn after it."""
@@ -141,51 +151,56 @@ class Engine(ABC):
     def _labels(self, path: Path, trip: Trip) -> Ints:
         if not len(path.links):
             return np.zeros(1, np.int64)
-        keys = link_keys(self.arcs, int(self.hierarchy.rank[path.links[0]]), *path[1:])
+        weights = link_weights(self.arcs, int(self.hierarchy.rank[path.links[0]]), *path[1:])
         return path_labels(
-            self.pace, SearchClock(trip.time_s - self.pace.start_s, trip.side), path.links, keys
+            self.costs,
+            SearchClock(trip.time_s - self.costs.start_s, trip.side),
+            path.links,
+            weights,
         )
 
-    def search(self, space: Workspace, trip: Trip, *, limit: int = 0) -> Path:
+    def a_star(self, workspace: Workspace, trip: Trip, *, limit: int = 0) -> Path:
         """Search towards a trip's other end, and on through every path no longer than `limit`."""
         starts, start, goals, goal = trip[:4] if trip.side == LEAVING else (*trip[2:4], *trip[:2])
-        compass, found = self.compass(trip.time_s, trip.side), np.empty((1, 3), np.int64)
-        _aim(compass.metric, compass.arcs, space.bounds, goals, goal, trip.side)
-        clock = SearchClock(trip.time_s - self.pace.start_s, trip.side)
+        bounding, found = self.potential_metric(trip.time_s, trip.side), np.empty((1, 3), np.int64)
+        _set_goal(bounding.metric, bounding.arcs, workspace.cache, goals, goal, trip.side)
+        clock = SearchClock(trip.time_s - self.costs.start_s, trip.side)
         _search(
-            self.arcs, self.pace, compass.guide, space, clock, limit,
+            self.arcs, self.costs, bounding.potential, workspace, clock, limit,
             starts, start, goals, goal, found,
         )  # fmt: skip
-        return self._traced(space, trip, *found[0].tolist())
+        return self._traced(workspace, trip, *found[0].tolist())
 
-    def spread(
-        self, space: Workspace, starts: Endpoints, start: int, time_s: float, side: int,
+    def dijkstra(
+        self, workspace: Workspace, starts: Endpoints, start: int, time_s: float, side: int,
         *, goals: Endpoints | None = None, limit: int = 0,
     ) -> Ints:  # fmt: skip
         """Search in all directions, as far as `limit` and all `goals`, and return what it found."""
         found = np.empty((len(goals.first) - 1 if goals else 0, 3), np.int64)
-        clock = SearchClock(time_s - self.pace.start_s, side)
+        clock = SearchClock(time_s - self.costs.start_s, side)
         search(
-            self.arcs, self.pace, _UNGUIDED, space, clock, limit,
+            self.arcs, self.costs, _NO_POTENTIAL, workspace, clock, limit,
             starts, start, goals or starts, 0, found,
         )  # fmt: skip
         return found
 
-    def _traced(self, space: Workspace, trip: Trip, key: int, link: int, rank: int) -> Path:
-        if key >= NEVER:
+    def _traced(self, workspace: Workspace, trip: Trip, weight: int, link: int, rank: int) -> Path:
+        if weight >= NEVER:
             return NO_PATH
-        links = _trace(self.arcs.link, space.parent, ~link if rank == NONE else rank)
+        links = _trace(self.arcs.link, workspace.parent, ~link if rank == NONE else rank)
         if trip.side == LEAVING:
             links = links[::-1].copy()
         else:
             links[1:], links[0] = links[:-1], link
-        return path_of(trip, key, links)
+        return path_of(trip, weight, links)
 
 
-def path_of(trip: Trip, key: int, links: Ints) -> Path:
+def path_of(trip: Trip, weight: int, links: Ints) -> Path:
     """Return the path of a trip along links that start and end at its places."""
     start = _share_on(trip.origins, trip.origin, int(links[0]))
-    return Path(key, links, start, _share_on(trip.destinations, trip.destination, int(links[-1])))
+    return Path(
+        weight, links, start, _share_on(trip.destinations, trip.destination, int(links[-1]))
+    )
 
 
 class StaticEngine(Engine):
@@ -194,9 +209,9 @@ class StaticEngine(Engine):
     rows_at_once, pairs_at_once = 128, 8192
 
     def __init__(
-        self, hierarchy: Hierarchy, arcs: Arcs, pace: TimeDependentCosts, spaces: WorkspacePool
+        self, hierarchy: Hierarchy, arcs: Arcs, costs: TimeDependentCosts, workspaces: WorkspacePool
     ) -> None:
-        super().__init__(hierarchy, arcs, pace, spaces)
+        super().__init__(hierarchy, arcs, costs, workspaces)
         self._metric: Memo[Metric] = Memo(2)
 
     @property
@@ -207,21 +222,21 @@ class StaticEngine(Engine):
     def path(self, trip: Trip) -> Path:  # noqa: D102
         return Path._make(_best_path(self.metric, self.arcs, *trip[:4]))
 
-    def compass(self, time_s: float, side: int) -> PotentialMetric:  # noqa: ARG002, D102
-        metric = self._metric.get("bounds", for_bounds, self.metric)
-        return PotentialMetric(metric, self.arcs, make_guide(metric))
+    def potential_metric(self, time_s: float, side: int) -> PotentialMetric:  # noqa: ARG002, D102
+        metric = self._metric.get("bounds", for_potentials, self.metric)
+        return PotentialMetric(metric, self.arcs, make_potential(metric))
 
-    def pair_keys(  # noqa: D102
+    def pair_weights(  # noqa: D102
         self, origins: Endpoints, origin: Ints, destinations: Endpoints, destination: Ints,
         at_s: Floats,  # noqa: ARG002
     ) -> Ints:  # fmt: skip
-        return pair_keys(self.metric, self.arcs, origins, origin, destinations, destination)
+        return pair_weights(self.metric, self.arcs, origins, origin, destinations, destination)
 
     def row_filler(self, origins: Endpoints, destinations: Endpoints, depart_s: float) -> RowFiller:  # noqa: ARG002, D102
         metric, arcs = self.metric, self.arcs
-        descent = plan_descent(metric, arcs, destinations)
-        return lambda rows, keys: sweep_keys(
-            metric, arcs, origins, rows, destinations, descent, keys
+        selection = select_targets(metric, arcs, destinations)
+        return lambda rows, weights: rphast_weights(
+            metric, arcs, origins, rows, destinations, selection, weights
         )
 
 
@@ -234,40 +249,40 @@ class TimeDependentEngine(Engine):
         self,
         hierarchy: Hierarchy,
         arcs: Arcs,
-        pace: TimeDependentCosts,
-        spaces: WorkspacePool,
-        guides: LowerBounds,
+        costs: TimeDependentCosts,
+        workspaces: WorkspacePool,
+        lower_bounds: LowerBounds,
     ) -> None:
-        super().__init__(hierarchy, arcs, pace, spaces)
-        self._guides = guides
+        super().__init__(hierarchy, arcs, costs, workspaces)
+        self._lower_bounds = lower_bounds
 
     def path(self, trip: Trip) -> Path:  # noqa: D102
-        with self.spaces.borrow() as space:
-            path = self.search(space, trip)
-            wasted = len(space.touched) - _LABELS_PER_LINK * len(path.links)
+        with self.workspaces.borrow() as workspace:
+            path = self.a_star(workspace, trip)
+            wasted = len(workspace.touched) - _LABELS_PER_LINK * len(path.links)
         if wasted > 0:
-            self._guides.charge(self.pace, self._period(trip.time_s), trip.side, wasted)
+            self._lower_bounds.charge(self.costs, self._period(trip.time_s), trip.side, wasted)
         return path
 
-    def compass(self, time_s: float, side: int) -> PotentialMetric:  # noqa: D102
-        return self._guides.compass(self.pace, self._period(time_s), side)
+    def potential_metric(self, time_s: float, side: int) -> PotentialMetric:  # noqa: D102
+        return self._lower_bounds.potential_metric(self.costs, self._period(time_s), side)
 
     def _are_few(self, destinations: Endpoints) -> bool:
         """Return whether a search for each destination beats one search for them all."""
-        return (len(destinations.first) - 1) * _STATES_PER_GUIDED < len(self.hierarchy.link)
+        return (len(destinations.first) - 1) * _STATES_PER_A_STAR < len(self.hierarchy.link)
 
     def _period(self, time_s: float) -> int:
-        return int(time_s - self.pace.start_s) // (SLOT_S * PERIOD_SLOTS)
+        return int(time_s - self.costs.start_s) // (SLOT_S * PERIOD_SLOTS)
 
     def row_paths(  # noqa: D102
         self, origins: Endpoints, origin: int, destinations: Endpoints, depart_s: float
     ) -> list[Path]:
         if self._are_few(destinations):
             return super().row_paths(origins, origin, destinations, depart_s)
-        with self.spaces.borrow() as space:
-            found = self.spread(space, origins, origin, depart_s, LEAVING, goals=destinations)
+        with self.workspaces.borrow() as workspace:
+            found = self.dijkstra(workspace, origins, origin, depart_s, LEAVING, goals=destinations)
             return [
-                self._traced(space, Trip(origins, origin, destinations, goal), *end)
+                self._traced(workspace, Trip(origins, origin, destinations, goal), *end)
                 for goal, end in enumerate(found.tolist())
             ]
 
@@ -275,33 +290,33 @@ class TimeDependentEngine(Engine):
         if self._are_few(destinations):
             return super().row_filler(origins, destinations, depart_s)
 
-        def fill(rows: Ints, keys: Ints) -> None:
-            with self.spaces.borrow() as space:
+        def fill(rows: Ints, weights: Ints) -> None:
+            with self.workspaces.borrow() as workspace:
                 for row, origin in enumerate(rows.tolist()):
-                    found = self.spread(
-                        space, origins, origin, depart_s, LEAVING, goals=destinations
+                    found = self.dijkstra(
+                        workspace, origins, origin, depart_s, LEAVING, goals=destinations
                     )
-                    keys[row] = found[:, 0]
+                    weights[row] = found[:, 0]
 
         return fill
 
 
-class Shortest(Engine):
-    """Shortest routes, found by `finder` on keys of distance then time, and driven by `driver`."""
+class ShortestEngine(Engine):
+    """Routes found by `finder` on weights of distance then time, and driven by `driver`."""
 
     def __init__(self, finder: StaticEngine, driver: Engine) -> None:
-        super().__init__(driver.hierarchy, driver.arcs, driver.pace, driver.spaces)
-        self.finder, self._is_steady = finder, isinstance(driver, StaticEngine)
-        if self._is_steady:
+        super().__init__(driver.hierarchy, driver.arcs, driver.costs, driver.workspaces)
+        self.finder, self._is_static = finder, isinstance(driver, StaticEngine)
+        if self._is_static:
             self.rows_at_once, self.pairs_at_once = finder.rows_at_once, finder.pairs_at_once
 
     def path(self, trip: Trip) -> Path:  # noqa: D102
         return self.drive(self.finder.path(trip), trip)
 
-    def compass(self, time_s: float, side: int) -> PotentialMetric:  # noqa: D102
-        return self.finder.compass(time_s, side)
+    def potential_metric(self, time_s: float, side: int) -> PotentialMetric:  # noqa: D102
+        return self.finder.potential_metric(time_s, side)
 
-    def pair_keys(  # noqa: D102
+    def pair_weights(  # noqa: D102
         self,
         origins: Endpoints,
         origin: Ints,
@@ -309,17 +324,19 @@ class Shortest(Engine):
         destination: Ints,
         at_s: Floats,
     ) -> Ints:
-        if not self._is_steady:
-            return super().pair_keys(origins, origin, destinations, destination, at_s)
-        return swap_halves(self.finder.pair_keys(origins, origin, destinations, destination, at_s))
+        if not self._is_static:
+            return super().pair_weights(origins, origin, destinations, destination, at_s)
+        return swap_halves(
+            self.finder.pair_weights(origins, origin, destinations, destination, at_s)
+        )
 
     def row_filler(self, origins: Endpoints, destinations: Endpoints, depart_s: float) -> RowFiller:  # noqa: D102
-        if not self._is_steady:
+        if not self._is_static:
             return super().row_filler(origins, destinations, depart_s)
         by_distance = self.finder.row_filler(origins, destinations, depart_s)
 
-        def fill(rows: Ints, keys: Ints) -> None:
-            by_distance(rows, keys)
-            keys[:] = swap_halves(keys)
+        def fill(rows: Ints, weights: Ints) -> None:
+            by_distance(rows, weights)
+            weights[:] = swap_halves(weights)
 
         return fill

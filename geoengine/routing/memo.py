@@ -1,4 +1,4 @@
-"""A small cache of things that are slow to make and large to keep."""
+"""Memoisation: a small cache of things that are slow to make and large to keep."""
 
 import threading
 from collections.abc import Callable, Hashable

@@ -1,4 +1,4 @@
-"""The parts of links that lie within some time of a place."""
+"""Isochrones by Dijkstra's algorithm: the parts of links within some time of a place."""
 
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from geoengine.routing.time_dependent.search import SearchClock, advance
 from geoengine.routing.weights import MINOR_BITS, NEVER, TICKS_PER_S, Arcs, part_of
 
 
-class Pieces(NamedTuple):
+class ReachedParts(NamedTuple):
     """Stretches of links. The *near* end is the one closer in time to the place."""
 
     link: Ints
@@ -23,29 +23,31 @@ class Pieces(NamedTuple):
     near_s: Floats
     far_s: Floats
 
-    def within(self, limit_s: float) -> "Pieces":
-        """Return the pieces cut where they pass a time."""
+    def within(self, limit_s: float) -> "ReachedParts":
+        """Return the parts cut where they pass a time."""
         kept = np.flatnonzero(self.near_s < limit_s)
         link, near, far = self.link[kept], self.near_share[kept], self.far_share[kept]
         near_s, far_s = self.near_s[kept], self.far_s[kept]
         part = (limit_s - near_s) / np.maximum(far_s - near_s, 1e-9)
         far = np.where(part < 1, near + part * (far - near), far)
-        return Pieces(link, near, far, near_s, np.minimum(far_s, limit_s))
+        return ReachedParts(link, near, far, near_s, np.minimum(far_s, limit_s))
 
 
-def reached_pieces(
+def reached_parts(
     engine: Engine, place: Endpoints, time_s: float, side: int, limit_s: float
-) -> Pieces:
-    """Return the pieces within `limit_s` from a place (side LEAVING) or to it (ENTERING).
+) -> ReachedParts:
+    """Return the parts within `limit_s` from a place (side LEAVING) or to it (ENTERING).
 
-    A link has one piece, but the place's own links have one on each side of it.
+    A link has one part, but the place's own links have one on each side of it.
     """
     limit = int(limit_s * TICKS_PER_S + 1) << MINOR_BITS
-    arcs, clock = engine.arcs, SearchClock(time_s - engine.pace.start_s, side)
-    with engine.spaces.borrow() as space:
-        engine.spread(space, place, 0, time_s, side, limit=limit)
-        ranks = space.touched
-        near = _near_labels(arcs, engine.pace, clock, engine.hierarchy.rank, ranks, space.key)
+    arcs, clock = engine.arcs, SearchClock(time_s - engine.costs.start_s, side)
+    with engine.workspaces.borrow() as workspace:
+        engine.dijkstra(workspace, place, 0, time_s, side, limit=limit)
+        ranks = workspace.touched
+        near = _near_labels(
+            arcs, engine.costs, clock, engine.hierarchy.rank, ranks, workspace.weight
+        )
 
     own, first = np.unique(place.link, return_index=True)
     link = np.flatnonzero(near < limit)
@@ -58,37 +60,49 @@ def reached_pieces(
     near_share = np.append(near_share, place.share[first])
     far_share = np.append(far_share, np.full(len(own), 1 - entry))
     driven = np.abs(far_share - near_share)
-    far = _far_labels(arcs, engine.pace, clock, link, near, driven)
-    near_s, far_s = ((keys >> MINOR_BITS) / TICKS_PER_S for keys in (near, far))
-    return Pieces(*(each[driven > 0] for each in (link, near_share, far_share, near_s, far_s)))
+    far = _far_labels(arcs, engine.costs, clock, link, near, driven)
+    near_s, far_s = ((weights >> MINOR_BITS) / TICKS_PER_S for weights in (near, far))
+    return ReachedParts(
+        *(each[driven > 0] for each in (link, near_share, far_share, near_s, far_s))
+    )
 
 
 @kernel
 def _near_labels(
-    arcs: Arcs, pace: TimeDependentCosts, clock: SearchClock, rank_of: Ints, ranks: Ints, key: Ints
+    arcs: Arcs,
+    costs: TimeDependentCosts,
+    clock: SearchClock,
+    rank_of: Ints,
+    ranks: Ints,
+    weight: Ints,
 ) -> Ints:
     """Return, by link, the label at its start from a departure, or at its end to an arrival."""
-    near = np.full(len(arcs.link_key), NEVER)
+    near = np.full(len(arcs.link_weight), NEVER)
     for rank in ranks:
         if clock.side == LEAVING:
-            near[arcs.link[rank]] = min(near[arcs.link[rank]], key[rank])
+            near[arcs.link[rank]] = min(near[arcs.link[rank]], weight[rank])
             continue
         for arc in range(arcs.first[ENTERING, rank], arcs.first[ENTERING, rank + 1]):
             link = i64(arcs.link[arcs.other[ENTERING, arc]])
-            if rank_of[link] == arcs.other[ENTERING, arc] and arcs.key[ENTERING, arc] < NEVER:
-                turn = arcs.key[ENTERING, arc] - arcs.link_key[link]
-                near[link] = min(near[link], advance(pace, clock, link, key[rank], turn))
+            if rank_of[link] == arcs.other[ENTERING, arc] and arcs.weight[ENTERING, arc] < NEVER:
+                turn = arcs.weight[ENTERING, arc] - arcs.link_weight[link]
+                near[link] = min(near[link], advance(costs, clock, link, weight[rank], turn))
     for link in range(len(near)):
-        near[link] = near[link] if arcs.link_key[link] < NEVER else NEVER
+        near[link] = near[link] if arcs.link_weight[link] < NEVER else NEVER
     return near
 
 
 @kernel
 def _far_labels(
-    arcs: Arcs, pace: TimeDependentCosts, clock: SearchClock, link: Ints, near: Ints, driven: Floats
+    arcs: Arcs,
+    costs: TimeDependentCosts,
+    clock: SearchClock,
+    link: Ints,
+    near: Ints,
+    driven: Floats,
 ) -> Ints:
     far = np.empty_like(near)
     for row in range(len(link)):
-        key = part_of(arcs.link_key[link[row]], driven[row])
-        far[row] = advance(pace, clock, link[row], near[row], key)
+        weight = part_of(arcs.link_weight[link[row]], driven[row])
+        far[row] = advance(costs, clock, link[row], near[row], weight)
     return far

@@ -55,7 +55,7 @@ class Endpoints(NamedTuple):
     share: Floats  # float64: how far along the link the place is, from 0 to 1
 
 
-def index_roads(graph: Graph, hierarchy: Hierarchy) -> SnapIndex:
+def snap_index(graph: Graph, hierarchy: Hierarchy) -> SnapIndex:
     """List the links at each node."""
     node = np.stack([graph.links.tail, graph.links.head])
     counts = [np.bincount(ends, minlength=len(graph.nodes.lon)) for ends in node]
@@ -108,7 +108,7 @@ def snap(
     rank = link = np.empty(0, np.int32)
     share = np.empty(0)
     for counting in (True, False):
-        _list_anchors(roads, spots, directions, sides, Endpoints(first, rank, link, share))
+        _list_endpoints(roads, spots, directions, sides, Endpoints(first, rank, link, share))
         if counting:
             rank, link = np.empty(first[-1], np.int32), np.empty(first[-1], np.int32)
             share = np.empty(first[-1])
@@ -156,7 +156,7 @@ def _choose(
 
 
 @inlined
-def _list_anchors(
+def _list_endpoints(
     roads: SnapIndex, spots: Floats, directions: Ints, sides: Ints, out: Endpoints
 ) -> None:
     """Fill in the endpoints of every spot. Where `out` has no room, only count them."""

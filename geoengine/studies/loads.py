@@ -6,22 +6,18 @@ import numpy as np
 import pandas as pd
 
 from geoengine.errors import InputError
-from geoengine.jit import Floats
+from geoengine.jit import Floats, Ints
 from geoengine.network.hierarchy import ENTERING, LEAVING
+from geoengine.planner.batches import Job, find_pairs
 from geoengine.planner.planner import Planner
-from geoengine.planner.snapped import same_place
-from geoengine.progress import progress_bar
-from geoengine.routing.engines import Trip
-from geoengine.routing.paths import STAY
-from geoengine.routing.weights import NEVER, weight_metres, weight_seconds
-from geoengine.studies.planning import amounts, conditions, outlook_of, speeds_of
+from geoengine.routing.paths import PathBatch
+from geoengine.studies.planning import amounts, conditions, context_of, speeds_of
 from geoengine.studies.result import About, Study, link_study, new_study
 from geoengine.studies.zones import ENDS, desire_lines, zone_points
 from geoengine.tables.pairs import read_pairs
 from geoengine.tables.times import to_utc_ns
 
 _IDS = ["origin_id", "destination_id"]
-_LONG_JOB = 50_000  # pairs
 _FASTEST = "Every trip takes its fastest route, and more traffic does not slow a road."
 _SLOWER_S = 0.5
 
@@ -159,7 +155,7 @@ def closure_impact(
 def _demand(
     planner: Planner, od: Any, trips: str | None, zones: Any, zone_id: str | None, depart: Any
 ) -> _Demand:
-    timezone = outlook_of(planner).network.timezone
+    timezone = context_of(planner).network.timezone
     if not isinstance(od, pd.DataFrame) or od.empty:
         raise InputError("od: expected a pandas table with a row for each pair of places")
     if (trips := trips or "trips") not in od:
@@ -202,31 +198,27 @@ def _zone_ends(od: pd.DataFrame, points: pd.DataFrame) -> Floats:
 
 
 def _route(planner: Planner, demand: _Demand, depart: Any, rain_mm_h: float | None) -> _Routed:
-    context, count = outlook_of(planner), len(demand.trips)
+    context, count = context_of(planner), len(demand.trips)
     query = context.query(depart, None, rain_mm_h, None, False)
-    starts = context.snapper.many(demand.ends[:, :2], LEAVING, "origins").located
-    ends = context.snapper.many(demand.ends[:, 2:], ENTERING, "destinations").located
-    stays = same_place(starts, np.arange(count), ends, np.arange(count))
-    load, keys = np.zeros(len(context.network.graph.links.tail)), np.full(count, NEVER)
-    rows = np.flatnonzero(~starts.is_off & ~ends.is_off)
-    if demand.depart_s is not None:  # one day's costs at a time
-        rows = rows[np.argsort(demand.depart_s[rows])]
-    engine, time_s = context.engine(query), query.time_s or 0.0
-    with progress_bar("Routing trips", total=len(rows), show=len(rows) > _LONG_JOB) as advance:
-        for row in rows.tolist():
-            if demand.depart_s is not None:
-                time_s = float(demand.depart_s[row])
-                engine = context.engine(query._replace(time_s=time_s))
-            trip = Trip(starts.endpoints, row, ends.endpoints, row, time_s)
-            path = STAY if stays[row] else engine.path(trip)
-            np.add.at(load, path.links, path.shares() * demand.trips[row])
-            keys[row] = path.key
-            advance(1)
+    starts = context.snapper.many(demand.ends[:, :2], LEAVING, "origins")
+    ends = context.snapper.many(demand.ends[:, 2:], ENTERING, "destinations")
+    load, depart_s = np.zeros(len(context.network.graph.links.tail)), demand.depart_s
+    if depart_s is not None:
+        query = query._replace(time_s=float(depart_s[0]))
+    elif query.time_s is not None:
+        depart_s = np.full(count, query.time_s)
+
+    def add(rows: Ints, paths: PathBatch) -> None:
+        np.add.at(load, paths.links, paths.share * demand.trips[rows].repeat(np.diff(paths.first)))
+
+    pairs = find_pairs(
+        Job.checked(context, query, False, None, 1, None), starts, ends, depart_s, add
+    )
     words = conditions(planner, query)
     if demand.depart_s is not None:
         words = f"{speeds_of(planner)}, at each trip's own time, {query.rain}"
-    snapped = np.hstack([starts.spots[:, :2], ends.spots[:, :2]])
-    return _Routed(load, weight_seconds(keys), weight_metres(keys), snapped, words)
+    snapped = np.hstack([pairs.origins.snapped_lonlat, pairs.destinations.snapped_lonlat])
+    return _Routed(load, pairs.durations_s, pairs.distances_m, snapped, words)
 
 
 def _unrouted(demand: _Demand, routed: _Routed) -> dict[str, float]:

@@ -12,7 +12,7 @@ from geoengine.network.ragged import owners
 from geoengine.planner.planner import Planner
 from geoengine.routing.costs import Costs
 from geoengine.storage import PathLike, atomic_path
-from geoengine.studies.planning import held_costs, outlook_of
+from geoengine.studies.planning import context_of
 from geoengine.tables.write import table_format
 
 _HELD_S = 1800.0
@@ -28,14 +28,14 @@ def write_osrm_speeds(
     half hour after `depart`, or else typical of the week. They take in the waits at junctions,
     beyond the penalties that OSRM adds itself.
     """
-    context = outlook_of(planner)
+    context = context_of(planner)
     table_format(path, (".csv",))
     graph = context.network.graph
     node_id, link = graph.shapes.osm_node_id, owners(graph.shapes.first_point)
     start = np.flatnonzero((link[:-1] == link[1:]) & (node_id[:-1] != NONE) & (node_id[1:] != NONE))
     if not len(start):
         raise InputError("the network has no OSM node ids; build it from the extract that OSRM has")
-    costs = held_costs(context, context.query(depart, None, rain_mm_h, None, False), _HELD_S)
+    costs = context.mean_costs(context.query(depart, None, rain_mm_h, None, False), _HELD_S)
     speed_kph = 3.6 * graph.links.length_m / np.maximum(_moving_s(graph, costs), 1e-6)
     speed_kph = np.where(np.isinf(costs.link_s), 0, speed_kph.round().clip(1, _FASTEST_KPH))
     rows = pl.DataFrame(

@@ -6,36 +6,23 @@ import numpy as np
 import pandas as pd
 
 from geoengine.errors import InputError
-from geoengine.jit import Floats, frozen
+from geoengine.jit import Floats
 from geoengine.planner.context import PlannerContext, QueryOptions
 from geoengine.planner.planner import Planner
-from geoengine.routing.costs import Costs, mean_factors, scaled_costs
 
 
-def outlook_of(planner: Any) -> PlannerContext:
+def context_of(planner: Any) -> PlannerContext:
     """Return a planner's roads, costs and engines."""
     if not isinstance(planner, Planner):
         raise InputError(f"planner: expected ge.Planner(network, model), not {planner!r:.60}")
-    return planner._context
-
-
-def held_costs(context: PlannerContext, query: QueryOptions, span_s: float) -> Costs:
-    """Return costs whose base is the mean over a span from a departure, its rain included."""
-    costs = context.router.costs
-    if context.is_timed(query):
-        factors = mean_factors(context.engine(query).pace, float(query.time_s or 0), float(span_s))
-    else:
-        level = np.interp(query.rain.steady_mm_h or 0, costs.rain_knot_mm_h, costs.rain_level)
-        factors = 1 + costs.rain_weight * level
-    link_s, turn_s = scaled_costs(context.network.graph.turns, costs, factors)
-    return frozen(costs._replace(link_s=link_s, turn_s=turn_s))
+    return planner.context
 
 
 def conditions(planner: Planner, query: QueryOptions) -> str:
     """Return the costs, the time and the rain of a question in words."""
     when = "typical of the week"
     if query.time_s is not None:
-        when = f"leaving {outlook_of(planner).moment(query.time_s):%a %Y-%m-%d %H:%M}"
+        when = f"leaving {context_of(planner).moment(query.time_s):%a %Y-%m-%d %H:%M}"
     return f"{speeds_of(planner)}, {when}, {query.rain}"
 
 

@@ -36,7 +36,7 @@ def test_a_cell_does_not_depend_on_the_batch_its_order_or_the_threads(timed, dep
 
 
 def test_the_sweep_compiles_to_vector_instructions():
-    fresh = numba.njit(_nrt=False)(rphast.descend.py_func)
+    fresh = numba.njit(_nrt=False)(rphast.sweep_down.py_func)
     none = np.zeros(0, np.int64)
     descent = rphast.Descent(none, none, none.astype(np.uint16), none, none, none, none)
     labels = np.zeros((1, 1), np.int64)

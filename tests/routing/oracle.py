@@ -1,4 +1,4 @@
-"""Plain Dijkstra on the turn graph, and the cost formula, written apart from the engine's."""
+"""Plain Dijkstra on the edge-based graph, and the cost formula, written apart from the engine's."""
 
 import heapq
 import itertools
@@ -93,7 +93,7 @@ def best_for(route, link_cost, turn_cost, drive=None):
 
 
 def is_legal(network, link_ids):
-    """Return whether the turn graph allows a sequence of links."""
+    """Return whether the edge-based graph allows a sequence of links."""
     turns, state = network.graph.turns, link_ids[0] if len(link_ids) else 0
     for link in link_ids[1:]:
         onward = turns.to_state[turns.first_turn[state] : turns.first_turn[state + 1]]

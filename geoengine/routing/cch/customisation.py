@@ -1,4 +1,4 @@
-"""Customisation: putting one set of weights on the hierarchy.
+"""CCH customisation, basic and then perfect: putting one set of weights on the hierarchy.
 
 Both passes walk the elimination tree in order, and keep the arcs among the current state's
 ancestors in a small square table indexed by depth.
@@ -26,7 +26,7 @@ class Metric(NamedTuple):
     height: int  # the number of depths
     first: Ints  # int32 (2, ranks + 1)
     depth: Ints  # uint16 (2, arcs): of the ancestor
-    key: Ints  # int64 (2, arcs)
+    weight: Ints  # int64 (2, arcs)
     ancestor: Ints  # int32 (2, arcs): its rank
     shortcut: Ints  # int32 (2, arcs): its column in `halves`
     # int64 (2, shortcuts): the ENTERING shortcut (high bits) and LEAVING shortcut (low bits) that
@@ -35,7 +35,7 @@ class Metric(NamedTuple):
 
 
 def customise(hierarchy: Hierarchy, arcs: Arcs) -> Metric:
-    """Return the metric in which searches of `hierarchy` minimise the keys of `arcs`."""
+    """Return the metric in which searches of `hierarchy` minimise the weights of `arcs`."""
     height = int(hierarchy.depth.max()) + 1
     room = (2, len(hierarchy.up_depth))  # memory that is never written to costs nothing
     draft = Metric(
@@ -44,18 +44,18 @@ def customise(hierarchy: Hierarchy, arcs: Arcs) -> Metric:
         height=height,
         first=np.zeros((2, len(hierarchy.link) + 1), np.int32),
         depth=np.empty(room, np.uint16),
-        key=np.empty(room, np.int64),
+        weight=np.empty(room, np.int64),
         ancestor=np.empty(room, np.int32),
         shortcut=np.empty((2, 0), np.int32),
         halves=np.empty(room, np.int64),
     )
     table = np.full((2, height, height), NEVER)
-    _weigh_shortcuts(hierarchy, arcs, draft, table[0], table[1])
+    _basic_customisation(hierarchy, arcs, draft, table[0], table[1])
     counts = np.zeros_like(draft.first)
-    _drop_detours(hierarchy, draft, table, np.empty(height, np.int32), counts)
+    _perfect_customisation(hierarchy, draft, table, np.empty(height, np.int32), counts)
     first = np.cumsum(counts, axis=1, dtype=np.int32)
     size = (2, first[:, -1].max() + 1)  # a dropped arc is written too, and then written over
-    columns = ("depth", "key", "ancestor", "shortcut")
+    columns = ("depth", "weight", "ancestor", "shortcut")
     kept: dict[str, Any] = {name: np.zeros(size, getattr(draft, name).dtype) for name in columns}
     metric = draft._replace(first=first, **kept)
     _pack(draft, metric)
@@ -63,14 +63,14 @@ def customise(hierarchy: Hierarchy, arcs: Arcs) -> Metric:
 
 
 @step
-def _weigh_shortcuts(
+def _basic_customisation(
     hierarchy: Hierarchy, arcs: Arcs, draft: Metric, best: Ints, halves: Ints
 ) -> None:
     """From the leaves up, list each rank's arcs, then offer the paths through it to its ancestors.
 
     ``best[a, b]`` is the best path so far from the ancestor at depth a to that at depth b.
     """
-    first, depth, key = draft.first, draft.depth, draft.key
+    first, depth, weight = draft.first, draft.depth, draft.weight
     for rank in range(u32(len(hierarchy.link))):
         here, after = hierarchy.depth[rank], u32(rank + 1)
         for side in range(u32(2)):
@@ -79,8 +79,8 @@ def _weigh_shortcuts(
                 if other > rank:
                     there = hierarchy.depth[other]
                     cell = (here, there) if side == LEAVING else (there, here)
-                    if arcs.key[side, row] < best[cell]:
-                        best[cell] = arcs.key[side, row]
+                    if arcs.weight[side, row] < best[cell]:
+                        best[cell] = arcs.weight[side, row]
                         halves[cell] = ~arcs.link[other if side == LEAVING else rank]
 
             arc = u64(first[side, rank])
@@ -88,7 +88,7 @@ def _weigh_shortcuts(
                 there = hierarchy.up_depth[row]
                 cell = (here, there) if side == LEAVING else (there, here)
                 found, best[cell] = best[cell], NEVER
-                depth[side, arc], key[side, arc], draft.halves[side, arc] = (
+                depth[side, arc], weight[side, arc], draft.halves[side, arc] = (
                     there,
                     found,
                     halves[cell],
@@ -97,16 +97,16 @@ def _weigh_shortcuts(
             first[side, after] = arc
 
         for down in _span(first[ENTERING, rank], first[ENTERING, after]):
-            start, down_key = depth[ENTERING, down], key[ENTERING, down]
+            start, down_weight = depth[ENTERING, down], weight[ENTERING, down]
             for up in _span(first[LEAVING, rank], first[LEAVING, after]):
-                end, through = depth[LEAVING, up], down_key + key[LEAVING, up]
+                end, through = depth[LEAVING, up], down_weight + weight[LEAVING, up]
                 if through < best[start, end]:
                     best[start, end] = through
                     halves[start, end] = (i64(down) << MINOR_BITS) + i64(up)
 
 
 @step
-def _drop_detours(
+def _perfect_customisation(
     hierarchy: Hierarchy, draft: Metric, exact: Ints, ancestor: Ints, counts: Ints
 ) -> None:
     """From the roots down, find true distances, and drop the arcs that a path higher up beats.
@@ -114,7 +114,7 @@ def _drop_detours(
     ``exact[LEAVING, a, b]`` is the distance from depth a to depth b, and ``exact[ENTERING]`` its
     transpose. A dropped arc's ancestor is NONE, and ``counts[side, rank + 1]`` are kept.
     """
-    first, depth, key, up_depth = draft.first, draft.depth, draft.key, hierarchy.up_depth
+    first, depth, weight, up_depth = draft.first, draft.depth, draft.weight, hierarchy.up_depth
     ranks = len(hierarchy.link)
     for back in range(ranks):
         rank, after = u32(ranks - 1 - back), u32(ranks - back)
@@ -130,17 +130,17 @@ def _drop_detours(
             for up in ups:
                 exact[side, here, up_depth[up]] = NEVER
             for arc in own:
-                via, via_key = depth[side, arc], key[side, arc]
-                if via_key <= exact[side, here, via]:
+                via, via_weight = depth[side, arc], weight[side, arc]
+                if via_weight <= exact[side, here, via]:
                     for up in ups:
                         there = up_depth[up]
-                        onward = via_key + exact[side, via, there]
+                        onward = via_weight + exact[side, via, there]
                         exact[side, here, there] = min(onward, exact[side, here, there])
             if not is_leaf:
                 for up in ups:
                     exact[u32(1 - side), up_depth[up], here] = exact[side, here, up_depth[up]]
             for arc in own:
-                is_beaten = key[side, arc] > exact[side, here, depth[side, arc]]
+                is_beaten = weight[side, arc] > exact[side, here, depth[side, arc]]
                 draft.ancestor[side, arc] = NONE if is_beaten else ancestor[depth[side, arc]]
                 counts[side, after] += not is_beaten
 
@@ -152,7 +152,7 @@ def _pack(draft: Metric, metric: Metric) -> None:
         kept = u64(0)
         for arc in _span(0, draft.first[side, -1]):
             metric.depth[side, kept] = draft.depth[side, arc]
-            metric.key[side, kept] = draft.key[side, arc]
+            metric.weight[side, kept] = draft.weight[side, arc]
             metric.ancestor[side, kept] = draft.ancestor[side, arc]
             metric.shortcut[side, kept] = arc
             kept += u64(draft.ancestor[side, arc] != NONE)

@@ -1,7 +1,7 @@
-"""One origin to one destination on a metric: both climb the elimination tree until they meet.
+"""CCH elimination-tree query: an origin and a destination climb the tree until they meet.
 
-`labels` is an int64 array (2, height): the keys from the origin to the ancestor at each depth, in
-row LEAVING, and from that ancestor to the destination, in row ENTERING.
+`labels` is an int64 array (2, height): the weights from the origin to the ancestor at each depth,
+in row LEAVING, and from that ancestor to the destination, in row ENTERING.
 """
 
 import numpy as np
@@ -16,14 +16,14 @@ from geoengine.routing.weights import MINOR_BITS, MINOR_MASK, NEVER, Arcs, part_
 
 
 @inlined
-def anchor_key(arcs: Arcs, endpoints: Endpoints, row: int, side: int) -> int:
-    """Return an anchor's label. An origin's is negative: the start of its link lies behind it."""
-    part = part_of(arcs.link_key[endpoints.link[row]], endpoints.share[row])
+def endpoint_weight(arcs: Arcs, endpoints: Endpoints, row: int, side: int) -> int:
+    """Return an endpoint's label. An origin's is negative: the start of its link lies behind it."""
+    part = part_of(arcs.link_weight[endpoints.link[row]], endpoints.share[row])
     return -part if side == LEAVING else part
 
 
 @inlined
-def plant(
+def seed(
     metric: Metric, arcs: Arcs, endpoints: Endpoints, place: int, side: int, labels: Ints
 ) -> int:
     """Start one row of `labels` afresh from a place, and return its lowest rank."""
@@ -31,7 +31,7 @@ def plant(
         labels[side, depth] = NEVER
     lowest = len(metric.parent)
     for row in range(endpoints.first[place], endpoints.first[place + 1]):
-        labels[side, metric.rank_depth[endpoints.rank[row]]] = anchor_key(
+        labels[side, metric.rank_depth[endpoints.rank[row]]] = endpoint_weight(
             arcs, endpoints, row, side
         )
         lowest = min(lowest, endpoints.rank[row])
@@ -44,7 +44,7 @@ def relax(metric: Metric, side: int, rank: int, label: int, labels: Ints) -> Non
     row, at = u64(side), u64(rank)
     for arc in range(u32(metric.first[row, at]), u32(metric.first[row, at + u64(1)])):
         depth = metric.depth[row, arc]
-        labels[row, depth] = min(labels[row, depth], label + metric.key[row, arc])
+        labels[row, depth] = min(labels[row, depth], label + metric.weight[row, arc])
 
 
 @inlined
@@ -60,7 +60,7 @@ def climb(metric: Metric, side: int, rank: int, stop: int, labels: Ints) -> int:
 
 @inlined
 def _meet(metric: Metric, up: int, down: int, labels: Ints) -> tuple[int, int]:
-    """Climb from the lowest rank on each side. Return the best key, and the depth of its summit."""
+    """Climb from the lowest rank on each side. Return the best weight, and its apex's depth."""
     while up != down:
         up = climb(metric, i64(LEAVING), up, down, labels)
         down = climb(metric, i64(ENTERING), down, up, labels)
@@ -68,7 +68,7 @@ def _meet(metric: Metric, up: int, down: int, labels: Ints) -> tuple[int, int]:
         return NEVER, NONE
 
     # Among the common ancestors no label will fall below the least of its side so far.
-    best, summit, least_there, least_onward = NEVER, NONE, NEVER, NEVER
+    best, apex, least_there, least_onward = NEVER, NONE, NEVER, NEVER
     for depth in range(metric.rank_depth[up] + 1):
         there, onward = labels[LEAVING, depth], labels[ENTERING, depth]
         least_there, least_onward = min(least_there, there), min(least_onward, onward)
@@ -76,13 +76,13 @@ def _meet(metric: Metric, up: int, down: int, labels: Ints) -> tuple[int, int]:
     for depth in range(metric.rank_depth[up], -1, -1):
         there, onward = labels[LEAVING, depth], labels[ENTERING, depth]
         if onward < NEVER and there + onward < best:
-            best, summit = there + onward, depth
+            best, apex = there + onward, depth
         if there + least_onward < best and there < NEVER:
             relax(metric, i64(LEAVING), up, there, labels)
         if least_there + onward < best and onward < NEVER:
             relax(metric, i64(ENTERING), up, onward, labels)
         up = metric.parent[up]
-    return best, summit
+    return best, apex
 
 
 @step
@@ -90,73 +90,75 @@ def _search(
     metric: Metric, arcs: Arcs, origins: Endpoints, origin: int, row: int, turn: int,
     destinations: Endpoints, destination: int, labels: Ints,
 ) -> tuple[int, int, int, int]:  # fmt: skip
-    """Search from all of an origin's endpoints, or else from past one `turn` of the anchor `row`.
+    """Search from all of an origin's endpoints, or else from past one `turn` of the endpoint `row`.
 
-    Return the key, the depth of the summit, and the lowest rank on each side.
+    Return the weight, the depth of the apex, and the lowest rank on each side.
     """
-    up = plant(metric, arcs, origins, origin, i64(LEAVING), labels)
-    down = plant(metric, arcs, destinations, destination, i64(ENTERING), labels)
+    up = seed(metric, arcs, origins, origin, i64(LEAVING), labels)
+    down = seed(metric, arcs, destinations, destination, i64(ENTERING), labels)
     if turn != NONE:
         start = labels[LEAVING, metric.rank_depth[origins.rank[row]]]
         for depth in range(metric.height):
             labels[LEAVING, depth] = NEVER
         up = arcs.other[LEAVING, turn]
-        labels[LEAVING, metric.rank_depth[up]] = start + arcs.key[LEAVING, turn]
-    key, summit = _meet(metric, up, down, labels)
-    return key, summit, up, down
+        labels[LEAVING, metric.rank_depth[up]] = start + arcs.weight[LEAVING, turn]
+    weight, apex = _meet(metric, up, down, labels)
+    return weight, apex, up, down
 
 
 @inlined
-def straight_on(arcs: Arcs, origins: Endpoints, row: int, destinations: Endpoints, end: int) -> int:
-    """Return the key between two endpoints if the second is ahead on the same link, else NEVER."""
+def same_link_weight(
+    arcs: Arcs, origins: Endpoints, row: int, destinations: Endpoints, end: int
+) -> int:
+    """Return the weight from one endpoint to another ahead on the same link, else NEVER."""
     link = origins.link[row]
     if link != destinations.link[end] or origins.share[row] > destinations.share[end]:
         return NEVER
-    key = arcs.link_key[link]
-    return part_of(key, destinations.share[end]) - part_of(key, origins.share[row])
+    weight = arcs.link_weight[link]
+    return part_of(weight, destinations.share[end]) - part_of(weight, origins.share[row])
 
 
 @step
-def _round_the_block(
+def _search_loop(
     metric: Metric, arcs: Arcs, origins: Endpoints, origin: int,
     destinations: Endpoints, destination: int, labels: Ints,
 ) -> tuple[int, int, int]:  # fmt: skip
-    """Try each way out of an origin alone. Return the key, the anchor, and its turn or NONE.
+    """Try each way out of an origin alone. Return the weight, the endpoint, and its turn or NONE.
 
-    A plain search gives a negative key when the destination is behind the origin on one link.
+    A plain search gives a negative weight when the destination is behind the origin on one link.
     """
     best = (NEVER, i64(NONE), i64(NONE))
     for row in range(origins.first[origin], origins.first[origin + 1]):
         for end in range(destinations.first[destination], destinations.first[destination + 1]):
-            key = straight_on(arcs, origins, row, destinations, end)
-            best = (key, row, i64(NONE)) if key < best[0] else best
+            weight = same_link_weight(arcs, origins, row, destinations, end)
+            best = (weight, row, i64(NONE)) if weight < best[0] else best
         rank = origins.rank[row]
         for turn in range(arcs.first[LEAVING, rank], i64(arcs.first[LEAVING, rank + 1])):
-            key = _search(
+            weight = _search(
                 metric, arcs, origins, origin, row, turn, destinations, destination, labels
             )[0]
-            best = (key, row, turn) if key < best[0] else best
+            best = (weight, row, turn) if weight < best[0] else best
     return best
 
 
 @kernel
-def pair_keys(
+def pair_weights(
     metric: Metric, arcs: Arcs, origins: Endpoints, origin: Ints,
     destinations: Endpoints, destination: Ints,
 ) -> Ints:  # fmt: skip
-    """Return the key from place ``origin[i]`` to place ``destination[i]``, for each i."""
-    labels, keys, none = (
+    """Return the weight from place ``origin[i]`` to place ``destination[i]``, for each i."""
+    labels, weights, none = (
         np.empty((2, metric.height), np.int64),
         np.empty_like(origin),
         i64(NONE),
     )
-    for pair in range(len(keys)):
+    for pair in range(len(weights)):
         start, end = origin[pair], destination[pair]
-        key = _search(metric, arcs, origins, start, none, none, destinations, end, labels)[0]
-        if key < 0:
-            key = _round_the_block(metric, arcs, origins, start, destinations, end, labels)[0]
-        keys[pair] = key
-    return keys
+        weight = _search(metric, arcs, origins, start, none, none, destinations, end, labels)[0]
+        if weight < 0:
+            weight = _search_loop(metric, arcs, origins, start, destinations, end, labels)[0]
+        weights[pair] = weight
+    return weights
 
 
 @kernel
@@ -164,36 +166,36 @@ def best_path(
     metric: Metric, arcs: Arcs, origins: Endpoints, origin: int,
     destinations: Endpoints, destination: int,
 ) -> tuple[int, Ints, float, float]:  # fmt: skip
-    """Return the key, the links, and the shares at which the first starts and the last ends."""
+    """Return the weight, the links, and the shares at which the first starts and the last ends."""
     labels = np.empty((2, metric.height), np.int64)
     row = turn = i64(NONE)
-    key, summit, up, down = _search(
+    weight, apex, up, down = _search(
         metric, arcs, origins, origin, row, turn, destinations, destination, labels
     )
-    if key < 0:
-        key, row, turn = _round_the_block(
+    if weight < 0:
+        weight, row, turn = _search_loop(
             metric, arcs, origins, origin, destinations, destination, labels
         )
-        summit = NONE
+        apex = NONE
         if turn != NONE:
-            _, summit, up, down = _search(
+            _, apex, up, down = _search(
                 metric, arcs, origins, origin, row, turn, destinations, destination, labels
             )
 
     links, size = np.empty(1024, np.int32), i64(0)
-    if key >= NEVER:
+    if weight >= NEVER:
         return NEVER, links[:0], 0.0, 0.0
     scratch = np.empty((2, 3 * metric.height + 2), np.int64)
     while True:
         size = i64(row != NONE)
         links[0] = origins.link[row]
-        if summit != NONE:
-            size = _unpack(metric, arcs, labels, summit, up, down, scratch, links, size)
+        if apex != NONE:
+            size = _unpack(metric, arcs, labels, apex, up, down, scratch, links, size)
         if size <= len(links):
             break
         links = np.empty(size, np.int32)
     start = share_on(origins, origin, links[0])
-    return key, links[:size], start, share_on(destinations, destination, links[size - 1])
+    return weight, links[:size], start, share_on(destinations, destination, links[size - 1])
 
 
 @step
@@ -207,15 +209,15 @@ def share_on(endpoints: Endpoints, place: int, link: int) -> float:
 
 @inlined
 def _unpack(
-    metric: Metric, arcs: Arcs, labels: Ints, summit: int, up: int, down: int,
+    metric: Metric, arcs: Arcs, labels: Ints, apex: int, up: int, down: int,
     scratch: Ints, links: Ints, size: int,
 ) -> int:  # fmt: skip
-    """Append the links of the path over a summit, as far as there is room. Return the full size."""
+    """Append the links of the path over an apex, as far as there is room. Return the full size."""
     ancestors, stack = scratch[0], scratch[1]
-    descent, _ = _walk_down(metric, i64(ENTERING), labels, summit, down, ancestors, stack)
+    descent, _ = _walk_down(metric, i64(ENTERING), labels, apex, down, ancestors, stack)
     for low in range(descent // 2):
         stack[low], stack[descent - 1 - low] = stack[descent - 1 - low], stack[low]
-    ascent, start = _walk_down(metric, i64(LEAVING), labels, summit, up, ancestors, stack[descent:])
+    ascent, start = _walk_down(metric, i64(LEAVING), labels, apex, up, ancestors, stack[descent:])
     links[size] = arcs.link[start]
     size, top = size + 1, descent + ascent
     while top:
@@ -233,17 +235,17 @@ def _unpack(
 
 @inlined
 def _walk_down(
-    metric: Metric, side: int, labels: Ints, summit: int, lowest: int, ancestors: Ints, halves: Ints
+    metric: Metric, side: int, labels: Ints, apex: int, lowest: int, ancestors: Ints, halves: Ints
 ) -> tuple[int, int]:
-    """List the halves of the arcs that gave the summit its label, from the summit down.
+    """List the halves of the arcs that gave the apex its label, from the apex down.
 
     Return their number, and the rank at which they end.
     """
     rank, bottom = lowest, i64(metric.rank_depth[lowest])
-    for depth in range(bottom, summit - 1, -1):
+    for depth in range(bottom, apex - 1, -1):
         ancestors[depth], rank = rank, metric.parent[rank]
-    count, reached = 0, summit
-    for depth in range(summit + 1, bottom + 1):
+    count, reached = 0, apex
+    for depth in range(apex + 1, bottom + 1):
         if labels[side, depth] < labels[side, reached]:
             rank = ancestors[depth]
             arc, stop = metric.first[side, rank], metric.first[side, rank + 1] - 1
@@ -252,7 +254,7 @@ def _walk_down(
             if (
                 arc <= stop
                 and metric.depth[side, arc] == reached
-                and labels[side, depth] + metric.key[side, arc] == labels[side, reached]
+                and labels[side, depth] + metric.weight[side, arc] == labels[side, reached]
             ):
                 halves[count] = metric.halves[side, metric.shortcut[side, arc]]
                 count, reached = count + 1, depth

@@ -1,4 +1,4 @@
-"""Adding up the places that lie within a time of each of many origins.
+"""CCH range query, by PHAST on a region: the places within a time of each of many origins.
 
 One search from a group of neighbouring origins finds the *region* that any of them reaches. No
 path within the limit leaves it, so a sweep up and down the region's own part of the hierarchy gives
@@ -16,7 +16,7 @@ from geoengine.network.arrays import NONE
 from geoengine.network.hierarchy import ENTERING, LEAVING
 from geoengine.network.ragged import firsts, owners
 from geoengine.routing.cch.customisation import Metric
-from geoengine.routing.cch.query import straight_on
+from geoengine.routing.cch.query import same_link_weight
 from geoengine.routing.engines import StaticEngine
 from geoengine.routing.snapping import Endpoints
 from geoengine.routing.weights import MINOR_BITS, MINOR_MASK, MOST_TICKS, TICKS_PER_S, Arcs, part_of
@@ -28,7 +28,7 @@ class Targets(NamedTuple):
     """Places to add up, listed by the ranks at which routes to them end."""
 
     endpoints: Endpoints
-    weight: Floats  # float64 by place
+    amount: Floats  # float64 by place
     tags: Ints  # int32 (2, places): an origin passes over a place with which it shares either
     first_at: Ints  # int32 by rank
     place_at: Ints  # int32
@@ -41,33 +41,35 @@ class _Region(NamedTuple):
     is_used: Ints  # uint8 (2, rows): on the way up from an origin, and down to a place
 
 
-def index_targets(places: Endpoints, weight: Floats, tags: Ints, ranks: int) -> Targets:
+def index_targets(places: Endpoints, amount: Floats, tags: Ints, ranks: int) -> Targets:
     """List places by rank."""
     first_at = firsts(np.bincount(places.rank, minlength=ranks))
     place_at = owners(places.first)[np.argsort(places.rank, kind="stable")]
-    return frozen(Targets(frozen(places), weight, tags, first_at, place_at))
+    return frozen(Targets(frozen(places), amount, tags, first_at, place_at))
 
 
-def weigh_within(
+def sum_within(
     engine: StaticEngine, targets: Targets, limit_s: float, groups: list[tuple[Endpoints, Ints]]
 ) -> list[Floats]:
-    """Return the weight within reach of each origin, for groups of origins and their tags."""
+    """Return the amount within reach of each origin, for groups of origins and their tags."""
     limit, found = int(limit_s * TICKS_PER_S), []
-    limit_key = limit << MINOR_BITS | MINOR_MASK
+    limit_weight = limit << MINOR_BITS | MINOR_MASK
     slot = np.full(len(engine.arcs.link), NONE, np.int32)
-    is_listed = np.zeros(len(targets.weight), np.bool_)
-    with engine.spaces.borrow() as space:
+    is_listed = np.zeros(len(targets.amount), np.bool_)
+    with engine.workspaces.borrow() as workspace:
         for origins, tags in groups:
             as_one = origins._replace(first=np.array([0, len(origins.link)]))
-            engine.spread(space, as_one, 0, 0.0, LEAVING, limit=limit_key)
-            ranks = np.sort(space.touched[space.key.take(space.touched) <= limit_key])
+            engine.dijkstra(workspace, as_one, 0, 0.0, LEAVING, limit=limit_weight)
+            ranks = np.sort(
+                workspace.touched[workspace.weight.take(workspace.touched) <= limit_weight]
+            )
             given = (engine.metric, engine.arcs, targets, origins, tags)
-            found.append(_weigh(*given, ranks, limit, slot, is_listed))
+            found.append(_sum_group(*given, ranks, limit, slot, is_listed))
     return found
 
 
 @kernel
-def _weigh(
+def _sum_group(
     metric: Metric, arcs: Arcs, targets: Targets, origins: Endpoints, tags: Ints,
     ranks: Ints, limit: int, slot: Ints, is_listed: Bools,
 ) -> Floats:  # fmt: skip
@@ -103,17 +105,17 @@ def _list_places(targets: Targets, ranks: Ints, is_listed: Bools, places: Ints, 
 
 
 @inlined
-def _plant(arcs: Arcs, origins: Endpoints, region: _Region) -> None:
+def _seed(arcs: Arcs, origins: Endpoints, region: _Region) -> None:
     """Label the links that follow each origin's own."""
     for lane in range(region.ticks.shape[1]):
-        for anchor in range(origins.first[lane], origins.first[lane + 1]):
-            rank = origins.rank[anchor]
-            behind = part_of(arcs.link_key[origins.link[anchor]], origins.share[anchor])
+        for endpoint in range(origins.first[lane], origins.first[lane + 1]):
+            rank = origins.rank[endpoint]
+            behind = part_of(arcs.link_weight[origins.link[endpoint]], origins.share[endpoint])
             for arc in range(arcs.first[LEAVING, rank], arcs.first[LEAVING, rank + 1]):
                 row = region.slot[arcs.other[LEAVING, arc]]
                 if row != NONE:
                     _open(region, row)
-                    start = (arcs.key[LEAVING, arc] - behind) >> MINOR_BITS
+                    start = (arcs.weight[LEAVING, arc] - behind) >> MINOR_BITS
                     region.ticks[row, lane] = min(region.ticks[row, lane], start)
 
 
@@ -121,7 +123,7 @@ def _plant(arcs: Arcs, origins: Endpoints, region: _Region) -> None:
 def _sweep(metric: Metric, arcs: Arcs, origins: Endpoints, region: _Region) -> None:
     """Carry labels up from the origins, noting the ranks that places need, then down to those."""
     ranks, slot, ticks, is_used = region
-    _plant(arcs, origins, region)
+    _seed(arcs, origins, region)
     for row in range(len(ranks)):
         rank = ranks[row]
         for side in range(2):
@@ -130,7 +132,7 @@ def _sweep(metric: Metric, arcs: Arcs, origins: Endpoints, region: _Region) -> N
                     above = slot[metric.ancestor[side, arc]]
                     if above != NONE and side == LEAVING:
                         _open(region, above)
-                        _offer(ticks, row, above, metric.key[side, arc])
+                        _relax(ticks, row, above, metric.weight[side, arc])
                     elif above != NONE:
                         is_used[side, above] = 1
 
@@ -141,7 +143,7 @@ def _sweep(metric: Metric, arcs: Arcs, origins: Endpoints, region: _Region) -> N
             for arc in range(metric.first[ENTERING, rank], metric.first[ENTERING, rank + 1]):
                 above = slot[metric.ancestor[ENTERING, arc]]
                 if above != NONE:
-                    _offer(ticks, above, row, metric.key[ENTERING, arc])
+                    _relax(ticks, above, row, metric.weight[ENTERING, arc])
 
 
 @step
@@ -159,17 +161,17 @@ def _add_up(
         for end in range(ends.first[place], ends.first[place + 1]):
             link, there = ends.link[end], region.slot[ends.rank[end]]
             if there != NONE:
-                _offer(ticks, there, last, part_of(arcs.link_key[link], ends.share[end]))
+                _relax(ticks, there, last, part_of(arcs.link_weight[link], ends.share[end]))
             for lane in range(len(totals) if row < beside else 0):
-                for anchor in range(origins.first[lane], origins.first[lane + 1]):
-                    ahead = straight_on(arcs, origins, anchor, ends, end) >> MINOR_BITS
+                for endpoint in range(origins.first[lane], origins.first[lane + 1]):
+                    ahead = same_link_weight(arcs, origins, endpoint, ends, end) >> MINOR_BITS
                     ticks[last, lane] = min(ticks[last, lane], ahead)
-        weight, one, other = targets.weight[place], targets.tags[0, place], targets.tags[1, place]
+        amount, one, other = targets.amount[place], targets.tags[0, place], targets.tags[1, place]
         for lane in lanes:
             counts = (
                 (ticks[last, lane] <= limit) & (tags[0, lane] != one) & (tags[1, lane] != other)
             )
-            totals[lane] += weight if counts else 0.0
+            totals[lane] += amount if counts else 0.0
 
 
 @inlined
@@ -182,8 +184,8 @@ def _open(region: _Region, row: int) -> None:
 
 
 @inlined
-def _offer(ticks: Ints, source: int, target: int, key: int) -> None:
-    """Lower one row's labels to another's plus a key's time. Two times always fit an int32."""
-    time, one, other = np.int32(key >> MINOR_BITS), u64(source), u64(target)
+def _relax(ticks: Ints, source: int, target: int, weight: int) -> None:
+    """Lower one row's labels to another's plus a weight's time. Two times always fit an int32."""
+    time, one, other = np.int32(weight >> MINOR_BITS), u64(source), u64(target)
     for lane in range(u64(ticks.shape[1])):
         ticks[other, lane] = min(ticks[other, lane], np.int32(ticks[one, lane] + time))

@@ -1,11 +1,11 @@
-"""Making the metrics that guide timed searches, and choosing among them.
+"""Lower-bound metrics for time-dependent A*: making them, and choosing among them.
 
-A guiding metric is made for a window as long as a long trip. It gives each link the least, over the
+A metric is made for a window as long as a long trip. It gives each link the least, over the
 window, of its factor divided by the network's typical factor. In any slot, true costs are then at
 least some multiple of the metric's, so its bounds hold at all times if they are used up at a rate
 that follows the clock. They are tightest in its own window, and at times like it.
 
-The first timed search makes one. Another is made only when loose bounds have wasted as much work
+The first search makes one. Another is made only when loose bounds have wasted as much work
 as making it takes. The route found is the same whichever is used.
 """
 
@@ -21,10 +21,14 @@ from geoengine.network.arrays import Graph
 from geoengine.network.hierarchy import LEAVING, Hierarchy
 from geoengine.routing.cch.customisation import Metric, customise
 from geoengine.routing.costs import DAY_SLOTS, SLOT_S, Costs, TimeDependentCosts, scaled_costs
-from geoengine.routing.time_dependent.potentials import PotentialMetric, for_bounds, make_guide
+from geoengine.routing.time_dependent.potentials import (
+    PotentialMetric,
+    for_potentials,
+    make_potential,
+)
 from geoengine.routing.weights import TICKS_PER_S, Arcs, weigh_arcs
 
-PERIOD_SLOTS = 3  # searches that start within one period share a guide
+PERIOD_SLOTS = 3  # searches that start within one period share a potential
 
 _KEPT_BYTES = 200e6
 _KEPT_AT_LEAST = 3
@@ -43,10 +47,10 @@ class _Sample(NamedTuple):
 
     weights: Floats
     rain_weight: float  # their mean
-    crossing_s: float  # the map's diagonal at their typical pace
+    crossing_s: float  # the map's diagonal at their typical speed
 
 
-class _Mix(NamedTuple):
+class _Window(NamedTuple):
     """The conditions of a window."""
 
     curves: Floats  # (slots, curves), over the typical factor in each slot
@@ -55,58 +59,65 @@ class _Mix(NamedTuple):
     tightness: Floats  # by slot of the week: the typical ratio of a dry bound to the true cost
 
 
-class _Guiding(NamedTuple):
-    mix: _Mix
+class _BoundingMetric(NamedTuple):
+    window: _Window
     metric: Metric
     arcs: Arcs
 
 
 class LowerBounds:
-    """The guiding metrics of one set of costs and one `Live`. Threads may share it."""
+    """The lower-bound metrics of one set of costs and one `Live`. Threads may share it."""
 
     def __init__(self, graph: Graph, hierarchy: Hierarchy, costs: Costs) -> None:
         self._graph, self._hierarchy, self._costs = graph, hierarchy, costs
-        self._kept: list[_Guiding] = []  # the one chosen last comes last
+        self._kept: list[_BoundingMetric] = []  # the one chosen last comes last
         self._lock = threading.Lock()
         self._wasted = 0
         self._chosen: dict[tuple[int, int, int], tuple[TimeDependentCosts, PotentialMetric]] = {}
 
-    def compass(self, pace: TimeDependentCosts, period: int, side: int) -> PotentialMetric:
-        """Return the best bounds at hand for searches that start in a period of a pace."""
-        key = id(pace), period, side  # the entry holds the pace, so its id is not used again
+    def potential_metric(
+        self, td_costs: TimeDependentCosts, period: int, side: int
+    ) -> PotentialMetric:
+        """Return the best bounds at hand for searches that start in a period."""
+        choice = id(td_costs), period, side  # the entry holds the costs, so their id is not reused
         with self._lock:
-            if key not in self._chosen:
+            if choice not in self._chosen:
                 if len(self._chosen) >= _CHOICES_KEPT:
                     self._chosen.clear()
-                self._chosen[key] = pace, self._choose(pace, self._window(pace, period, side))
-            return self._chosen[key][1]
+                self._chosen[choice] = (
+                    td_costs,
+                    self._choose(td_costs, self._slots(td_costs, period, side)),
+                )
+            return self._chosen[choice][1]
 
-    def charge(self, pace: TimeDependentCosts, period: int, side: int, wasted: int) -> None:
+    def charge(self, td_costs: TimeDependentCosts, period: int, side: int, wasted: int) -> None:
         """Note the states that a search labelled in vain, and make it a metric if it is time."""
         self._wasted += wasted
         if self._wasted > _LABELS_PER_STATE * len(self._hierarchy.link):
             with self._lock:
-                self._wasted, slots = 0, self._window(pace, period, side)
-                mix = self._mix(pace, slots)
-                best = max(self._tightness(each.mix, pace, slots) for each in self._kept)
-                if self._tightness(mix, pace, slots) > _WORTH_MAKING * best:
-                    self._make(pace, mix)
+                self._wasted, slots = 0, self._slots(td_costs, period, side)
+                window = self._conditions(td_costs, slots)
+                best = max(self._tightness(each.window, td_costs, slots) for each in self._kept)
+                if self._tightness(window, td_costs, slots) > _WORTH_MAKING * best:
+                    self._make(td_costs, window)
 
-    def _choose(self, pace: TimeDependentCosts, slots: Ints) -> PotentialMetric:
+    def _choose(self, td_costs: TimeDependentCosts, slots: Ints) -> PotentialMetric:
         if not self._kept:
-            self._make(pace, self._mix(pace, slots))
-        tightness = [self._tightness(each.mix, pace, slots) for each in self._kept]
+            self._make(td_costs, self._conditions(td_costs, slots))
+        tightness = [self._tightness(each.window, td_costs, slots) for each in self._kept]
         self._kept.append(self._kept.pop(tightness.index(max(tightness))))
-        mix, metric, arcs = self._kept[-1]
-        multiple = mix.multiple[pace.week_slot] * self._by_rain(mix, pace.rain_level.min(axis=1))
+        window, metric, arcs = self._kept[-1]
+        multiple = window.multiple[td_costs.week_slot] * self._by_rain(
+            window, td_costs.rain_level.min(axis=1)
+        )
         progress = np.append(0, np.cumsum(SLOT_S * TICKS_PER_S / multiple))
-        return PotentialMetric(metric, arcs, make_guide(metric, progress))
+        return PotentialMetric(metric, arcs, make_potential(metric, progress))
 
-    def _window(self, pace: TimeDependentCosts, period: int, side: int) -> Ints:
+    def _slots(self, td_costs: TimeDependentCosts, period: int, side: int) -> Ints:
         """Return the slots of a long trip, in the order in which a search meets them."""
         sign = 1 if side == LEAVING else -1
         start = period * PERIOD_SLOTS + (PERIOD_SLOTS - 1) * (side != LEAVING)
-        curves = pace.curves[pace.week_slot[start + sign * 2 * PERIOD_SLOTS]]
+        curves = td_costs.curves[td_costs.week_slot[start + sign * 2 * PERIOD_SLOTS]]
         long_s = self._sample.crossing_s * float(self._sample.weights.mean(axis=0) @ curves)
         size = min(PERIOD_SLOTS + int(_LONG_TRIP * long_s / SLOT_S) + 2, DAY_SLOTS)
         return start + sign * np.arange(size)
@@ -130,44 +141,44 @@ class LowerBounds:
     def _rain_weights(self) -> tuple[float, float]:
         return float(self._costs.rain_weight.min()), float(self._costs.rain_weight.max())
 
-    def _mix(self, pace: TimeDependentCosts, slots: Ints) -> _Mix:
-        weights, week = self._sample.weights, pace.curves
+    def _conditions(self, td_costs: TimeDependentCosts, slots: Ints) -> _Window:
+        weights, week = self._sample.weights, td_costs.curves
         typical = week @ weights.mean(axis=0)
-        rows = pace.week_slot[slots[:: len(slots) // _WINDOW_ROWS + 1]]
+        rows = td_costs.week_slot[slots[:: len(slots) // _WINDOW_ROWS + 1]]
         curves = week[rows] / typical[rows, None]
         multiple = (week.T[:, None] / curves.T[:, :, None]).min(axis=0).max(axis=0)
         multiple = multiple.astype(np.float64) * (1 - 1e-5)  # factors are rounded to float32
         tightness = multiple * (curves @ weights.T).min(axis=0).mean() / typical
-        return _Mix(curves, float(pace.rain_level[slots].min()), multiple, tightness)
+        return _Window(curves, float(td_costs.rain_level[slots].min()), multiple, tightness)
 
-    def _by_rain(self, mix: _Mix, level: Floats) -> Floats:
-        """Return the least ratio, over links, of the effect of some rain to that of a mix's."""
+    def _by_rain(self, window: _Window, level: Floats) -> Floats:
+        """Return the least ratio, over links, of the effect of some rain to that of a window's."""
         least, most = self._rain_weights
-        weight = np.where(level < mix.rain_level, most, least)
-        return (1 + weight * level) / (1 + weight * mix.rain_level)
+        weight = np.where(level < window.rain_level, most, least)
+        return (1 + weight * level) / (1 + weight * window.rain_level)
 
-    def _tightness(self, mix: _Mix, pace: TimeDependentCosts, slots: Ints) -> float:
+    def _tightness(self, window: _Window, td_costs: TimeDependentCosts, slots: Ints) -> float:
         slots = slots[: 2 * len(slots) // 3]  # most trips are over by then
-        tightness, level = mix.tightness[pace.week_slot[slots]], pace.rain_level[slots]
-        if mix.rain_level or level.any():
+        tightness, level = window.tightness[td_costs.week_slot[slots]], td_costs.rain_level[slots]
+        if window.rain_level or level.any():
             weight = self._sample.rain_weight
-            tightness *= self._by_rain(mix, level.min(axis=1)) * (1 + weight * mix.rain_level)
+            tightness *= self._by_rain(window, level.min(axis=1)) * (1 + weight * window.rain_level)
             tightness /= 1 + weight * level.mean(axis=1)
         return float(tightness.sum())
 
-    def _make(self, pace: TimeDependentCosts, mix: _Mix) -> None:
-        factors = np.full(len(pace.weights), np.inf, np.float32)
-        for rows in np.array_split(mix.curves, 4):
-            np.minimum(factors, (rows @ pace.weights.T).min(axis=0), out=factors)
-        factors *= 1 + pace.rain_weight * np.float32(mix.rain_level)
-        if len(pace.live):  # a live delay fades, so only what speeds a link up can count
-            factors *= np.minimum(pace.live, 1)
+    def _make(self, td_costs: TimeDependentCosts, window: _Window) -> None:
+        factors = np.full(len(td_costs.weights), np.inf, np.float32)
+        for rows in np.array_split(window.curves, 4):
+            np.minimum(factors, (rows @ td_costs.weights.T).min(axis=0), out=factors)
+        factors *= 1 + td_costs.rain_weight * np.float32(window.rain_level)
+        if len(td_costs.live):  # a live delay fades, so only what speeds a link up can count
+            factors *= np.minimum(td_costs.live, 1)
         link_s, turn_s = scaled_costs(self._graph.turns, self._costs, factors)
         link_s, length_m = np.maximum(link_s - _ROUNDING_S, 0), self._graph.links.length_m
         arcs = weigh_arcs(self._hierarchy, link_s, turn_s, length_m, shortest=False)
-        metric = for_bounds(customise(self._hierarchy, arcs))
-        ends = frozen(arcs._replace(key=arcs.key[:, :0].copy()))  # only links' keys are read
-        self._kept.append(_Guiding(mix, metric, ends))
-        size = metric.key.nbytes + metric.depth.nbytes + ends.link_key.nbytes
+        metric = for_potentials(customise(self._hierarchy, arcs))
+        ends = frozen(arcs._replace(weight=arcs.weight[:, :0].copy()))  # only links' are read
+        self._kept.append(_BoundingMetric(window, metric, ends))
+        size = metric.weight.nbytes + metric.depth.nbytes + ends.link_weight.nbytes
         del self._kept[: -max(int(_KEPT_BYTES / (size + 1)), _KEPT_AT_LEAST)]
         self._chosen.clear()
