@@ -1,4 +1,4 @@
-"""Colour scales that read with any colour vision, and on a pale background."""
+"""Choropleth classes, and colour ramps that read with any colour vision."""
 
 from collections.abc import Sequence
 

@@ -13,7 +13,17 @@ from geoengine.maps import colours
 from geoengine.maps.fields import number_measure, text_field
 from geoengine.maps.packing import Numbers
 from geoengine.maps.roads import thinned
-from geoengine.maps.scene import Chart, Control, Field, Layer, Measure, Panel, Scene, Series, Shapes
+from geoengine.maps.scene import (
+    Chart,
+    ChartSeries,
+    Control,
+    Field,
+    Geometries,
+    InfoPanel,
+    Layer,
+    Measure,
+    Scene,
+)
 from geoengine.network.network import Network
 
 if TYPE_CHECKING:
@@ -50,15 +60,15 @@ def detectors_scene(detectors: "Detectors") -> Scene:
         measures.append(number_measure(label, shown, unit, missing="No reading"))
         charts.append(_chart(name, _clock_labels(times), observed.T, shown.T))
     fields = [Field("Valid readings", Numbers(100 * sites["valid_share"].iloc[rows]), "%")]
-    fullest = int(np.isfinite(shown).sum(axis=1).argmax())
-    slider = Control("Time", "slider", times.strftime("%a %H:%M").tolist(), fullest)
+    most_rows = int(np.isfinite(shown).sum(axis=1).argmax())
+    slider = Control("Time", "slider", times.strftime("%a %H:%M").tolist(), most_rows)
     layer = _dots(sites.iloc[rows], detectors.network, fields, measures, charts, [slider])
     subtitle = f"{times[0]:%Y-%m-%d %H:%M} to {times[-1]:%Y-%m-%d %H:%M}"
     figures = [
         (f"{len(sites):,}", "detectors"),
         (f"{sites['valid_share'].mean():.1%}", "readings valid"),
     ]
-    return Scene(Panel("Detectors", subtitle, figures, notes=notes), [layer], detectors.network)
+    return Scene(InfoPanel("Detectors", subtitle, figures, notes=notes), [layer], detectors.network)
 
 
 def snapshot_scene(snapshot: "Snapshot") -> Scene:
@@ -98,13 +108,13 @@ def snapshot_scene(snapshot: "Snapshot") -> Scene:
             middle, low, high = (
                 future(f"{name}_{end}", factor) for end in ("forecast", "p10", "p90")
             )
-            forecast = [Series(middle, "Forecast", _FORECAST_COLOUR, low, high)]
+            forecast = [ChartSeries(middle, "Forecast", _FORECAST_COLOUR, low, high)]
             later = f"{label} in {snapshot.ahead_min:g} min"
             fields.append(Field(later, Numbers(factor * table[f"{name}_forecast"]), unit))
         charts.append(_chart(name, labels, observed, shown, forecast))
     layer = _dots(table, snapshot.network, fields, measures, charts, [])
     subtitle = f"{snapshot.time:%a} {snapshot.time.day} {snapshot.time:%b %Y, %H:%M}"
-    return Scene(Panel("Detectors", subtitle, figures, notes=notes), [layer], snapshot.network)
+    return Scene(InfoPanel("Detectors", subtitle, figures, notes=notes), [layer], snapshot.network)
 
 
 def _placed(sites: pd.DataFrame) -> tuple[Ints, list[str]]:
@@ -124,13 +134,13 @@ def _clock_labels(times: pd.DatetimeIndex) -> list[str]:
 
 
 def _chart(
-    name: str, labels: list[str], observed: Floats, shown: Floats, more: Sequence[Series] = ()
+    name: str, labels: list[str], observed: Floats, shown: Floats, more: Sequence[ChartSeries] = ()
 ) -> Chart:
     label, unit, _ = _QUANTITIES[name]
     repaired = np.where(np.isnan(observed), shown, np.nan)
-    series = [Series(Numbers(observed, 1), "Observed")]
+    series = [ChartSeries(Numbers(observed, 1), "Observed")]
     if np.isfinite(repaired).any():
-        series.append(Series(Numbers(repaired, 1), "Repaired", colours.VERMILION))
+        series.append(ChartSeries(Numbers(repaired, 1), "Repaired", colours.VERMILION))
     return Chart(f"{label} ({unit})", labels, [*series, *more])
 
 
@@ -145,7 +155,7 @@ def _dots(
     lon: Any = sites["lon"].to_numpy(np.float64)
     return Layer(
         "points",
-        Shapes.of(lon if network is None else network.wrap_lon(lon), sites["lat"]),
+        Geometries.of(lon if network is None else network.wrap_lon(lon), sites["lat"]),
         measures=measures,
         controls=controls,
         fields=[text_field("Detector", sites["detector_id"]), *fields],

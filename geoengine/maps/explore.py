@@ -1,14 +1,15 @@
 """Any result on a map."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from importlib import import_module
-from typing import Any
+from typing import Any, Unpack
 
 import folium
 
 from geoengine.errors import InputError
+from geoengine.explorable import LayerOptions, MapOptions
 from geoengine.maps.page import add_scene, add_tiles
 from geoengine.maps.scene import Scene
 
@@ -32,15 +33,16 @@ _SCENES = {
 
 
 def explore(
-    result: Any,
+    result: object,
     *,
+    column: str | Sequence[str] | None = None,
     m: folium.Map | None = None,
     title: str | None = None,
     subtitle: str | None = None,
     note: str | None = None,
     tiles: str | None = None,
     attr: str | None = None,
-    **options: Any,
+    **options: Unpack[LayerOptions],
 ) -> folium.Map:
     """Return a map of a result or a GeoDataFrame, with a title, a legend and tooltips.
 
@@ -52,17 +54,18 @@ def explore(
         Words for the panel, in place of the usual title and subtitle.
     tiles, attr
         A tile provider's name, or a URL and its credit. Without them the page contacts nobody.
-    **options
+    column, **options
         Those of this kind of result, which docs/maps.md lists.
     """
     known = options_of(result)
-    for name in options.keys() - known:
-        common = list(inspect.signature(explore).parameters)[1:-1]
+    given: dict[str, Any] = {**options} if column is None else {**options, "column": column}
+    for name in given.keys() - known:
+        common = list(MapOptions.__annotations__)
         raise InputError(f"{name}: no such option; this map takes {', '.join(known + common)}")
     if attr is not None and tiles is None:
         raise InputError("attr: is the credit for tiles, so it needs the tiles option")
 
-    scene = _scene_function(result)(result, **options)
+    scene = _scene_function(result)(result, **given)
     panel = replace(
         scene.panel,
         title=scene.panel.title if title is None else str(title),
@@ -75,7 +78,7 @@ def explore(
     return m
 
 
-def options_of(result: Any) -> list[str]:
+def options_of(result: object) -> list[str]:
     """Return the options that are particular to one result's map."""
     return list(inspect.signature(_scene_function(result)).parameters)[1:]
 
@@ -84,7 +87,7 @@ def _sentence(text: str) -> str:
     return text[0].upper() + text[1:].removesuffix(".") + "."
 
 
-def _scene_function(result: Any) -> Callable[..., Scene]:
+def _scene_function(result: object) -> Callable[..., Scene]:
     for kind in type(result).__mro__:
         if kind.__name__ in _SCENES:
             module, function = _SCENES[kind.__name__].split(".")

@@ -1,4 +1,4 @@
-"""Any table of links, points or zones, coloured by a column."""
+"""A thematic map of any table of links, points or zones."""
 
 import math
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ from geoengine.maps.fields import (
 )
 from geoengine.maps.geometry import KINDS, has_opposite, shapes_of
 from geoengine.maps.packing import Numbers
-from geoengine.maps.scene import Control, Field, Layer, Measure, Panel, Scene
+from geoengine.maps.scene import Control, Field, InfoPanel, Layer, Measure, Scene
 from geoengine.network.network import Network
 
 MOST_STEPS = 2016
@@ -32,7 +32,7 @@ _MOST_VERTICES = 1_500_000
 _MOST_FIELDS = 8
 _HEADINGS = ("name", "id", "zone_id", "node_id")
 _KEYS = ("node_id", "origin_id", "destination_id", "from_link_id", "to_link_id")
-_UNTOLD = ("u", "v", "lon", "lat")
+_NOT_IN_TOOLTIP = ("u", "v", "lon", "lat")
 
 
 def frame_scene(
@@ -101,7 +101,7 @@ def frame_scene(
     }
     layers = _layers(geometries, ranks[kept], network, style)
     notes += [f"Width shows {label_and_unit(size)[0].lower()}."] if size else []
-    panel = Panel(_title(measures), notes=notes + left_out + simplified)
+    panel = InfoPanel(_title(measures), notes=notes + left_out + simplified)
     return Scene(panel, layers, network)
 
 
@@ -165,9 +165,9 @@ def _rows_by_step(
     rows[np.ravel_multi_index(tuple(np.array(steps, int)), shape), feature] = np.arange(len(frame))
     if np.count_nonzero(rows >= 0) < len(frame):
         raise InputError(f"slider: a feature has several rows for one {named}; aggregate them")
-    fullest = np.unravel_index((rows >= 0).sum(axis=1).argmax(), shape)
+    most_rows = np.unravel_index((rows >= 0).sum(axis=1).argmax(), shape)
     controls: list[Control] = []
-    for name, texts, chosen in zip(sliders, options, fullest, strict=True):
+    for name, texts, chosen in zip(sliders, options, most_rows, strict=True):
         label, unit = label_and_unit(name)
         kind: Any = "slider" if not controls else "switch" if len(texts) <= 7 else "list"
         if frame[name].dtype.kind in "iuf":
@@ -201,7 +201,7 @@ def _fields(
     """Return the tooltip. A column that changes with the slider has a value for each step."""
     names = [tooltip] if isinstance(tooltip, str) else tooltip
     if names is None:
-        others = [name for name in frame if name not in (*shown, *_UNTOLD)]
+        others = [name for name in frame if name not in (*shown, *_NOT_IN_TOOLTIP)]
         most = int(np.clip(_MOST_VALUES // max(2 * rows.size, 1), 2, _MOST_FIELDS))
         names = sorted(others, key=lambda name: name not in _HEADINGS)[:most]
     fields = []

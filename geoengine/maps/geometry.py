@@ -6,14 +6,14 @@ import numpy as np
 import shapely
 
 from geoengine.jit import Bools
-from geoengine.maps.scene import Shapes
+from geoengine.maps.scene import Geometries
 from geoengine.network.network import Network
 
 Kind = Literal["points", "lines", "areas"]
 KINDS: tuple[Kind, ...] = ("points", "lines", "areas")  # by dimension
 
 
-def shapes_of(geometries: Any, network: Network | None, dimension: int = 1) -> Shapes:
+def shapes_of(geometries: Any, network: Network | None, dimension: int = 1) -> Geometries:
     """Return the points, lines or rings in WGS84 geometries, each owned by its geometry."""
     parts, owner = np.asarray(geometries, object), np.arange(len(geometries))
     while (shapely.get_type_id(parts) > shapely.GeometryType.POLYGON).any():
@@ -26,13 +26,13 @@ def shapes_of(geometries: Any, network: Network | None, dimension: int = 1) -> S
         owner = owner[whole]
     lon, lat = shapely.get_coordinates(parts).T
     lon = lon if network is None else network.wrap_lon(lon)
-    return Shapes.of(lon, lat, shapely.get_num_coordinates(parts), owner)
+    return Geometries.of(lon, lat, shapely.get_num_coordinates(parts), owner)
 
 
-def segments(starts: Any, ends: Any) -> Shapes:
+def segments(starts: Any, ends: Any) -> Geometries:
     """Return straight lines between two arrays of (lon, lat)."""
     lon, lat = np.hstack([starts, ends]).reshape(-1, 2).T
-    return Shapes.of(lon, lat, np.full(len(starts), 2))
+    return Geometries.of(lon, lat, np.full(len(starts), 2))
 
 
 def has_opposite(lines: Any) -> Bools:

@@ -11,7 +11,7 @@ from geoengine.errors import InputError
 from geoengine.maps import colours
 from geoengine.maps.fields import column_field, number_measure, text_field, text_measure
 from geoengine.maps.geometry import segments, shapes_of
-from geoengine.maps.scene import Bounds, Layer, Panel, Scene, Shapes
+from geoengine.maps.scene import Bounds, Geometries, InfoPanel, Layer, Scene
 
 if TYPE_CHECKING:
     from geoengine.matching.matched import Matched
@@ -53,7 +53,7 @@ def matched_scene(
         layers.append(_rejected(table[~is_used], is_few))
     figures = [(f"{total:,}", "fixes"), (f"{used / max(total, 1):.1%}", "on a path")]
     return Scene(
-        Panel("GPS fixes and matched paths", _span(table), figures, notes=notes),
+        InfoPanel("GPS fixes and matched paths", _span(table), figures, notes=notes),
         layers,
         network,
         _view(table[is_used] if is_used.any() else table, is_few),
@@ -126,7 +126,7 @@ def _used(table: pd.DataFrame, is_few: bool) -> list[Layer]:
     )  # fmt: skip
     dots = Layer(
         "points",
-        Shapes.of(table["lon"], table["lat"]),
+        Geometries.of(table["lon"], table["lat"]),
         measures=[replace(confidence, top="low")],
         fields=[*_fix_fields(table), text_field("Status", table["match_status"])],
         size=10 if is_few else 6,
@@ -142,7 +142,7 @@ def _rejected(table: pd.DataFrame, is_few: bool) -> Layer:
     dark = ("#000000", "#aa3377", "#117733", "#7a4a12", "#6f4fd1", "#666666")
     return Layer(
         "crosses",
-        Shapes.of(table["lon"], table["lat"]),
+        Geometries.of(table["lon"], table["lat"]),
         measures=[
             replace(reasons, colours=[dark[i % len(dark)] for i in range(len(reasons.colours))])
         ],

@@ -8,7 +8,7 @@ import numpy as np
 from geoengine.maps.fields import column_measure, number_measure, require_column
 from geoengine.maps.packing import Numbers
 from geoengine.maps.roads import MOST_LINES, RANKS, link_layer, link_ranks, thinned
-from geoengine.maps.scene import Field, Measure, Panel, Scene
+from geoengine.maps.scene import Field, InfoPanel, Measure, Scene
 from geoengine.network.arrays import NONE
 from geoengine.network.network import Network
 
@@ -35,5 +35,5 @@ def network_scene(
 
     length_km = (table.length_m / np.where(table.twin == NONE, 1, 2)).sum() / 1000
     figures = [(f"{length_km:,.0f} km", "of road"), (f"{len(ranks):,}", "directed links")]
-    panel = Panel("Road network", figures=figures, notes=notes)
+    panel = InfoPanel("Road network", figures=figures, notes=notes)
     return Scene(panel, [link_layer(network, links, fields, measures=measures)], network)

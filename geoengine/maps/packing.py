@@ -1,4 +1,4 @@
-"""Scenes as compact JSON that is safe inside a script element. assets/data.js unpacks it."""
+"""Scenes as JSON with zigzag varint arrays, safe in a script element. See assets/data.js."""
 
 import base64
 import dataclasses

@@ -1,4 +1,4 @@
-"""How long it takes to get where: isochrones, matrices and lists of pairs."""
+"""Maps of isochrones, travel-time matrices and origin-destination pairs."""
 
 from typing import TYPE_CHECKING
 
@@ -13,7 +13,7 @@ from geoengine.maps.fields import column_field, number_measure, text_field
 from geoengine.maps.geometry import segments, shapes_of
 from geoengine.maps.packing import Numbers
 from geoengine.maps.routes import conditions, minutes, pins, weather
-from geoengine.maps.scene import Control, Field, Layer, Measure, Panel, Scene, Shapes
+from geoengine.maps.scene import Control, Field, Geometries, InfoPanel, Layer, Measure, Scene
 
 if TYPE_CHECKING:
     from geoengine.planner.isochrones import Isochrones
@@ -55,7 +55,7 @@ def isochrones_scene(isochrones: "Isochrones") -> Scene:
     )
     place = isochrones.waypoint.place.id or isochrones.waypoint.name or "the marker"
     title = f"Driving time {isochrones.direction} {place}"
-    panel = Panel(title, conditions(isochrones.time, isochrones.rain), notes=notes)
+    panel = InfoPanel(title, conditions(isochrones.time, isochrones.rain), notes=notes)
     pin = pins([isochrones.waypoint], ["A" if isochrones.direction == "from" else "B"])
     return Scene(panel, [area_layer, road_layer, pin], network)
 
@@ -88,7 +88,7 @@ def matrix_scene(matrix: "Matrix", *, origin: object = None) -> Scene:
     distances_km = matrix.distances_m.reshape(seconds.shape)[shown].swapaxes(0, 1) / 1000
     layer = Layer(
         "points",
-        Shapes.of(*ends[columns].T),
+        Geometries.of(*ends[columns].T),
         measures=[_time_measure(seconds[shown].swapaxes(0, 1))],
         controls=controls,
         fields=[
@@ -98,13 +98,13 @@ def matrix_scene(matrix: "Matrix", *, origin: object = None) -> Scene:
                 "Reason", pd.Series(matrix.destinations.reasons, dtype=object).iloc[columns]
             ),
         ],
-        hubs=Shapes.of(*starts[rows].T),
+        hubs=Geometries.of(*starts[rows].T),
         size=15 if len(columns) <= 300 else 9,
         shrinks=len(columns) > 3000,
         casing=colours.WHITE,
     )
     when = conditions(departures[0] if departures else None, matrix.rain)
-    panel = Panel(
+    panel = InfoPanel(
         "Travel times",
         when if steps == 1 else weather(matrix.rain),
         _figures(seconds),
@@ -134,9 +134,13 @@ def pairs_scene(pairs: "Pairs") -> Scene:
         opacity=0.85,
     )
     dots = Layer(
-        "points", Shapes.of(*ends[rows].T), colours.INK, label="Destination", size=7 if few else 3
+        "points",
+        Geometries.of(*ends[rows].T),
+        colours.INK,
+        label="Destination",
+        size=7 if few else 3,
     )
-    panel = Panel("Travel times", weather(pairs.rain), _figures(seconds), notes=notes)
+    panel = InfoPanel("Travel times", weather(pairs.rain), _figures(seconds), notes=notes)
     return Scene(panel, [lines, dots], pairs.network)
 
 

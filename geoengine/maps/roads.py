@@ -7,7 +7,7 @@ import numpy as np
 
 from geoengine.jit import Bools, Ints
 from geoengine.maps.packing import Numbers
-from geoengine.maps.scene import Bounds, Field, Layer, Shapes
+from geoengine.maps.scene import Bounds, Field, Geometries, Layer
 from geoengine.network.arrays import NONE, ROAD_CLASSES
 from geoengine.network.network import Network
 from geoengine.network.ragged import ranges
@@ -57,12 +57,12 @@ def thinned(ranks: Ints, most: int, noun: str) -> tuple[Ints, list[str]]:
     return rows, [f"Showing {len(rows):,} of {len(ranks):,} {noun}: {how}."]
 
 
-def link_shapes(network: Network, links: Ints) -> Shapes:
+def link_shapes(network: Network, links: Ints) -> Geometries:
     """Return the lines of whole links."""
     shapes = network.graph.shapes
     counts = np.diff(shapes.first_point)[links]
     points = ranges(shapes.first_point[links], counts)
-    return Shapes.of(shapes.lon[points], shapes.lat[points], counts)
+    return Geometries.of(shapes.lon[points], shapes.lat[points], counts)
 
 
 def name_field(network: Network, links: Ints) -> Field:

@@ -12,7 +12,7 @@ from geoengine.errors import InputError
 from geoengine.maps import colours
 from geoengine.maps.fields import number_measure, text_field
 from geoengine.maps.packing import Numbers
-from geoengine.maps.scene import Bar, Chart, Field, Layer, Panel, Scene, Series, Shapes
+from geoengine.maps.scene import Bar, Chart, ChartSeries, Field, Geometries, InfoPanel, Layer, Scene
 from geoengine.network.arrays import NONE
 from geoengine.planner.route import Route
 
@@ -37,7 +37,7 @@ def route_scene(
         figures.append((f"{eta.p10_s / 60:.1f}\u2013{eta.p90_s / 60:.1f}", "min, 8 trips in 10"))
     figures.append((f"{route.distance_m / 1000:.1f} km", "distance"))
     notes = [f"Past trips cover {eta.observed_share:.0%} of it.", eta.rain_note] if eta else []
-    panel = Panel(_title(route), conditions(route.depart, route.rain), figures, notes=notes)
+    panel = InfoPanel(_title(route), conditions(route.depart, route.rain), figures, notes=notes)
     return Scene(panel, [*_parts(route), pins(route.waypoints)], route.network)
 
 
@@ -55,10 +55,10 @@ def profile_scene(profile: "Profile") -> Scene:
     clock = "%H:%M" if times[0].date() == times[-1].date() else "%a %H:%M"
     labels = [time.strftime(clock) for time in times]
     if profile.eta is None:
-        line = Series(Numbers(profile.durations_s / 60, 2))
+        line = ChartSeries(Numbers(profile.durations_s / 60, 2))
     else:
         low, middle, high = (Numbers(seconds / 60, 2) for seconds in profile.eta)
-        line = Series(middle, "Expected, with the range of 8 trips in 10", low=low, high=high)
+        line = ChartSeries(middle, "Expected, with the range of 8 trips in 10", low=low, high=high)
     chart = Chart("Time by departure (min)", labels, [line])
     subtitle = f"Slowest departure: {scene.panel.subtitle}"
     return replace(scene, panel=replace(scene.panel, subtitle=subtitle, chart=chart))
@@ -86,7 +86,7 @@ def pins(waypoints: Sequence["Waypoint"], letters: Sequence[str] | None = None) 
         text_field("Place", [each.place.id for each in waypoints]),
         Field("Off the road by", Numbers([each.distance_m for each in waypoints]), "m"),
     ]
-    shapes = Shapes.of([each.lon for each in waypoints], [each.lat for each in waypoints])
+    shapes = Geometries.of([each.lon for each in waypoints], [each.lat for each in waypoints])
     letters = letters or ["A", *map(str, range(1, len(waypoints) - 1)), "B"]
     return Layer(
         "pins", shapes, colours.INK, fields=fields, letters=letters, size=24, shrinks=False
@@ -145,7 +145,7 @@ def _parts(route: Route) -> list[Layer]:
     return [line, dots] if len(subpaths) > 1 else [line]
 
 
-def _cut(line: np.ndarray, ends_m: np.ndarray) -> tuple[Shapes, Shapes]:
+def _cut(line: np.ndarray, ends_m: np.ndarray) -> tuple[Geometries, Geometries]:
     """Cut a line into pieces that end at some distances along it. Also return the joints."""
     steps = np.diff(line, axis=0)
     steps[:, 0] *= np.cos(np.radians(line[1:, 1]))
@@ -159,8 +159,8 @@ def _cut(line: np.ndarray, ends_m: np.ndarray) -> tuple[Shapes, Shapes]:
     def place(along: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.interp(along, passed, line[:, 0]), np.interp(along, passed, line[:, 1])
 
-    lines = Shapes.of(*place(np.concatenate(pieces)), [len(piece) for piece in pieces])
-    return lines, Shapes.of(*place(cuts[1:-1]))
+    lines = Geometries.of(*place(np.concatenate(pieces)), [len(piece) for piece in pieces])
+    return lines, Geometries.of(*place(cuts[1:-1]))
 
 
 def _comparison(route: Route, compare: Route | Sequence[Route] | Mapping[str, Route]) -> Scene:
@@ -201,7 +201,7 @@ def _together(named: Sequence[tuple[str, Route]], sides: np.ndarray) -> Scene:
         fields.append(Field("Distance", Numbers([route.distance_m / 1000], 2), "km"))
         layer = Layer(
             "lines",
-            Shapes.of(line[:, 0], line[:, 1], [len(line)]),
+            Geometries.of(line[:, 0], line[:, 1], [len(line)]),
             colour,
             fields=fields,
             arrows=True,
@@ -214,5 +214,5 @@ def _together(named: Sequence[tuple[str, Route]], sides: np.ndarray) -> Scene:
         }
         layers.append(replace(layer, **style))
     stops = {tuple(each[1:3] for each in route.waypoints): route.waypoints for _, route in named}
-    panel = Panel(_title(first), bars=bars, notes=list(dict.fromkeys(notes)))
+    panel = InfoPanel(_title(first), bars=bars, notes=list(dict.fromkeys(notes)))
     return Scene(panel, [*layers[::-1], *map(pins, stops.values())], first.network)

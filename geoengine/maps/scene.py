@@ -1,4 +1,4 @@
-"""What a map shows, as plain data. The page's scripts read these fields by name."""
+"""The scene description: what a map shows, as data that the page's scripts read by name."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ _DEGREE_DECIMALS = 6  # a tenth of a metre
 
 
 @dataclass(frozen=True)
-class Shapes:
+class Geometries:
     """Points, lines or rings end to end, with the number of points in each."""
 
     counts: Numbers
@@ -32,7 +32,7 @@ class Shapes:
         lat: ArrayLike,
         counts: ArrayLike | None = None,
         owner: ArrayLike | None = None,
-    ) -> "Shapes":
+    ) -> "Geometries":
         """Make shapes from degrees. With no `counts` they are points."""
         return cls(
             Numbers(np.ones(np.size(lon)) if counts is None else counts),
@@ -89,7 +89,7 @@ class Control:
 
 
 @dataclass(frozen=True)
-class Series:
+class ChartSeries:
     """A line of a chart, with any band around it. A lone value is drawn as a dot."""
 
     values: Numbers
@@ -105,7 +105,7 @@ class Chart:
 
     title: str
     labels: Sequence[str]
-    series: Sequence[Series]
+    series: Sequence[ChartSeries]
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ class Layer:
     """Features of one kind, in one `colour` or by the reader's choice of `measures`."""
 
     kind: Literal["lines", "areas", "points", "crosses", "pins"]
-    shapes: Shapes
+    shapes: Geometries
     colour: str = "#333333"
     measures: Sequence[Measure] = ()
     controls: Sequence[Control] = ()
@@ -130,7 +130,7 @@ class Layer:
     opacity: float = 1
     faint: Numbers | None = None  # 1 for a feature that is drawn pale
     letters: Sequence[str] | None = None  # on pins
-    hubs: Shapes | None = None  # one for each option of the first control, with rays to the points
+    hubs: Geometries | None = None  # one for each option of the first control, with rays
     inputs: dict[str, Any] | None = None  # of a measure's formula
 
 
@@ -147,7 +147,7 @@ class Bar:
 
 
 @dataclass(frozen=True)
-class Panel:
+class InfoPanel:
     """The words beside the map."""
 
     title: str
@@ -162,7 +162,7 @@ class Panel:
 class Scene:
     """One result: its layers from the bottom up, and the network to draw beneath them."""
 
-    panel: Panel
+    panel: InfoPanel
     layers: Sequence[Layer]
     network: Network | None = field(default=None, repr=False)
     view: Bounds | None = None  # to open on, where that is not all of the layers

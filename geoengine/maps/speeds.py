@@ -14,7 +14,7 @@ from geoengine.jit import Ints
 from geoengine.maps import colours
 from geoengine.maps.packing import Numbers
 from geoengine.maps.roads import MOST_LINES, link_layer, link_ranks, thinned
-from geoengine.maps.scene import Bounds, Control, Field, Measure, Panel, Scene
+from geoengine.maps.scene import Bounds, Control, Field, InfoPanel, Measure, Scene
 from geoengine.network.network import Network
 from geoengine.routing.costs import DAY_SLOTS, SLOT_S, Costs
 
@@ -142,7 +142,7 @@ def _scene(
         inputs=inputs,
         faint=Numbers((passes == 0) & is_open),
     )
-    panel = Panel("Speeds and congestion", subtitle, notes=notes + left_out)
+    panel = InfoPanel("Speeds and congestion", subtitle, notes=notes + left_out)
     return Scene(panel, [layer], network, _driven_area(network, links[passes > 0]))
 
 

@@ -57,7 +57,15 @@ _MISSING = {
         ("speed_kph", "passes", "lost_vehicle_h", "trips", "median_duration_s"), "None seen"
     ),
 }
-_UNTOLD = ("origin_lon", "origin_lat", "destination_lon", "destination_lat", "u", "v", "geometry")
+_NOT_IN_TOOLTIP = (
+    "origin_lon",
+    "origin_lat",
+    "destination_lon",
+    "destination_lat",
+    "u",
+    "v",
+    "geometry",
+)
 
 
 def study_scene(
@@ -85,9 +93,11 @@ def study_scene(
         ]
         size = size or (about.width if about.width in study else None)
         network = network or about.network
-        frame, notes = _legible(study, sliders)
-        told = [name for name in frame if name not in (*columns, *sliders, *_UNTOLD)]
-        tooltip = tooltip or (None if len(frame) > 100_000 else told[:8])
+        frame, notes = _drawable_rows(study, sliders)
+        listed_columns = [
+            name for name in frame if name not in (*columns, *sliders, *_NOT_IN_TOOLTIP)
+        ]
+        tooltip = tooltip or (None if len(frame) > 100_000 else listed_columns[:8])
     scene = frame_scene(
         frame, column=columns, slider=(columns and sliders) or None, size=size, tooltip=tooltip,
         breaks=breaks, unit=unit, network=network,
@@ -123,7 +133,7 @@ def study_scene(
     return replace(scene, panel=panel, layers=layers, view=_view(scene.layers))
 
 
-def _legible(study: pd.DataFrame, sliders: list[str]) -> tuple[pd.DataFrame, list[str]]:
+def _drawable_rows(study: pd.DataFrame, sliders: list[str]) -> tuple[pd.DataFrame, list[str]]:
     """Keep the latest periods that fit a slider, and the busiest lines between zones."""
     notes = []
     if sliders == ["period_start"] and (count := study["period_start"].nunique()) > MOST_STEPS:

@@ -1,4 +1,4 @@
-"""Delay at junctions, by turn."""
+"""Control delay at junctions, by turning movement."""
 
 from datetime import timedelta
 from typing import Unpack
@@ -59,7 +59,7 @@ def junction_delays(
     free_s, delay_s = passes.free_flow_s(turns), pl.col("delay_s")
     found = (
         passes.summarise(
-            turns.filter(passes.wanted).with_columns(delay_s=(SECONDS - free_s).clip(0)),
+            turns.filter(passes.is_selected).with_columns(delay_s=(SECONDS - free_s).clip(0)),
             {"to_link_id": pl.col("to_link_id"), **keys},
             delay_s.mean(),
             delay_s.quantile(0.95, "linear").alias("p95_delay_s"),
@@ -100,7 +100,7 @@ def _turns(passes: Passes) -> pl.LazyFrame:
     is_service = links.road_class == ROAD_CLASSES.index("service")
     roads = _road_counts(passes.network.graph, ~is_service)
     follows = pl.col("path_id").eq_missing(pl.col("path_id").shift())
-    begins, is_lost = pl.col("begins"), pl.col("is_lost")
+    begins, is_excluded = pl.col("begins"), pl.col("is_excluded")
     turns_round = (by_link(links.twin) == LINK.shift()) & ~begins
 
     def at_beginning(value: pl.Expr) -> pl.Expr:
@@ -109,15 +109,15 @@ def _turns(passes: Passes) -> pl.LazyFrame:
     return (
         passes.rows.with_columns(begins=by_link(roads[links.tail] != 2), follows=follows)
         .with_columns(
-            is_lost=pl.col("fault").is_not_null()
+            is_excluded=pl.col("exclusion").is_not_null()
             | by_link(is_service)
             | (~begins & ~pl.col("follows"))
             | turns_round.fill_null(False),
             to_link_id=pl.when(pl.col("follows") & ~pl.col("wrong_way")).then(LINK).shift(-1),
         )
-        .with_columns(losses=is_lost.cum_sum())
+        .with_columns(exclusions=is_excluded.cum_sum())
         .with_columns(
-            is_whole=pl.col("losses") == at_beginning(pl.col("losses") - is_lost),
+            is_whole=pl.col("exclusions") == at_beginning(pl.col("exclusions") - is_excluded),
             time=at_beginning(pl.col("enter_time")),
         )
         .filter("is_whole", by_link(roads[links.head] > 2), pl.col("to_link_id").is_not_null())

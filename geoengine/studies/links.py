@@ -1,4 +1,4 @@
-"""Observed speeds, reliability and lost time, link by link."""
+"""Link performance: space-mean speed, FHWA reliability indices and vehicle-hours of delay."""
 
 from datetime import timedelta
 from typing import Unpack
@@ -41,7 +41,7 @@ def link_speeds(
         (1 / (1 / speed_kph).mean()).alias("speed_kph"),
         speed_kph.median().name.prefix("median_"),
     )
-    table = passes.summarise(passes.chosen, keys, *speeds, *COUNTS)
+    table = passes.summarise(passes.selected, keys, *speeds, *COUNTS)
     about = About(
         "Observed speeds",
         passes.subtitle,
@@ -82,7 +82,7 @@ def reliability(
         "buffer_index": p95_s / mean_s - 1,
     }
     table = (
-        passes.summarise(passes.chosen, keys, *times, *COUNTS)
+        passes.summarise(passes.selected, keys, *times, *COUNTS)
         .with_columns(free_flow_s=passes.free_flow_s(passes.usable))
         .with_columns(pl.when(is_enough).then(index).alias(name) for name, index in indices.items())
         .select("link_id", *keys, *indices, free_s, mean_s, p95_s, "passes", "vehicles")
@@ -124,7 +124,7 @@ def bottlenecks(
     keys, passes = period_keys(period, fold), Passes(matched, **selection)
     share = number(fleet_share, "fleet_share", 1e-6, 1)
     free_s = passes.free_flow_s(passes.usable)
-    rows = passes.chosen.with_columns(delay_s=(SECONDS - free_s).clip(0))
+    rows = passes.selected.with_columns(delay_s=(SECONDS - free_s).clip(0))
     lost_h = pl.col("delay_s") * pl.col("passes") / 3600 / share
     table = (
         passes.summarise(rows, keys, pl.col("delay_s").mean(), *COUNTS)

@@ -1,6 +1,7 @@
-"""The passes along links whose times can be trusted, summarised in bounded memory."""
+"""Probe-vehicle link traversals (passes): filtering, and aggregation by hash partition."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import date
 from typing import Any, TypedDict, Unpack
 
 import numpy as np
@@ -39,10 +40,10 @@ class Selection(TypedDict, total=False):
         Also take vehicles whose ``occupied`` is false, which dawdle as they look for fares.
     """
 
-    since: Any
-    until: Any
-    days: Any
-    hours: Any
+    since: str | date | None
+    until: str | date | None
+    days: str | Sequence[str] | None
+    hours: tuple[float, float] | None
     vacant: bool
 
 
@@ -61,24 +62,24 @@ class Observations:
         for name in options.keys() - known.__optional_keys__:
             raise InputError(f"{name}: this study has no such option")
         self.network, self.links = matched.network, matched.scan("links")
-        chosen = (options.get(name) for name in ("since", "until", "days", "hours"))
-        self.wanted, self._words = window(self.network.timezone, *chosen)
+        selected = (options.get(name) for name in ("since", "until", "days", "hours"))
+        self.is_selected, self._words = window(self.network.timezone, *selected)
         self.is_vacant = pl.lit(False)
         if "occupied" in self.links.collect_schema() and not options.get("vacant"):
             is_occupied = pl.col("occupied").cast(pl.Boolean)
             if collected(self.links.select(is_occupied.any())).item():  # else it was never set
                 self.is_vacant = ~is_occupied.fill_null(True)
 
-    def tally(self, rows: pl.LazyFrame, noun: str) -> tuple[dict[str, int], str]:
-        """Count the wanted rows by their ``fault``, and describe those with none, or raise."""
+    def count_exclusions(self, rows: pl.LazyFrame, noun: str) -> tuple[dict[str, int], str]:
+        """Count the selected rows by ``exclusion``, and describe those with none, or raise."""
         span = TIME.min().alias("first"), TIME.max().alias("last")
-        counts = collected(rows.filter(self.wanted).group_by("fault").agg(pl.len(), *span))
-        faulty = counts.drop_nulls("fault").sort("len", "fault", descending=True)
-        left_out = {f"{noun} {fault}": count for fault, count, *_ in faulty.rows()}
-        if len(faulty) == len(counts):
+        counts = collected(rows.filter(self.is_selected).group_by("exclusion").agg(pl.len(), *span))
+        excluded = counts.drop_nulls("exclusion").sort("len", "exclusion", descending=True)
+        left_out = {f"{noun} {exclusion}": count for exclusion, count, *_ in excluded.rows()}
+        if len(excluded) == len(counts):
             why = listed(left_out) or "there are none in the times chosen"
             raise InputError(f"matched: has no usable {noun}: {why}")
-        _, count, first, last = counts.filter(pl.col("fault").is_null()).row(0)
+        _, count, first, last = counts.filter(pl.col("exclusion").is_null()).row(0)
         dates = " to ".join(dict.fromkeys(f"{day.day} {day:%b %Y}" for day in (first, last)))
         return left_out, f"{count:,} {noun}, {dates}{self._words}"
 
@@ -89,16 +90,16 @@ class Passes(Observations):
     Attributes
     ----------
     rows
-        With ``time`` of entry, ``seconds`` taken, ``vehicle``, and a ``fault`` or null.
-    usable, chosen
-        The rows with no fault, and those of them that are wanted.
+        With ``time`` of entry, ``seconds`` taken, ``vehicle``, and an ``exclusion`` or null.
+    usable, selected
+        The rows with no exclusion, and those of them that are selected.
     """
 
     def __init__(self, matched: Matched, **options: Unpack[PassSelection]) -> None:
         super().__init__(matched, options, PassSelection)
         gap_s = number(options.get("max_gap_s", _LONG_GAP_S), "max_gap_s", 0)
         self.length_m = by_link(self.network.graph.links.length_m)
-        fault = first_fault(
+        exclusion = first_exclusion(
             {
                 "by vacant vehicles": self.is_vacant,
                 "partly driven": pl.col("share") < 1,
@@ -111,11 +112,11 @@ class Passes(Observations):
             time=pl.col("enter_time"),
             seconds=seconds_between(pl.col("enter_time"), pl.col("exit_time")),
             vehicle=pl.col("vehicle_id").hash(),
-            fault=fault,
+            exclusion=exclusion,
         )
-        self.usable = self.rows.filter(pl.col("fault").is_null())
-        self.chosen = self.usable.filter(self.wanted)
-        self.left_out, self.subtitle = self.tally(self.rows, "passes")
+        self.usable = self.rows.filter(pl.col("exclusion").is_null())
+        self.selected = self.usable.filter(self.is_selected)
+        self.left_out, self.subtitle = self.count_exclusions(self.rows, "passes")
         self._count = collected(self.links.select(pl.len())).item()
 
     def summarise(
@@ -124,7 +125,7 @@ class Passes(Observations):
         """Aggregate rows by link and `keys`, in that order."""
         parts = [
             collected(part.with_columns(**keys).group_by("link_id", *keys).agg(*values))
-            for part in slices(rows, LINK, self._count)
+            for part in partitions(rows, LINK, self._count)
         ]
         return pl.concat(parts).sort("link_id", *keys)
 
@@ -136,7 +137,7 @@ class Passes(Observations):
         return by_link(free_s)
 
 
-def slices(rows: pl.LazyFrame, key: pl.Expr, count: int) -> Iterator[pl.LazyFrame]:
+def partitions(rows: pl.LazyFrame, key: pl.Expr, count: int) -> Iterator[pl.LazyFrame]:
     """Cut `count` rows into parts that fit in memory, keeping those of one `key` together."""
     parts = count // ROWS_AT_ONCE + 1
     return (rows.filter(key % parts == part) if parts > 1 else rows for part in range(parts))
@@ -153,7 +154,7 @@ def by_link(values: np.ndarray, link: pl.Expr = LINK) -> pl.Expr:
     return link.map_batches(series.gather, series.dtype, is_elementwise=True)
 
 
-def first_fault(tests: Mapping[str, pl.Expr]) -> pl.Expr:
+def first_exclusion(tests: Mapping[str, pl.Expr]) -> pl.Expr:
     """Return the name of the first test that holds for each row, or null."""
     names = pl.Enum(list(tests))
     return pl.coalesce(pl.when(test).then(pl.lit(name, names)) for name, test in tests.items())

@@ -1,4 +1,4 @@
-"""Local time: which moments a study takes, and the periods that it sorts them into."""
+"""Time windows and time-of-day binning, by the local clock."""
 
 import re
 from collections.abc import Iterable
@@ -44,16 +44,16 @@ def period_keys(period: str | timedelta | None, fold: Fold) -> dict[str, pl.Expr
 
 
 def window(timezone: str, since: Any, until: Any, days: Any, hours: Any) -> tuple[pl.Expr, str]:
-    """Return whether a moment is wanted, and the days and hours in words."""
-    wanted, words = TIME.is_not_null(), []
+    """Return whether a moment is selected, and the days and hours in words."""
+    is_selected, words = TIME.is_not_null(), []
     if since is not None:
-        wanted &= TIME.dt.epoch("us") >= _microseconds(since, timezone, "since")
+        is_selected &= TIME.dt.epoch("us") >= _microseconds(since, timezone, "since")
     if until is not None:
-        wanted &= TIME.dt.epoch("us") < _microseconds(until, timezone, "until")
+        is_selected &= TIME.dt.epoch("us") < _microseconds(until, timezone, "until")
     if days is not None:
         given = [days] if isinstance(days, str) or not isinstance(days, Iterable) else list(days)
         names = [day for each in given for day in _days(each)]
-        wanted &= TIME.dt.weekday().is_in([1 + _DAYS.index(name) for name in names])
+        is_selected &= TIME.dt.weekday().is_in([1 + _DAYS.index(name) for name in names])
         words += given
     if hours is not None:
         if not (isinstance(hours, tuple | list) and len(hours) == 2) or hours[0] == hours[1]:
@@ -62,9 +62,9 @@ def window(timezone: str, since: Any, until: Any, days: Any, hours: Any) -> tupl
             )
         start, end = (round(60 * number(each, "hours", 0, 24)) for each in hours)
         after, before = _MINUTE.ge(start), _MINUTE.lt(end)
-        wanted &= (after & before) if start < end else (after | before)
+        is_selected &= (after & before) if start < end else (after | before)
         words.append(f"{start // 60:02}:{start % 60:02} to {end // 60:02}:{end % 60:02}")
-    return wanted, "".join(f", {word}" for word in words)
+    return is_selected, "".join(f", {word}" for word in words)
 
 
 def _minutes(period: object) -> int:

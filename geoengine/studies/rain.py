@@ -1,4 +1,4 @@
-"""The roads that rain slows most."""
+"""The effect of rain on link travel times, by stratified comparison of wet and dry passes."""
 
 from typing import Any, Unpack
 
@@ -15,7 +15,7 @@ from geoengine.studies.periods import TIME
 from geoengine.studies.result import About, Study, link_study
 
 _DRY_MM_H = GRADES_MM_H[0]
-_ALIKE = {"hour": TIME.dt.hour(), "is_weekend": TIME.dt.weekday() > 5}
+_STRATA = {"hour": TIME.dt.hour(), "is_weekend": TIME.dt.weekday() > 5}
 
 
 def rain_effect(
@@ -86,7 +86,7 @@ def rain_effect(
 def _cells(passes: Passes, rain: Rain, wet_mm_h: float) -> pl.DataFrame:
     """Return the wet and the dry passes' counts and times, for each link and like hour."""
     time_s = TIME.dt.epoch("s")
-    span = passes.chosen.select(first=time_s.min(), last=time_s.max())
+    span = passes.selected.select(first=time_s.min(), last=time_s.max())
     starts_s = slot_starts(*collected(span).row(0))
     rainfall = rain.rainfall(starts_s)
 
@@ -111,7 +111,7 @@ def _cells(passes: Passes, rain: Rain, wet_mm_h: float) -> pl.DataFrame:
             seconds.mean().alias(f"{name}_s"),
             seconds.var(0).alias(f"{name}_variance"),
         ]
-    return passes.summarise(passes.chosen.with_columns(mm_h=looked_up), _ALIKE, *values)
+    return passes.summarise(passes.selected.with_columns(mm_h=looked_up), _STRATA, *values)
 
 
 def _effects(cells: pl.DataFrame, length_m: pl.Expr, least: float) -> pl.DataFrame:

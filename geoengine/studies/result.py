@@ -2,16 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import geopandas as gpd
 import pandas as pd
 
+from geoengine.explorable import Explorable
 from geoengine.network.network import Network
 from geoengine.storage import PathLike
-
-if TYPE_CHECKING:
-    import folium
 
 _OF_LINK = ["link_id", "name", "road_class", "length_m", "u", "v", "osm_way_id"]
 
@@ -45,7 +43,7 @@ class About:
     rows: int = 0
 
 
-class Study(gpd.GeoDataFrame):  # type: ignore[misc]
+class Study(Explorable, gpd.GeoDataFrame):  # type: ignore[misc]
     """A GeoDataFrame in WGS84 whose `explore` draws a geoengine map, also after a selection.
 
     Attributes
@@ -56,12 +54,6 @@ class Study(gpd.GeoDataFrame):  # type: ignore[misc]
 
     _metadata: ClassVar[list[str]] = [*gpd.GeoDataFrame._metadata, "about"]
     about: About | None = None
-
-    def explore(self, column: str | Sequence[str] | None = None, **options: Any) -> "folium.Map":
-        """Return a map with a title and a legend. The options are those of `geoengine.explore`."""
-        from geoengine.maps.explore import explore
-
-        return explore(self, column=column, **options)
 
     def save(self, path: PathLike) -> None:
         """Write a .gpkg, .parquet, .geojson, .csv or .xlsx file. A failure leaves the old file."""

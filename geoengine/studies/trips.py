@@ -1,4 +1,4 @@
-"""The observed origin-destination table."""
+"""The observed origin-destination (OD) matrix."""
 
 from datetime import timedelta
 from typing import Any, Unpack
@@ -14,16 +14,16 @@ from geoengine.studies.passes import (
     Observations,
     Selection,
     collected,
-    first_fault,
+    first_exclusion,
+    partitions,
     seconds_between,
-    slices,
 )
 from geoengine.studies.periods import TIME, Fold, period_keys
 from geoengine.studies.result import About, Study, new_study
 from geoengine.studies.zones import ENDS, desire_lines, zone_of, zone_points
 
 _MOVED_M = 250.0  # farther than a car park or a bad fix accounts for
-_SILENCE = timedelta(minutes=10)
+_LONG_GAP = timedelta(minutes=10)
 _START, _END = ("origin_lon", "origin_lat"), ("destination_lon", "destination_lat")
 
 
@@ -63,17 +63,17 @@ def od_table(
     trips = _trips(_paths(matched), seen.is_vacant)
     lon, lat = np.vstack([trips.select(_START), trips.select(_END)]).T
     origin, destination = np.split(zone_of(zones, network, lon, lat), 2)
-    faults = {
+    exclusions = {
         "by vacant vehicles": pl.col("is_vacant"),
         "cut by the edge of the map": pl.col("leaves_map"),
         "cut by a gap": pl.col("is_cut"),
         "with an end in no zone": pl.min_horizontal("origin", "destination") == NONE,
     }
     rows = trips.lazy().with_columns(origin=origin, destination=destination)
-    rows = rows.with_columns(fault=first_fault(faults))
-    left_out, subtitle = seen.tally(rows, "trips")
+    rows = rows.with_columns(exclusion=first_exclusion(exclusions))
+    left_out, subtitle = seen.count_exclusions(rows, "trips")
     found = (
-        rows.filter(seen.wanted, pl.col("fault").is_null())
+        rows.filter(seen.is_selected, pl.col("exclusion").is_null())
         .with_columns(**keys)
         .group_by("origin", "destination", *keys)
         .agg(
@@ -119,7 +119,7 @@ def _paths(matched: Matched) -> pl.DataFrame:
     snapped = pl.col("snapped_lon"), pl.col("snapped_lat")
     ends = {name: axis.min_by(TIME) for name, axis in zip(_START, snapped, strict=True)}
     ends |= {name: axis.max_by(TIME) for name, axis in zip(_END, snapped, strict=True)}
-    parts = slices(fixes, pl.col("path_id"), sum(matched.summary.fixes.values()))
+    parts = partitions(fixes, pl.col("path_id"), sum(matched.summary.fixes.values()))
     columns = "path_id", "start_time", "end_time", "distance_m", "split_reason"
     table = (
         collected(paths.select(vehicle, *labels, *columns))
@@ -129,24 +129,24 @@ def _paths(matched: Matched) -> pl.DataFrame:
         .sort("vehicle", "start_time", "path_id")
     )
     off = points.filter(pl.col("match_status") == "off_network")
-    strays = collected(off.select(vehicle, "time", "lon", "lat", *labels))
+    off_network = collected(off.select(vehicle, "time", "lon", "lat", *labels))
     return table.with_columns(
-        leaves_map=pl.col("path_id").is_in(_off_the_map(table, strays, labels))
+        leaves_map=pl.col("path_id").is_in(_off_the_map(table, off_network, labels))
     )
 
 
-def _off_the_map(paths: pl.DataFrame, strays: pl.DataFrame, labels: list[str]) -> list[int]:
+def _off_the_map(paths: pl.DataFrame, off_network: pl.DataFrame, labels: list[str]) -> list[int]:
     """Return the paths whose trace, just before or after them, lies well off the network."""
     same_trip = [pl.col(name).eq(pl.col(f"{name}_right")).fill_null(True) for name in labels]
     found = []
     for way, moment, place in (("forward", "start_time", _START), ("backward", "end_time", _END)):
-        near = strays.sort("time").join_asof(
+        near = off_network.sort("time").join_asof(
             paths.sort(moment),
             left_on="time",
             right_on=moment,
             by="vehicle",
             strategy="forward" if way == "forward" else "backward",
-            tolerance=_SILENCE,
+            tolerance=_LONG_GAP,
             check_sortedness=False,
         )
         is_far = _metres(*map(pl.col, ("lon", "lat", *place))) > _MOVED_M
@@ -161,11 +161,11 @@ def _trips(paths: pl.DataFrame, is_vacant: pl.Expr) -> pl.DataFrame:
     goes_on = is_next & pl.col("trip_id").eq_missing(pl.col("trip_id").shift())
     goes_on &= reason.is_in(["gap", "parked", "no_path"])
     moved = _metres(*(pl.col(axis).shift() for axis in _END), *map(pl.col, _START)) > _MOVED_M
-    was_silent = pl.col("start_time") - pl.col("end_time").shift() > _SILENCE
+    is_long_gap = pl.col("start_time") - pl.col("end_time").shift() > _LONG_GAP
     is_break = is_next & (
         (reason == "no_path")
         | ((reason == "gap") & (moved | goes_on))
-        | ((reason == "occupied") & moved & was_silent)
+        | ((reason == "occupied") & moved & is_long_gap)
     )
     return (
         paths.with_columns(

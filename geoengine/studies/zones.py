@@ -1,4 +1,4 @@
-"""Zones: a caller's polygons or a grid, and the lines that stand for trips between them."""
+"""Traffic analysis zones, and the desire lines between them."""
 
 import math
 from typing import Any
