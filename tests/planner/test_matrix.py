@@ -38,9 +38,9 @@ def test_a_cell_does_not_depend_on_the_batch_its_order_or_the_threads(timed, dep
 def test_the_sweep_compiles_to_vector_instructions():
     fresh = numba.njit(_nrt=False)(rphast.sweep_down.py_func)
     none = np.zeros(0, np.int64)
-    descent = rphast.Descent(none, none, none.astype(np.uint16), none, none, none, none)
+    selection = rphast.TargetSelection(none, none, none.astype(np.uint16), none, none, none, none)
     labels = np.zeros((1, 1), np.int64)
-    fresh(descent, descent.arc_depth, labels, labels.astype(np.int32), labels, labels)
+    fresh(selection, selection.arc_depth, labels, labels.astype(np.int32), labels, labels)
     assert " x i64>" in fresh.inspect_llvm(fresh.signatures[0])
 
 
