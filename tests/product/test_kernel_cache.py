@@ -21,7 +21,7 @@ def package(tmp_path):
     """A package that has one kernel, whose callee is in another file."""
     folder = tmp_path / "geoengine"
     (folder / "jit").mkdir(parents=True)
-    for name in ("jit/__init__.py", "jit/cache.py"):
+    for name in ("jit/__init__.py", "jit/cache.py", "jit/compiler.py"):
         shutil.copy(ROOT / "geoengine" / name, folder / name)
     (folder / "__init__.py").touch()
     (folder / "caller.py").write_text(CALLER)
