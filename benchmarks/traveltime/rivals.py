@@ -15,9 +15,11 @@ from sklearn.neural_network import MLPRegressor
 from sklearn.svm import SVR
 
 from benchmarks.traveltime.tables import timed
-from geoengine.conditions.rain import Rain, rain_at, rain_grades
+from geoengine.conditions.calendar import Calendar
+from geoengine.conditions.rain import Rain, rain_at
+from geoengine.conditions.rain_effect import rain_grades
+from geoengine.conditions.slots import SLOT_S, slot_starts
 from geoengine.network.ragged import owners
-from geoengine.routing.costs import SLOT_S, slot_starts, week_slots
 from geoengine.traveltime import recent
 from geoengine.traveltime.evidence import Evidence
 from geoengine.traveltime.paths import Paths
@@ -46,7 +48,7 @@ class Rivals:
     def __init__(self, roads: RoadTables, train: Evidence, every: Evidence, rain: Rain) -> None:
         self._roads, self._rain = roads, rain
         self._starts_s = slot_starts(every.paths.depart_s[0], every.paths.depart_s[-1])
-        self._week_slot = week_slots(self._starts_s, roads.timezone, np.zeros(0, np.int64))
+        self._week_slot = Calendar().week_slots(self._starts_s, roads.timezone)
         self._index = index_paths(train.paths, len(roads))
         self._learn_means(train)
         usual_s = self._usual_s(every.paths)

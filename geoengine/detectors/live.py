@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from geoengine.conditions.rain import Rain
+from geoengine.conditions.slots import SLOT_S
 from geoengine.detectors.attach import attach
 from geoengine.detectors.habits import measures
 from geoengine.detectors.panel import DAY_S, Clock, rows_of
@@ -22,7 +23,7 @@ from geoengine.detectors.table import Detectors
 from geoengine.errors import InputError
 from geoengine.jit import Floats, Ints
 from geoengine.network.network import Network
-from geoengine.routing.costs import SLOT_S, Costs, Live
+from geoengine.routing.costs import Costs, Live
 from geoengine.traveltime.recent import FADE_S, Recent
 
 _STALE_S = 3600.0
@@ -42,8 +43,8 @@ def with_detectors(
     """
     factor, trust = _link_factors(source, network, now_s)
     rainfall = Rain.of(rain, network).rainfall(np.array([int(now_s // SLOT_S - 1) * SLOT_S]))
-    mm_h = np.nan_to_num(rainfall.mm_h[0, rainfall.gauge if len(rainfall.gauge) else 0])
-    factor /= 1 + costs.rain_weight * np.interp(mm_h, costs.rain_knot_mm_h, costs.rain_level)
+    mm_h = rainfall.filled(0).mm_h[0, rainfall.gauge if len(rainfall.gauge) else 0]
+    factor /= costs.rain_factors(mm_h)
     rest = 1.0 if recent is None else recent.factors.factor
     joined = (trust * factor + (1 - trust) * rest).astype(np.float32)
     return Recent(Live(joined, now_s, FADE_S), None if recent is None else recent.log)

@@ -1,16 +1,16 @@
 """The rain at each detector, on its clock."""
 
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from geoengine.conditions.rain import Rain, rain_grades
+from geoengine.conditions.rain import Rain
+from geoengine.conditions.rain_effect import rain_grades
+from geoengine.conditions.slots import SLOT_S
 from geoengine.detectors.panel import Clock
 from geoengine.errors import InputError
 from geoengine.jit import Floats
-from geoengine.routing.costs import SLOT_S
 
 _HOUR_S = 3600
 
@@ -23,9 +23,11 @@ def grades_before(rain: Any, clock: Clock, sites: pd.DataFrame) -> Floats:
     if clock.timezone is None and getattr(getattr(rain, "dtypes", {}).get("time"), "tz", None):
         raise InputError("rain: its times have a zone, but the readings' have none; give timezone=")
     position = sites[["lon", "lat"]].fillna(sites[["lon", "lat"]].mean()).fillna(0)
-    nodes = SimpleNamespace(lon=position["lon"].to_numpy(), lat=position["lat"].to_numpy())
-    graph = SimpleNamespace(nodes=nodes, links=SimpleNamespace(tail=np.arange(len(sites))))
-    weather = Rain.of(rain, SimpleNamespace(timezone=clock.timezone or "UTC", graph=graph))
+    weather = (
+        rain
+        if isinstance(rain, Rain)
+        else Rain(rain if rain is not None else 0, clock.timezone or "UTC")
+    )
 
     moments_s = clock.start_s + clock.period_s * np.arange(clock.count)[:, None] - [1, _HOUR_S]
     slot = moments_s // SLOT_S
@@ -33,6 +35,4 @@ def grades_before(rain: Any, clock: Clock, sites: pd.DataFrame) -> Floats:
     grades = rain_grades(rainfall.mm_h).astype(np.float32)[slot - slot.min()].transpose(0, 2, 1)
     if np.isnan(grades).all():
         raise InputError(f"rain: the {weather} does not cover these readings")
-    if len(rainfall.gauge):
-        return grades[:, rainfall.gauge]
-    return np.broadcast_to(grades, (clock.count, len(sites), 2))
+    return grades[:, weather.gauges_at(*position.to_numpy().T)]

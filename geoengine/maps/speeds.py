@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from geoengine.conditions.slots import DAY_SLOTS, SLOT_S
 from geoengine.errors import InputError
 from geoengine.jit import Ints
 from geoengine.maps import colours
@@ -16,7 +17,7 @@ from geoengine.maps.packing import Numbers
 from geoengine.maps.roads import MOST_LINES, link_layer, link_ranks, thinned
 from geoengine.maps.scene import Bounds, Control, Field, InfoPanel, Measure, Scene
 from geoengine.network.network import Network
-from geoengine.routing.costs import DAY_SLOTS, SLOT_S, Costs
+from geoengine.routing.costs import Costs
 
 if TYPE_CHECKING:
     from geoengine.planner.planner import Planner
@@ -104,7 +105,7 @@ def _scene(
         "rainWeights": Numbers(costs.rain_weight[links], 2),
         "curves": Numbers(curves, 4),
         "night": Numbers(by_day[:, :_NIGHT_SLOTS].mean(axis=(0, 1)), 4),
-        "rainLevels": [0, float(np.interp(start.mm_h, costs.rain_knot_mm_h, costs.rain_level))],
+        "rainLevels": [0, float(costs.rain_levels(start.mm_h))],
     }
     clock = [f"{minute // 60:02}:{minute % 60:02}" for minute in range(0, 24 * 60, _STEP_MIN)]
     controls = [

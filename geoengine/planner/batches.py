@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from geoengine.conditions.slots import DAY_S
 from geoengine.errors import InputError
 from geoengine.jit import Bools, Floats, Ints
 from geoengine.planner.context import PlannerContext, QueryOptions
@@ -14,7 +15,6 @@ from geoengine.planner.matrices import Cells, Matrix, Pairs
 from geoengine.planner.places import number
 from geoengine.planner.snapped import Located, Snapped, same_place
 from geoengine.progress import progress_bar
-from geoengine.routing.costs import DAY_S
 from geoengine.routing.engines import Engine, Trip
 from geoengine.routing.paths import STAY, Path, PathBatch
 from geoengine.routing.weights import NEVER, weight_seconds

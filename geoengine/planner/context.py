@@ -9,19 +9,13 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from geoengine.conditions.rain import Rain
+from geoengine.conditions.slots import DAY_S, slot_starts
 from geoengine.errors import InputError
 from geoengine.jit import Floats, frozen
 from geoengine.network.hierarchy import ENTERING, LEAVING
 from geoengine.network.network import Network
 from geoengine.planner.snapped import Snapper
-from geoengine.routing.costs import (
-    DAY_S,
-    Costs,
-    mean_factors,
-    scaled_costs,
-    slot_starts,
-    time_dependent_costs,
-)
+from geoengine.routing.costs import Costs, mean_factors, scaled_costs, time_dependent_costs
 from geoengine.routing.engines import Engine, ShortestEngine, StaticEngine, TimeDependentEngine
 from geoengine.routing.memo import Memo
 from geoengine.routing.paths import PathBatch
@@ -147,8 +141,7 @@ class PlannerContext:
             start_s = float(query.time_s or 0)
             factors = mean_factors(self.engine(query).costs, start_s, float(span_s))
         else:
-            level = np.interp(query.rain.steady_mm_h or 0, costs.rain_knot_mm_h, costs.rain_level)
-            factors = 1 + costs.rain_weight * level
+            factors = costs.rain_factors(query.rain.steady_mm_h or 0)
         link_s, turn_s = scaled_costs(self.network.graph.turns, costs, factors)
         return frozen(costs._replace(link_s=link_s, turn_s=turn_s))
 

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from geoengine.conditions.rain import Rain
+from geoengine.conditions.rain import Rain, Rainfall
+from geoengine.conditions.slots import DAY_S, SLOT_S
 from geoengine.errors import InputError
 from geoengine.jit import Bools, Floats, Ints
 from geoengine.planner.planner import Planner
-from geoengine.routing.costs import DAY_S, SLOT_S, Rainfall
 from geoengine.traveltime.recent import MEMORY_S
 
 if TYPE_CHECKING:

@@ -14,29 +14,19 @@ Times are seconds since 1970 in UTC.
 """
 
 import math
-from datetime import datetime
 from functools import lru_cache
 from typing import NamedTuple
-from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from geoengine.conditions.calendar import Calendar
+from geoengine.conditions.rain import Rainfall
+from geoengine.conditions.rain_effect import PUBLISHED_LEVELS, PUBLISHED_MM_H, rain_factor
+from geoengine.conditions.slots import LONGEST_TRIP_S, SLOT_S, WEEK_SLOTS
 from geoengine.jit import Floats, Ints, frozen, inlined, kernel, step
 from geoengine.jit.intrinsics import i64, u32
 from geoengine.network.arrays import Links, Turns
 
-SLOT_S = 300
-DAY_S = 86_400
-DAY_SLOTS = DAY_S // SLOT_S
-WEEK_SLOTS = 7 * DAY_SLOTS
-LONGEST_TRIP_S = 3 * DAY_S
-
-# Extra travel time by mm/h. Smith et al. (2004) measured speeds 3-5% lower in rain, and the
-# Highway Capacity Manual (2010) has capacity fall further as the rain grows.
-PUBLISHED_RAIN = {0.0: 0.0, 0.1: 0.015, 2.0: 0.035, 5.0: 0.045, 10.0: 0.055, 20.0: 0.07, 50.0: 0.09}
-
-_THURSDAY = 3  # 1 January 1970
-_SUNDAY = 6
 _FADED = 1e-3  # below this share, live factors are dropped
 
 
@@ -46,11 +36,19 @@ class Costs(NamedTuple):
     link_s: Floats  # float32 by link: all-week typical, dry
     turn_s: Floats  # float32 by turn of `Turns`
     weights: Floats  # float32 (links, curves), never negative; each row sums to 1
-    curves: Floats  # float32 (WEEK_SLOTS, curves), positive: mid-slot, from local Monday 00:00
+    curves: Floats  # float32 (WEEK_SLOTS, curves), positive: mid-slot, by day type and local time
     rain_weight: Floats  # float32 by link, never negative
     rain_knot_mm_h: Floats  # float32, rising from 0
     rain_level: Floats  # float32 by knot: 0 when dry, never falling; linear between, flat beyond
-    holidays: Ints  # int64: local dates, in days since 1970, that count as Sundays
+    calendar: Calendar  # which day of the curves each date takes
+
+    def rain_levels(self, mm_h: Floats | float) -> Floats:
+        """Return the level of each intensity."""
+        return np.asarray(np.interp(mm_h, self.rain_knot_mm_h, self.rain_level))
+
+    def rain_factors(self, mm_h: Floats | float) -> Floats:
+        """Return how many times as long each link takes in one intensity, or in its own."""
+        return rain_factor(self.rain_weight, self.rain_levels(mm_h))
 
 
 class Live(NamedTuple):
@@ -59,13 +57,6 @@ class Live(NamedTuple):
     factor: Floats  # float32 by link, positive; 1 is usual
     now_s: float
     fade_s: float  # the effect falls to 1/e this long from `now_s`
-
-
-class Rainfall(NamedTuple):
-    """Rain in each slot of `slot_starts`."""
-
-    mm_h: Floats  # (slots, gauges); NaN is unknown, and is driven as dry
-    gauge: Ints  # by link: its column. May be empty where there is one column.
 
 
 class TimeDependentCosts(NamedTuple):
@@ -83,7 +74,7 @@ class TimeDependentCosts(NamedTuple):
 
 
 def tagged_costs(links: Links, turns: Turns) -> Costs:
-    """Return the costs that the map's tags give: the same at every hour, with PUBLISHED_RAIN."""
+    """Return the costs that the map's tags give: the same at every hour, with rain as published."""
     count = len(links.cost_s)
     return frozen(
         Costs(
@@ -92,9 +83,9 @@ def tagged_costs(links: Links, turns: Turns) -> Costs:
             weights=np.ones((count, 1), np.float32),
             curves=np.ones((WEEK_SLOTS, 1), np.float32),
             rain_weight=np.ones(count, np.float32),
-            rain_knot_mm_h=np.array([*PUBLISHED_RAIN], np.float32),
-            rain_level=np.array([*PUBLISHED_RAIN.values()], np.float32),
-            holidays=np.zeros(0, np.int64),
+            rain_knot_mm_h=np.array(PUBLISHED_MM_H, np.float32),
+            rain_level=np.array(PUBLISHED_LEVELS, np.float32),
+            calendar=Calendar(),
         )
     )
 
@@ -105,39 +96,6 @@ def scaled_costs(turns: Turns, costs: Costs, factors: Floats) -> tuple[Floats, F
     return costs.link_s * factors, costs.turn_s * by_turn
 
 
-def slot_starts(first_s: float, last_s: float) -> Ints:
-    """Return the starts of the slots that trips leaving or arriving in a period can touch.
-
-    They are whole UTC days, so nearby periods give the same slots.
-    """
-    first_day = int((first_s - LONGEST_TRIP_S) // DAY_S)
-    last_day = int((last_s + LONGEST_TRIP_S) // DAY_S)
-    return np.arange(first_day * DAY_S, (last_day + 1) * DAY_S, SLOT_S)
-
-
-def week_slots(starts_s: Ints, timezone: str, holidays: Ints) -> Ints:
-    """Return the slot of the local week for each of `slot_starts`. Holidays count as Sundays."""
-    days = range(starts_s[0] // DAY_S, starts_s[-1] // DAY_S + 1)
-    local_s = starts_s + np.concatenate([_utc_offsets_s(timezone, day) for day in days])
-    date, second = np.divmod(local_s, DAY_S)
-    weekday = np.where(np.isin(date, holidays), _SUNDAY, (date + _THURSDAY) % 7)
-    return (weekday * DAY_SLOTS + second // SLOT_S).astype(np.int16)
-
-
-@lru_cache(maxsize=1024)
-def _utc_offsets_s(timezone: str, day: int) -> Ints:
-    """Return the zone's offset from UTC in each slot of a UTC day."""
-
-    def offset_s(time_s: int) -> int:
-        offset = datetime.fromtimestamp(time_s, ZoneInfo(timezone)).utcoffset()
-        return int(offset.total_seconds()) if offset else 0
-
-    starts = range(day * DAY_S, (day + 1) * DAY_S, SLOT_S)
-    if offset_s(starts[0]) == offset_s(starts[-1]):
-        return np.full(DAY_SLOTS, offset_s(starts[0]), np.int32)
-    return np.array([offset_s(start) for start in starts], np.int32)
-
-
 def time_dependent_costs(
     costs: Costs,
     timezone: str,
@@ -146,10 +104,13 @@ def time_dependent_costs(
     rain: float | Rainfall = 0.0,
     live: Live | None = None,
 ) -> TimeDependentCosts:
-    """Lay `costs` over the slots of `slot_starts`, in steady rain (mm/h) or in `Rainfall`."""
+    """Lay `costs` over the slots of `slot_starts`, in steady rain (mm/h) or in `Rainfall`.
+
+    A gap in the rain costs nothing here, so callers refuse the trips that meet one, or fill it.
+    """
     if not isinstance(rain, Rainfall):
         rain = Rainfall(np.full((len(starts_s), 1), rain), np.zeros(0, np.int32))
-    level = np.interp(np.nan_to_num(rain.mm_h), costs.rain_knot_mm_h, costs.rain_level)
+    level = costs.rain_levels(rain.filled(0).mm_h)
     fade = np.zeros(len(starts_s), np.float32)
     if live is not None:
         fade[:] = np.exp(-np.abs(starts_s + SLOT_S / 2 - live.now_s) / live.fade_s)
@@ -161,12 +122,17 @@ def time_dependent_costs(
             rain_weight=np.asarray(costs.rain_weight, np.float32),
             gauge=np.asarray(rain.gauge, np.int32),
             live=np.asarray(() if live is None else live.factor, np.float32),
-            week_slot=week_slots(starts_s, timezone, costs.holidays),
+            week_slot=_week_slots(costs.calendar, timezone, int(starts_s[0]), len(starts_s)),
             rain_level=level.astype(np.float32),
             fade=fade,
             start_s=float(starts_s[0]),
         )
     )
+
+
+@lru_cache(maxsize=64)
+def _week_slots(calendar: Calendar, timezone: str, first_s: int, count: int) -> Ints:
+    return calendar.week_slots(first_s + SLOT_S * np.arange(count), timezone)
 
 
 @inlined
@@ -178,7 +144,7 @@ def link_factor(costs: TimeDependentCosts, link: int, slot: int) -> float:
         factor += costs.weights[row, curve] * costs.curves[np.uint16(costs.week_slot[at]), curve]
     level = costs.rain_level[at, costs.gauge[row] if len(costs.gauge) else 0]
     if level > 0:
-        factor += factor * costs.rain_weight[row] * level
+        factor *= rain_factor(costs.rain_weight[row], level)
     if costs.fade[at] > 0:
         factor += factor * (costs.live[row] - np.float32(1)) * costs.fade[at]
     return float(factor)

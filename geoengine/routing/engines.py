@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from geoengine.conditions.slots import SLOT_S
 from geoengine.jit import Floats, Ints
 from geoengine.jit.dispatch import direct
 from geoengine.network.arrays import NONE
@@ -18,7 +19,7 @@ from geoengine.network.hierarchy import LEAVING, Hierarchy
 from geoengine.routing.cch.customisation import Metric, customise
 from geoengine.routing.cch.query import best_path, pair_weights, share_on
 from geoengine.routing.cch.rphast import rphast_weights, select_targets
-from geoengine.routing.costs import SLOT_S, TimeDependentCosts
+from geoengine.routing.costs import TimeDependentCosts
 from geoengine.routing.memo import Memo
 from geoengine.routing.paths import NO_PATH, Path, PathBatch, link_weights
 from geoengine.routing.snapping import Endpoints

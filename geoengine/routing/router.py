@@ -52,11 +52,10 @@ class Router:
         return router
 
     def _new_static(self, rain_mm_h: float, shortest: bool) -> StaticEngine:
-        level = np.interp(rain_mm_h, self.costs.rain_knot_mm_h, self.costs.rain_level)
         link_s, turn_s = self.costs.link_s, self.costs.turn_s
-        if level > 0:
+        if rain_mm_h > 0:
             link_s, turn_s = scaled_costs(
-                self._graph.turns, self.costs, 1 + self.costs.rain_weight * level
+                self._graph.turns, self.costs, self.costs.rain_factors(rain_mm_h)
             )
         length_m = self._graph.links.length_m
         arcs = weigh_arcs(self._hierarchy, link_s, turn_s, length_m, shortest=shortest)

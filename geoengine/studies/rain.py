@@ -5,11 +5,12 @@ from typing import Any, Unpack
 import numpy as np
 import polars as pl
 
-from geoengine.conditions.rain import GRADES_MM_H, Rain, rain_at
+from geoengine.conditions.rain import Rain, rain_at
+from geoengine.conditions.rain_effect import GRADES_MM_H
+from geoengine.conditions.slots import slot_starts
 from geoengine.errors import InputError
 from geoengine.matching.matched import Matched
 from geoengine.planner.places import number
-from geoengine.routing.costs import slot_starts
 from geoengine.studies.passes import SECONDS, Passes, PassSelection, collected
 from geoengine.studies.periods import TIME
 from geoengine.studies.result import About, Study, link_study

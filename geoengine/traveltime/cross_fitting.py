@@ -12,14 +12,17 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import torch
 
-from geoengine.conditions.rain import Rain, rain_grades
+from geoengine.conditions.calendar import Calendar
+from geoengine.conditions.rain import Rain
+from geoengine.conditions.rain_effect import rain_grades
+from geoengine.conditions.slots import local_days, slot_starts
 from geoengine.jit import Bools, Floats, Ints, frozen
 from geoengine.learning.splits import folds_by_time
 from geoengine.learning.training import repeatable
 from geoengine.progress import progress_bar
-from geoengine.routing.costs import Costs, slot_starts, time_dependent_costs
+from geoengine.routing.costs import Costs, time_dependent_costs
 from geoengine.traveltime.eta import Estimator
-from geoengine.traveltime.evidence import Evidence, join_evidence, local_days
+from geoengine.traveltime.evidence import Evidence, join_evidence
 from geoengine.traveltime.features import History, mean_near, past_table, subpath_features
 from geoengine.traveltime.link_model import Effects, LinkModel, span_variance
 from geoengine.traveltime.lstm_training import Examples, train_lstm
@@ -45,7 +48,7 @@ _MEAN_LEAD_S = 1200.0
 class FitOptions(NamedTuple):
     """The options of `TravelTimeModel.fit` that shape the model."""
 
-    holidays: Ints
+    calendar: Calendar
     grades_mm_h: Sequence[float]
     rule: str
     hidden_size: int
@@ -107,7 +110,7 @@ class _CrossFit:
             self.fold,
             rain=rain,
             grades_mm_h=options.grades_mm_h,
-            holidays=options.holidays,
+            calendar=options.calendar,
         )
         self.starts_s = slot_starts(depart_s[0], depart_s[-1])
         self.rainfall = rain.rainfall(self.starts_s)
@@ -265,7 +268,7 @@ def _average_mm_h(costs: Costs, mm_h: Floats) -> float:
     """Return the steady rain that slows traffic as much as the training weather did on average."""
     some = mm_h[:: len(mm_h) // 100_000 + 1]
     known = some[~np.isnan(some)]
-    level = np.interp(known, costs.rain_knot_mm_h, costs.rain_level).mean() if len(known) else 0
+    level = costs.rain_levels(known).mean() if len(known) else 0
     return float(np.interp(level, costs.rain_level, costs.rain_knot_mm_h))
 
 

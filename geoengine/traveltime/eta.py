@@ -8,9 +8,10 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from geoengine.conditions.rain import Rain, rain_at
+from geoengine.conditions.slots import slot_starts
 from geoengine.errors import InputError
 from geoengine.jit import Bools, Floats, Ints
-from geoengine.routing.costs import Costs, Live, Rainfall, slot_starts, time_dependent_costs
+from geoengine.routing.costs import Costs, Live, time_dependent_costs
 from geoengine.traveltime import lstm
 from geoengine.traveltime.features import Features, History, subpath_features
 from geoengine.traveltime.paths import Paths, drive, find_turns, first_rows, running
@@ -141,7 +142,7 @@ class Estimator(NamedTuple):
 
         rainfall, row_s = rain.rainfall(starts_s), usual_s
         if rain.steady_mm_h != 0 or costs is not own or factors is not None:
-            filled = self.filled(rainfall)
+            filled = rainfall.filled(self.unknown_mm_h)
             pace = time_dependent_costs(costs, roads.timezone, starts_s, rain=filled, live=factors)
             row_s = drive(roads, paths, turns, costs, pace)
         duration_s = np.add.reduceat(row_s, first)
@@ -178,10 +179,6 @@ class Estimator(NamedTuple):
             past_trips=parts.high - parts.low,
             part_s=part_s * np.repeat(scale, np.diff(parts.first)),
         )
-
-    def filled(self, rainfall: Rainfall) -> Rainfall:
-        """Return rain whose gaps hold the average weather of the training days."""
-        return rainfall._replace(mm_h=np.nan_to_num(rainfall.mm_h, nan=self.unknown_mm_h))
 
     def _head(self, inputs: Features, first_part: Ints) -> lstm.HeadOutput:
         weights, scaling, _ = self.correction

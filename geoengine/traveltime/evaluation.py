@@ -11,11 +11,13 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 
+from geoengine.conditions.calendar import SATURDAY
 from geoengine.conditions.rain import Rain
+from geoengine.conditions.slots import slot_starts
 from geoengine.errors import InputError
 from geoengine.jit import Bools, Floats
 from geoengine.learning.metrics import error_scores, range_scores
-from geoengine.routing.costs import slot_starts, tagged_costs, time_dependent_costs
+from geoengine.routing.costs import tagged_costs, time_dependent_costs
 from geoengine.storage import PathLike, atomic_path
 from geoengine.tables.moment import to_moment
 from geoengine.traveltime.eta import Etas
@@ -183,7 +185,7 @@ def evaluate(
         predictions["older model"] = ranged(older.etas(paths, rain=weather), np.nan)
 
     hour = week_hours(time_dependent_costs(model.costs, network.timezone, starts_s), paths.depart_s)
-    peak = (hour < 5 * 24) & (np.digitize(hour % 24, np.ravel(PEAK_HOURS)) % 2 == 1)
+    peak = (hour < SATURDAY * 24) & (np.digitize(hour % 24, np.ravel(PEAK_HOURS)) % 2 == 1)
     groups = {"all": np.ones(len(test), bool), "peak": peak, "off-peak": ~peak}
     if rain is not None:
         wet_mm_h = model.costs.rain_knot_mm_h[1] - 1e-6

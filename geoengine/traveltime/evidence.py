@@ -7,10 +7,7 @@ import numpy as np
 
 from geoengine.jit import Bools, Floats, Ints
 from geoengine.network.ragged import owners, ranges
-from geoengine.routing.costs import DAY_S, SLOT_S, slot_starts, week_slots
 from geoengine.traveltime.paths import Paths, first_rows, running
-
-_THURSDAY = 3  # 1 January 1970
 
 
 class Evidence(NamedTuple):
@@ -90,19 +87,3 @@ def join_evidence(parts: Sequence[Evidence]) -> Evidence:
     left_s = np.concatenate([part.left_s for part in parts])
     delay_s = np.concatenate([part.delay_s for part in parts])
     return Evidence(paths, left_s, delay_s).take(np.argsort(paths.depart_s, kind="stable"))
-
-
-def local_days(time_s: Floats, timezone: str) -> Ints:
-    """Return the local date of each moment, in days since 1970."""
-    if not len(time_s):
-        return np.zeros(0, np.int64)
-    starts_s = slot_starts(time_s.min(), time_s.max())
-    weekday = week_slots(starts_s, timezone, np.zeros(0, np.int64)) // (DAY_S // SLOT_S)
-    utc_day = starts_s // DAY_S
-    day = utc_day + (weekday - weekdays(utc_day) + 1) % 7 - 1
-    return day[((time_s - starts_s[0]) // SLOT_S).astype(np.int64)]
-
-
-def weekdays(days: Ints) -> Ints:
-    """Return the weekday of dates in days since 1970. Monday is 0."""
-    return (days + _THURSDAY) % 7

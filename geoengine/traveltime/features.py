@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from geoengine.conditions.slots import SLOT_S
 from geoengine.jit import Floats, Ints, read_only
 from geoengine.network.ragged import owners
-from geoengine.routing.costs import SLOT_S, Costs, TimeDependentCosts
+from geoengine.routing.costs import Costs, TimeDependentCosts
 from geoengine.traveltime import recent
 from geoengine.traveltime.evidence import Evidence
 from geoengine.traveltime.paths import Paths, running

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from geoengine.conditions.rain_effect import rain_factor
 from geoengine.jit import Floats, Ints, inlined, step
 
 CURVES = 4
@@ -76,5 +77,5 @@ def _factors(spans: Spans, at: CostFactors, row: int) -> tuple[np.float32, np.fl
     clock = np.float32(0)
     for curve in range(CURVES):
         clock += at.weights[link, curve] * at.curves[spans.slot[row], curve]
-    wet = np.float32(1) + at.rain_weight[link] * at.rain_level[spans.rain[row]]
+    wet = rain_factor(at.rain_weight[link], at.rain_level[spans.rain[row]])
     return at.link_s[link] + at.turn_s[spans.turn[row]], clock, wet

@@ -7,17 +7,13 @@ import numpy as np
 import torch
 from scipy import sparse
 
+from geoengine.conditions.calendar import Calendar
 from geoengine.conditions.rain import Rain
+from geoengine.conditions.rain_effect import PUBLISHED_LEVELS, PUBLISHED_MM_H
+from geoengine.conditions.slots import DAY_SLOTS, SLOT_S, slot_starts
 from geoengine.jit import Bools, Floats, Ints, frozen
 from geoengine.learning.training import minimise
-from geoengine.routing.costs import (
-    DAY_SLOTS,
-    PUBLISHED_RAIN,
-    SLOT_S,
-    Costs,
-    slot_starts,
-    week_slots,
-)
+from geoengine.routing.costs import Costs
 from geoengine.traveltime import priors
 from geoengine.traveltime.evidence import Evidence
 from geoengine.traveltime.link_loss import CURVES, CostFactors, Spans, gamma_loss
@@ -66,9 +62,9 @@ class LinkModel:
         *,
         rain: Rain,
         grades_mm_h: Sequence[float],
-        holidays: Ints,
+        calendar: Calendar,
     ) -> None:
-        self._roads, self._holidays = roads, holidays
+        self._roads, self._calendar = roads, calendar
         self._turn_start_s = priors.starting_turn_s(network, roads)
         turn_s = np.concatenate([_STAND_IN_TURNS_S, self._turn_start_s])
         starts_s = slot_starts(evidence.paths.depart_s[0], evidence.paths.depart_s[-1])
@@ -96,7 +92,7 @@ class LinkModel:
         }
 
         self._knots_mm_h = np.array([0, *grades_mm_h], np.float32)
-        published = np.interp(self._knots_mm_h, [*PUBLISHED_RAIN], [*PUBLISHED_RAIN.values()])
+        published = np.interp(self._knots_mm_h, PUBLISHED_MM_H, PUBLISHED_LEVELS)
         self._rain_steps = torch.tensor(np.diff(published).clip(0.002), dtype=torch.float32)
         mm_h = rain_of_ids(int(spans.rain.max()) + 1)
         climbed = (mm_h[:, None] - self._knots_mm_h[:-1]) / np.diff(self._knots_mm_h)
@@ -114,7 +110,7 @@ class LinkModel:
         slot = slot // KNOT_SLOTS * KNOT_SLOTS + KNOT_SLOTS // 2
         counts = np.bincount(slot)
         used = np.flatnonzero(counts)
-        week_slot = week_slots(starts_s, self._roads.timezone, self._holidays)[used]
+        week_slot = self._calendar.week_slots(starts_s, self._roads.timezone)[used]
         self._week_of_slot = torch.from_numpy(week_slot.astype(np.int64) // KNOT_SLOTS)
         hour, day = used * SLOT_S // 3600, (used - week_slot % DAY_SLOTS) // DAY_SLOTS
         self._hour_of_slot = torch.from_numpy(np.unique(hour, return_inverse=True)[1])
@@ -247,10 +243,10 @@ class LinkModel:
             rain_weight=rain_weight,
             rain_knot_mm_h=self._knots_mm_h,
             rain_level=np.append(0, self._rain_rises(effects).cumsum(0)),
-            holidays=self._holidays,
+            calendar=self._calendar,
         )
         return frozen(
-            Costs._make([*(each.astype(np.float32) for each in learned[:-1]), self._holidays])
+            Costs._make([*(each.astype(np.float32) for each in learned[:-1]), self._calendar])
         )
 
 

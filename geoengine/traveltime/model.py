@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime
 from numbers import Real
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from geoengine.conditions.rain import GRADES_MM_H, Rain, rain_at, rain_grades
+from geoengine.conditions.rain import Rain, RainLike, rain_at
+from geoengine.conditions.rain_effect import GRADES_MM_H, rain_grades
+from geoengine.conditions.slots import slot_starts
 from geoengine.errors import InputError
 from geoengine.explorable import Explorable
 from geoengine.jit import Ints
-from geoengine.routing.costs import Costs, Live, slot_starts, time_dependent_costs
+from geoengine.routing.costs import Costs, Live, time_dependent_costs
 from geoengine.storage import PathLike
 from geoengine.tables.moment import to_moment
 from geoengine.traveltime.eta import Estimates, Estimator, Eta, Etas
@@ -29,7 +31,6 @@ if TYPE_CHECKING:
     from geoengine.network.network import Network
     from geoengine.traveltime.carry import Carried
 
-    Weather: TypeAlias = Rain | float | pd.DataFrame | None
 
 When = str | date | datetime
 _CHUNK_ROWS = 200_000
@@ -63,7 +64,7 @@ class TravelTimeModel(Explorable):
         network: Network,
         trips: Any,
         *,
-        rain: Weather = None,
+        rain: RainLike = None,
         since: When | None = None,
         until: When | None = None,
         holidays: Iterable[When] = (),
@@ -88,9 +89,9 @@ class TravelTimeModel(Explorable):
         since, until
             Use the trips that leave from `since` and before `until`.
         holidays
-            Dates that count as Sundays, in training and in predictions: name future ones too.
+            Holidays beyond those of `Network.calendar`, for predictions too: name future ones.
         public_holidays
-            Whether the nationwide holidays of the network's country count as Sundays as well.
+            Whether the calendar's public holidays and make-up working days count.
         leave_out
             Dates not to learn from.
         rain_grades_mm_h
@@ -157,7 +158,7 @@ class TravelTimeModel(Explorable):
         self,
         trips: pd.DataFrame,
         *,
-        rain: Weather = None,
+        rain: RainLike = None,
         rain_mm_h: float | None = None,
         recent: Any = None,
     ) -> pd.DataFrame:
@@ -205,7 +206,7 @@ class TravelTimeModel(Explorable):
         depart: When | float,
         *,
         share: Any = None,
-        rain: Weather = None,
+        rain: RainLike = None,
         live: Recent | None = None,
         costs: Costs | None = None,
         factors: Live | None = None,
@@ -233,7 +234,7 @@ class TravelTimeModel(Explorable):
         self,
         paths: Paths,
         *,
-        rain: Weather = None,
+        rain: RainLike = None,
         live: Recent | Log | None = None,
         costs: Costs | None = None,
         factors: Live | None = None,
@@ -271,11 +272,11 @@ class TravelTimeModel(Explorable):
             fields.append(values)
         return Etas(paths, Estimates._make(fields), self.rain_note)
 
-    def log(self, trips: Any, *, rain: Weather = None) -> Log:
+    def log(self, trips: Any, *, rain: RainLike = None) -> Log:
         """Compare driven trips with what the link model expects in the `rain` that fell on them."""
         return self._log(trips, rain, -np.inf, np.inf)
 
-    def live(self, trips: Any, now: When | float, *, rain: Weather = None) -> Recent:
+    def live(self, trips: Any, now: When | float, *, rain: RainLike = None) -> Recent:
         """Return what driven trips tell of the roads at `now`. Nothing later than that is used."""
         now_s = self._seconds(now, "now")
         return recent_at(self._log(trips, rain, now_s - MEMORY_S, now_s), now_s)
@@ -284,7 +285,7 @@ class TravelTimeModel(Explorable):
         """Say so if the effect of this rain rests on published figures; else return ""."""
         return self.report.rain_note(float(self._grades(np.array(mm_h))))
 
-    def _log(self, trips: Any, rain: Weather, first_s: float, last_s: float) -> Log:
+    def _log(self, trips: Any, rain: RainLike, first_s: float, last_s: float) -> Log:
         roads, weather = self._roads, Rain.of(rain, self._roads)
         evidence, _ = gather(trips, roads, name="recent trips", jams=True)
         depart_s = evidence.paths.depart_s
@@ -294,7 +295,7 @@ class TravelTimeModel(Explorable):
         if not len(evidence):
             return make_log(roads, evidence, np.zeros(0), np.zeros(0))
         starts_s = slot_starts(paths.depart_s.min(), paths.depart_s.max())
-        rainfall = self._estimator.filled(weather.rainfall(starts_s))
+        rainfall = weather.rainfall(starts_s).filled(self._estimator.unknown_mm_h)
         pace = time_dependent_costs(self.costs, roads.timezone, starts_s, rain=rainfall)
         expected_s = drive(roads, paths, find_turns(roads, paths), self.costs, pace)
         mm_h = rain_at(rainfall, starts_s, paths.links, evidence.moments_s(expected_s))

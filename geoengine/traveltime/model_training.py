@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from geoengine.conditions.calendar import to_days
 from geoengine.conditions.rain import Rain
+from geoengine.conditions.slots import local_days
 from geoengine.errors import InputError
 from geoengine.tables.moment import to_moment
-from geoengine.traveltime import dates
 from geoengine.traveltime.eta import Estimator
-from geoengine.traveltime.evidence import Evidence, local_days
+from geoengine.traveltime.evidence import Evidence
 from geoengine.traveltime.report import Report, make_report
 from geoengine.traveltime.roads import RoadTables
 from geoengine.traveltime.sources import gather
@@ -52,26 +53,22 @@ def train_model(
     if not 0 <= seed < 2**63:
         raise InputError(f"seed: must be a whole number from 0 up, not {seed}")
     roads, weather = RoadTables.of(network), Rain.of(rain, network)
-    sundays = dates.to_days(holidays, network.timezone, "holidays")
+    calendar = network.calendar.amended(holidays=holidays, public_holidays=public_holidays)
     evidence, left_out = select_trips(network, roads, trips, since, until, leave_out)
     depart_s = evidence.paths.depart_s
     if not weather.covers(depart_s, depart_s).any():
         raise InputError(f"rain: {weather.why_uncovered(depart_s[0], depart_s[-1])}")
 
-    if public_holidays:
-        first_day, last_day = local_days(depart_s[[0, -1]], network.timezone).tolist()
-        sundays = np.union1d(sundays, dates.public_holidays(network.timezone, first_day, last_day))
-
     from geoengine.traveltime.cross_fitting import FitOptions, cross_fit
 
-    options = FitOptions(sundays, grades_mm_h, rule, hidden_size, seed, device, progress)
+    options = FitOptions(calendar, grades_mm_h, rule, hidden_size, seed, device, progress)
     estimator, mm_h = cross_fit(network, roads, evidence, weather, options)
     report = make_report(
         roads,
         evidence,
         mm_h if rain is not None else np.full(len(mm_h), np.nan),
         grades_mm_h=grades_mm_h,
-        holidays=sundays,
+        calendar=calendar,
         left_out=left_out,
         notes=weather.notes,
     )
@@ -90,7 +87,7 @@ def select_trips(
     zone = network.timezone
     first_s = -np.inf if since is None else to_moment(since, zone, name="since").timestamp()
     last_s = np.inf if until is None else to_moment(until, zone, name="until").timestamp()
-    skipped_days = dates.to_days(leave_out, zone, "leave_out")
+    skipped_days = to_days(leave_out, "leave_out", zone)
     evidence, left_out = gather(trips, roads, network)
 
     depart_s = evidence.paths.depart_s

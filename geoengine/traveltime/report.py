@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from geoengine.conditions.rain import rain_grades
-from geoengine.jit import Floats, Ints
-from geoengine.traveltime.evidence import Evidence, local_days, weekdays
+from geoengine.conditions.calendar import WEEKDAYS, Calendar, iso_dates, weekdays
+from geoengine.conditions.rain_effect import rain_grades
+from geoengine.conditions.slots import local_days
+from geoengine.jit import Floats
+from geoengine.traveltime.evidence import Evidence
 from geoengine.traveltime.roads import RoadTables
-
-WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 
 _ENOUGH_WET_HOURS = 12
 _ENOUGH_HOURS_OF_A_GRADE = 2
@@ -25,7 +25,7 @@ class Report:
     days
         How many days of each weekday had trips.
     holidays
-        Those of the days that counted as Sundays.
+        Those of the days that were holidays.
     observed_share
         The share of the network's length that was driven.
     rain_hours
@@ -48,6 +48,7 @@ class Report:
     unknown_rain_hours: int
     left_out: dict[str, int]
     notes: list[str]
+    calendar: str = ""  # in words; format 1 has none
 
     def rain_note(self, grade: float) -> str:
         """Say so if too little rain of a grade was seen to learn its effect. NaN is unknown."""
@@ -73,7 +74,11 @@ class Report:
             f"Roads driven: {self.observed_share:.0%} of the network's length",
         ]
         if self.holidays:
-            lines.insert(2, f"Holidays, taken as Sundays: {', '.join(self.holidays)}")
+            lines.insert(
+                2, f"Holidays, taken as the last day of a weekend: {', '.join(self.holidays)}"
+            )
+        if self.calendar:
+            lines.insert(2, f"Calendar: {self.calendar}")
         if wet := sum(self.rain_hours[1:]):
             hours = ", ".join(map(str, self.rain_hours[1:]))
             lines.append(f"Rain: {wet} wet hours (by grade from 1: {hours})")
@@ -91,7 +96,7 @@ def make_report(
     mm_h: Floats,
     *,
     grades_mm_h: Sequence[float],
-    holidays: Ints,
+    calendar: Calendar,
     left_out: Mapping[str, int],
     notes: Sequence[str],
 ) -> Report:
@@ -111,7 +116,8 @@ def make_report(
         last_day=str(days[-1].astype("M8[D]")),
         last_s=float((paths.depart_s + evidence.duration_s).max()),
         days=dict(zip(WEEKDAYS, per_weekday.tolist(), strict=True)),
-        holidays=np.intersect1d(days, holidays).astype("M8[D]").astype(str).tolist(),
+        holidays=iso_dates(days[calendar.is_holiday(days)]),
+        calendar=str(calendar),
         observed_share=float(np.average(driven, weights=roads.links.length_m)),
         rain_hours=np.bincount(grade, minlength=len(grades_mm_h) + 1).tolist(),
         unknown_rain_hours=int(np.isnan(heaviest).sum()),

@@ -4,9 +4,11 @@ from dataclasses import asdict
 
 import numpy as np
 
+from geoengine.conditions.calendar import Calendar, iso_dates
+from geoengine.conditions.slots import WEEK_SLOTS
 from geoengine.jit import Floats, Ints
 from geoengine.network.arrays import NONE, Links, Nodes
-from geoengine.routing.costs import WEEK_SLOTS, Costs
+from geoengine.routing.costs import Costs
 from geoengine.storage import FileFormat, PathLike, Saved, flatten
 from geoengine.traveltime.eta import Estimator
 from geoengine.traveltime.features import History
@@ -15,7 +17,14 @@ from geoengine.traveltime.report import Report
 from geoengine.traveltime.roads import LinkPairs, RoadTables
 from geoengine.traveltime.subpaths import SuffixArray
 
-FORMAT = FileFormat("travel-time model", version=1)
+
+def _from_format_1(saved: Saved) -> Saved:
+    """Format 1 lists its holidays, and its weekend is Saturday and Sunday."""
+    calendar = {"holidays": iso_dates(saved.arrays["costs.holidays"])}
+    return saved._replace(meta=saved.meta | {"calendar": calendar})
+
+
+FORMAT = FileFormat("travel-time model", version=2, upgrades={1: _from_format_1})
 
 
 def save_model(path: PathLike, estimator: Estimator, report: Report) -> None:
@@ -30,9 +39,11 @@ def save_model(path: PathLike, estimator: Estimator, report: Report) -> None:
         weights=correction.weights,
         scaling=correction.scaling,
     )
+    del arrays["costs.calendar"]
     arrays.update(past=history.past, passes=history.passes, ends=history.ends)
     arrays.update(calibration=correction.calibration)
     meta = {
+        "calendar": history.costs.calendar.to_dict(),
         "timezone": roads.timezone,
         "fingerprint": roads.fingerprint,
         "rule": rule,
@@ -51,7 +62,9 @@ def _unpack(saved: Saved) -> tuple[Estimator, Report]:
     meta, arrays, bundle = saved.meta, saved.arrays, saved.bundle
     tables = bundle("nodes", Nodes), bundle("links", Links), bundle("pairs", LinkPairs)
     roads = RoadTables(*tables, meta["timezone"], meta["fingerprint"])
-    costs, trips = bundle("costs", Costs), bundle("trips", SuffixArray)
+    calendar = Calendar(**meta["calendar"])
+    costs = Costs._make([*(arrays[f"costs.{name}"] for name in Costs._fields[:-1]), calendar])
+    trips = bundle("trips", SuffixArray)
     history = History(costs, trips, arrays["past"], arrays["passes"], arrays["ends"])
     _check(roads, history)
     weights, scaling = bundle("weights", LstmWeights), bundle("scaling", Scaling)

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from geoengine.conditions.rain import rain_at
+from geoengine.conditions.rain import Rainfall, rain_at
+from geoengine.conditions.slots import SLOT_S
 from geoengine.jit import Bools, Floats, Ints
 from geoengine.network.arrays import NONE
 from geoengine.network.ragged import ranges
-from geoengine.routing.costs import SLOT_S, Rainfall
 from geoengine.traveltime.evidence import Evidence
 from geoengine.traveltime.link_loss import Spans
 from geoengine.traveltime.paths import find_turns, first_rows

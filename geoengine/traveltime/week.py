@@ -7,8 +7,8 @@ peak taken off. So a model that has seen only workdays stays close to what it di
 import numpy as np
 import torch
 
+from geoengine.conditions.slots import DAY_SLOTS, WEEK_SLOTS
 from geoengine.jit import Floats
-from geoengine.routing.costs import DAY_SLOTS, WEEK_SLOTS
 from geoengine.traveltime.link_loss import CURVES
 
 KNOT_SLOTS = 3  # curves are learned by the quarter hour

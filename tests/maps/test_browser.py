@@ -10,12 +10,13 @@ import pytest
 import shapely
 
 import geoengine as ge
+from geoengine.conditions.slots import slot_starts
 from geoengine.detectors.monitor import Monitor
 from geoengine.detectors.table import Detectors
 from geoengine.maps import colours
 from geoengine.maps.explore import explore
 from geoengine.maps.page import combine
-from geoengine.routing.costs import link_factor, slot_starts, time_dependent_costs
+from geoengine.routing.costs import link_factor, time_dependent_costs
 from tests.builders import link_ids, lonlat
 from tests.studies.made_up import drive
 from tests.studies.made_up import matched as made_up_match

@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from geoengine.conditions.calendar import Calendar
+from geoengine.conditions.slots import DAY_SLOTS, WEEK_SLOTS
 from geoengine.jit import frozen
-from geoengine.routing.costs import DAY_SLOTS, WEEK_SLOTS, tagged_costs
+from geoengine.routing.costs import tagged_costs
 
 
 class MadeUpModel:
@@ -27,7 +29,7 @@ class MadeUpModel:
                 weights=rng.dirichlet([2] * 4, count).astype(np.float32),
                 curves=(curves / curves.mean(0)).astype(np.float32),
                 rain_weight=rng.uniform(0, 20 if wild else 3, count).astype(np.float32),
-                holidays=np.array(holidays, "datetime64[D]").astype(np.int64),
+                calendar=Calendar(holidays=holidays),
             )
         )
 

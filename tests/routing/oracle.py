@@ -29,7 +29,7 @@ def clock(network, costs, rain_at=lambda _time_s: 0.0, live=None):
     @cache
     def conditions(slot):
         local = datetime.fromtimestamp(300 * slot, ZoneInfo(network.timezone))
-        is_holiday = np.datetime64(local.date()).astype(int) in costs.holidays
+        is_holiday = str(local.date()) in costs.calendar.to_dict()["holidays"]
         row = (6 if is_holiday else local.weekday()) * 288 + local.hour * 12 + local.minute // 5
         level = np.interp(rain_at(300 * slot + 150), costs.rain_knot_mm_h, costs.rain_level)
         factors = (costs.weights @ costs.curves[row]) * (1 + costs.rain_weight * level)

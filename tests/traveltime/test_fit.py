@@ -34,6 +34,13 @@ def test_named_and_public_holidays_are_sundays(model, fast):
     )
 
 
+def test_a_weekend_of_friday_and_saturday_has_no_peak(net, driven, fast):
+    earlier = {name: driven[name] - pd.Timedelta(days=1) for name in ("enter_time", "exit_time")}
+    model = fit(net.with_calendar(ge.Calendar("SA")), driven.assign(**earlier))
+    sunday, friday, holiday = (model.eta(fast, at(day, 8.5)).p50_s for day in (13, 18, 21))
+    assert [sunday / RUSH, friday, holiday] == pytest.approx([4 * LINK_S] * 3, rel=0.1)
+
+
 def test_ranges_hold_for_short_and_long_trips(model, later):
     found, truth_s = model.predict(later, rain=town.rain_table()), later["duration_s"]
     inside = truth_s.between(found["p10_s"], found["p90_s"])

@@ -3,7 +3,6 @@ import pandas as pd
 import pytest
 
 import geoengine as ge
-from geoengine.traveltime.evidence import local_days
 from geoengine.traveltime.roads import RoadTables
 from geoengine.traveltime.sources import gather
 from tests.builders import along, grid, link_ids, osm_network, trace
@@ -80,10 +79,3 @@ def test_a_match_gives_its_whole_links(net, tmp_path):
         assert evidence.duration_s == pytest.approx([40], abs=1)
     with pytest.raises(ge.InputError, match="another network"):
         gather(matched, RoadTables.of(osm_network(*grid(3))))
-
-
-@pytest.mark.parametrize("zone", ["Europe/Helsinki", "America/Los_Angeles", "Pacific/Auckland"])
-def test_local_days_agree_with_pandas(zone):
-    times = pd.date_range("2024-10-25", periods=300, freq="53min", tz=zone)
-    days = local_days(np.array([each.timestamp() for each in times]), zone)
-    assert days.astype("M8[D]").tolist() == times.date.tolist()

@@ -15,12 +15,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from geoengine.conditions.rain_effect import rain_factor
+from geoengine.conditions.slots import DAY_SLOTS, SLOT_S
 from geoengine.geodesy import metres_per_degree
 from geoengine.jit import Floats, Ints, frozen
 from geoengine.network.arrays import Graph
 from geoengine.network.hierarchy import LEAVING, Hierarchy
 from geoengine.routing.cch.customisation import Metric, customise
-from geoengine.routing.costs import DAY_SLOTS, SLOT_S, Costs, TimeDependentCosts, scaled_costs
+from geoengine.routing.costs import Costs, TimeDependentCosts, scaled_costs
 from geoengine.routing.time_dependent.potentials import (
     PotentialMetric,
     for_potentials,
@@ -155,22 +157,24 @@ class LowerBounds:
         """Return the least ratio, over links, of the effect of some rain to that of a window's."""
         least, most = self._rain_weights
         weight = np.where(level < window.rain_level, most, least)
-        return (1 + weight * level) / (1 + weight * window.rain_level)
+        return rain_factor(weight, level) / rain_factor(weight, window.rain_level)
 
     def _tightness(self, window: _Window, td_costs: TimeDependentCosts, slots: Ints) -> float:
         slots = slots[: 2 * len(slots) // 3]  # most trips are over by then
         tightness, level = window.tightness[td_costs.week_slot[slots]], td_costs.rain_level[slots]
         if window.rain_level or level.any():
             weight = self._sample.rain_weight
-            tightness *= self._by_rain(window, level.min(axis=1)) * (1 + weight * window.rain_level)
-            tightness /= 1 + weight * level.mean(axis=1)
+            tightness *= self._by_rain(window, level.min(axis=1)) * rain_factor(
+                weight, window.rain_level
+            )
+            tightness /= rain_factor(weight, level.mean(axis=1))
         return float(tightness.sum())
 
     def _make(self, td_costs: TimeDependentCosts, window: _Window) -> None:
         factors = np.full(len(td_costs.weights), np.inf, np.float32)
         for rows in np.array_split(window.curves, 4):
             np.minimum(factors, (rows @ td_costs.weights.T).min(axis=0), out=factors)
-        factors *= 1 + td_costs.rain_weight * np.float32(window.rain_level)
+        factors *= rain_factor(td_costs.rain_weight, np.float32(window.rain_level))
         if len(td_costs.live):  # a live delay fades, so only what speeds a link up can count
             factors *= np.minimum(td_costs.live, 1)
         link_s, turn_s = scaled_costs(self._graph.turns, self._costs, factors)

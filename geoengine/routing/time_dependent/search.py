@@ -11,12 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from geoengine.conditions.slots import SLOT_S
 from geoengine.jit import Floats, Ints, inlined, kernel, step
 from geoengine.jit.intrinsics import i64, prefetch, u32, u64
 from geoengine.network.arrays import NONE
 from geoengine.network.hierarchy import ENTERING, LEAVING
 from geoengine.routing.cch.query import same_link_weight
-from geoengine.routing.costs import SLOT_S, TimeDependentCosts, drive_s, link_factor, slot_at
+from geoengine.routing.costs import TimeDependentCosts, drive_s, link_factor, slot_at
 from geoengine.routing.snapping import Endpoints
 from geoengine.routing.time_dependent.potentials import (
     Potential,
