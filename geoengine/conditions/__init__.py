@@ -1,1 +1,1 @@
-"""What makes one moment unlike another: the calendar, and rain with its effect."""
+"""What makes one moment unlike another: the calendar, rain and its effect, and timed rules."""

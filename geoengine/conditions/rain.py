@@ -152,7 +152,7 @@ class Rain:
     @cached_property
     def _neighbours(self) -> Ints:
         """By gauge: all gauges, the nearest first."""
-        gauges = _on_sphere(*np.transpose(self._gauges.position))
+        gauges = _on_sphere(*np.asarray(self._gauges.position).T)
         return np.argsort(-gauges @ gauges.T, kind="stable")
 
     @cached_property
