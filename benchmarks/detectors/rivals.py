@@ -24,8 +24,8 @@ def lightgbm_forecast(
         return rows_of(array, -rows, len(array) - rows)
 
     usual = slot_means(values, clock, slice(cut), pooled=True)
-    likeness = np.corrcoef(np.nan_to_num(values - usual)[:cut].T) - 3 * np.eye(values.shape[1])
-    nearest = np.argsort(-likeness)[:, :_NEIGHBOURS]
+    similarity = np.corrcoef(np.nan_to_num(values - usual)[:cut].T) - 3 * np.eye(values.shape[1])
+    nearest = np.argsort(-similarity)[:, :_NEIGHBOURS]
     columns = [np.arange(values.shape[1]), clock.slot[:, None], clock.weekday[:, None], usual]
     columns += [ago(usual, steps), ago(values, clock.per_day), ago(values, 7 * clock.per_day)]
     columns += [ago(values, steps + lag) for lag in range(_LAGS)]

@@ -171,10 +171,10 @@ def state(
     seed: Seed = None,
 ) -> None:
     """Call each reading free, slow or congested, learning from a state column if there is one."""
-    from geoengine.detectors.model import choice
+    from geoengine.detectors.model import require_one_of
     from geoengine.detectors.state import MODES, StateClassifier
 
-    choice(mode or MODES[0], MODES, "--mode")
+    require_one_of(mode or MODES[0], MODES, "--mode")
     classifier = _model(
         StateClassifier, table, model, save_model, form=form, effort=effort, seed=seed
     )
@@ -237,7 +237,7 @@ def evaluate(
     import pandas as pd
 
     from geoengine.detectors import evaluation
-    from geoengine.detectors.model import choice
+    from geoengine.detectors.model import require_one_of
 
     jobs: dict[str, Callable[..., pd.DataFrame]] = {
         "repair": evaluation.evaluate_repair,
@@ -248,7 +248,7 @@ def evaluate(
     }
     tasks = task or [name for name in jobs if name != "state" or table.panel.states is not None]
     for name in tasks:
-        choice(name, tuple(jobs), "--task")
+        require_one_of(name, tuple(jobs), "--task")
     if rain and "forecast" not in tasks:
         raise InputError("--rain: only forecasts use it")
     scores = {}

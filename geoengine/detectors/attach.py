@@ -1,4 +1,4 @@
-"""Put each detector on its approach link, and at the node that the link leads to."""
+"""Snapping of detectors to their approach links, by distance and bearing."""
 
 import numpy as np
 import pandas as pd

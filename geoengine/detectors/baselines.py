@@ -1,8 +1,8 @@
-"""The simple methods that the models are scored beside. Each fills an array of time by detector."""
+"""Baselines: historical average, linear interpolation, neighbour regression and persistence."""
 
 import numpy as np
 
-from geoengine.detectors.clues import last_known
+from geoengine.detectors.features import last_known
 from geoengine.detectors.panel import Clock, rows_of
 from geoengine.jit import Floats
 
@@ -43,9 +43,9 @@ def with_neighbours(values: Floats, usual: Floats) -> Floats:
     residual, known = np.nan_to_num(values - usual), ~np.isnan(values)
     size = np.sqrt((residual**2).sum(0) / known.sum(0).clip(1)) + 1e-9
     standard = residual / size
-    likeness = standard.T @ standard / (1.0 * known.T @ known).clip(1)
-    np.fill_diagonal(likeness, -np.inf)
-    best = np.argsort(-likeness)[:, : min(_NEIGHBOURS, len(size) - 1)]
+    similarity = standard.T @ standard / (1.0 * known.T @ known).clip(1)
+    np.fill_diagonal(similarity, -np.inf)
+    best = np.argsort(-similarity)[:, : min(_NEIGHBOURS, len(size) - 1)]
     total = sum(standard[:, each] for each in best.T)
     count = sum((known[:, each] for each in best.T), np.zeros(values.shape))
     mean = total / count.clip(1)

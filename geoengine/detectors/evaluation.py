@@ -1,16 +1,18 @@
-"""Score each model on the last fifth of a table, beside simple methods on the same cells."""
+"""Hold-out evaluation on the last fifth of a table, beside the baselines on the same cells."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
+from geoengine.conditions.rain import RainLike
 from geoengine.detectors import baselines
 from geoengine.detectors.forecast import Forecaster
+from geoengine.detectors.free_flow import fit_free_flow, speed_ratio
 from geoengine.detectors.gaps import PATTERNS, make_gaps
-from geoengine.detectors.habits import fit_habits, freeness
 from geoengine.detectors.repair import Repairer
+from geoengine.detectors.series import TrainingOptions
 from geoengine.detectors.space import grid_cells
 from geoengine.detectors.state import MODES, StateClassifier
 from geoengine.detectors.table import Detectors
@@ -31,12 +33,12 @@ def evaluate_repair(
     patterns: Iterable[str] = PATTERNS,
     shares: Iterable[float] = (0.1, 0.3, 0.5, 0.8, 1.0),
     forms: Iterable[str] = tuple(REPAIR_NAMES),
-    **options: Any,
+    **options: Unpack[TrainingOptions],
 ) -> pd.DataFrame:
     """Hide known readings in every fifth frame, or on every second day, and score their repair.
 
     Returns pattern, share, method, count, mae, rmse and mape, over the hidden readings alone.
-    MAPE leaves out zeros. The options are those of `Repairer.fit`.
+    MAPE leaves out zeros.
     """
     name, clock, cut = detectors.quantity(quantity), detectors.clock, training_rows(detectors)
     truth, grid = detectors.panel.values[name], grid_cells(detectors.sites)
@@ -74,15 +76,15 @@ def evaluate_forecast(
     *,
     quantity: str | None = None,
     steps: Iterable[int] | None = None,
-    rain: Any = None,
+    rain: RainLike = None,
     published: bool = True,
-    **options: Any,
+    **options: Unpack[TrainingOptions],
 ) -> pd.DataFrame:
     """Score forecasts so many `steps` ahead, by default one period and one hour.
 
     Returns ahead_min, method, k, count, mae, rmse, mape, accuracy (1 - MAPE, which leaves out
     zeros) and the cover of the range. With `published`, the paper's KNN-LSTM and a plain LSTM
-    are scored too. The options are those of `Forecaster.fit`.
+    are scored too.
     """
     name, cut = detectors.quantity(quantity), training_rows(detectors)
     kinds: dict[str, dict[str, Any]] = {"KNN-LSTM": {}}
@@ -118,19 +120,16 @@ def evaluate_forecast(
     return table[["ahead_min", "method", "k", "count", "mae", "rmse", "mape", "accuracy", "cover"]]
 
 
-def evaluate_states(detectors: Detectors, **options: Any) -> pd.DataFrame:
-    """Score states against the readings' own: method, count, accuracy and macro_f1.
-
-    The options are those of `StateClassifier.fit`.
-    """
+def evaluate_states(detectors: Detectors, **options: Unpack[TrainingOptions]) -> pd.DataFrame:
+    """Score states against the readings' own: method, count, accuracy and macro_f1."""
     panel, cut = detectors.panel, training_rows(detectors)
     if panel.states is None:
         raise InputError("state: scoring needs a state column in the readings")
     earlier, later = detectors.part(0, cut), detectors.part(cut, panel.clock.count)
 
     def graded(model: StateClassifier, mode: str | None = None) -> Ints:
-        chances = model.chances(panel.values, mode=mode, first=cut)
-        return np.where(np.isnan(chances[..., 0]), -1, chances.argmax(2))
+        proba = model.probabilities(panel.values, mode=mode, first=cut)
+        return np.where(np.isnan(proba[..., 0]), -1, proba.argmax(2))
 
     found = {}
     for form, suffix in (("full", ""), ("paper", " as published")):
@@ -145,7 +144,7 @@ def evaluate_states(detectors: Detectors, **options: Any) -> pd.DataFrame:
         found["With no labels"] = graded(StateClassifier.fit(unlabelled, **options))
         speed = {n: v for n, v in panel.values.items() if n == "speed_kph"} or panel.values
         share = np.nan_to_num(
-            freeness(fit_habits({n: v[:cut] for n, v in speed.items()}), speed), nan=1
+            speed_ratio(fit_free_flow({n: v[:cut] for n, v in speed.items()}), speed), nan=1
         )
         slow, jam = _best_thresholds(share[:cut], panel.states[:cut])
         found["Speed threshold"] = (share[cut:] < slow).astype(int) + (share[cut:] < jam)

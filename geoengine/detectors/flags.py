@@ -1,8 +1,9 @@
-"""Find the readings that cannot be believed, and make them missing."""
+"""Fault detection by range, spike and run-length tests. A faulty reading becomes missing."""
 
 import numpy as np
 
-from geoengine.detectors.panel import DAY_S, Clock, Panel
+from geoengine.conditions.slots import DAY_S
+from geoengine.detectors.panel import Clock, Panel
 from geoengine.jit import Bools, Floats
 
 FLAGS = ("", "missing", "impossible", "stuck", "clock change", "not observed")

@@ -1,4 +1,4 @@
-"""Made-up gaps, for training and for scoring. They are kept apart from the readings' own gaps."""
+"""Missingness masks for training and scoring: random, block and whole-day."""
 
 import numpy as np
 
@@ -50,7 +50,7 @@ def with_outages(values: Floats, grid: tuple[Ints, int], rng: np.random.Generato
     return np.where(frame_gaps(share, rng.random(count), grid, rng)[spell], np.nan, values)
 
 
-def pretended_gaps(
+def simulated_gaps(
     count: int, seen: tuple[Ints, Ints], per_day: int, rng: np.random.Generator
 ) -> tuple[Ints, Ints]:
     """Return how many rows to hide before and after each of so many examples.

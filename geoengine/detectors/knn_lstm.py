@@ -9,23 +9,19 @@ import numpy as np
 import pandas as pd
 import torch
 
-from geoengine.detectors.averaging import train_averaged
-from geoengine.detectors.basis import (
+from geoengine.detectors.features import FeatureBuilder, Targets
+from geoengine.detectors.model import tensors, train_averaged
+from geoengine.detectors.networks import Ensemble, ForecastNet
+from geoengine.detectors.panel import Clock
+from geoengine.detectors.prior import (
     DETAIL,
     LEVEL,
     RESIDUAL,
-    Basis,
-    Fields,
-    Sight,
-    fit_basis,
-    fit_scales,
-    read_fields,
-    training_fields,
+    GaussianPrior,
+    Lookahead,
+    Signals,
+    training_signals,
 )
-from geoengine.detectors.clues import Cells, Detective
-from geoengine.detectors.model import tensors
-from geoengine.detectors.networks import Committee, ForecastNet
-from geoengine.detectors.panel import Clock
 from geoengine.jit import Floats, Ints
 from geoengine.learning.training import Schedule
 
@@ -41,27 +37,27 @@ _TAIL = 0.1  # of the readings on each side of the range
 class Predictor(NamedTuple):
     """A trained network, with all that it needs to make its inputs."""
 
-    basis: Basis
+    prior: GaussianPrior
     nearest: Ints  # (detectors, largest K tried)
     k: int
     days: int  # of readings that it trained on
-    clues: list[int] | None  # how many guesses and facts; None in the paper's form
-    net: Committee
-    stretch: Floats  # (2, steps): what makes the range hold on validation
+    sizes: list[int] | None  # how many estimates and covariates; None in the paper's form
+    net: Ensemble
+    range_scale: Floats  # (2, steps): what makes the range hold on validation
 
-    def forecast(self, fields: Fields, cells: Cells, rain: Floats | None) -> Floats:
+    def forecast(self, signals: Signals, cells: Targets, rain: Floats | None) -> Floats:
         """Return (cells, 3, steps): the forecast, p10 and p90 from each cell's row onwards.
 
-        `fields` must reach the last step. Nothing from a cell's own row onwards is read.
+        `signals` must reach the last step. Nothing from a cell's own row onwards is read.
         """
-        reader, found = _Reader(self, fields, rain), [np.zeros((0, 3, self.net.steps))]
+        inputs, found = _InputBuilder(self, signals, rain), [np.zeros((0, 3, self.net.steps))]
         for first in range(0, len(cells.row), _CHUNK):
-            chunk = Cells(*(each[first : first + _CHUNK] for each in cells[:2]))
-            inputs = reader.window(chunk, self.k), chunk.column, *reader.clues(chunk)
+            chunk = Targets(*(each[first : first + _CHUNK] for each in cells[:2]))
+            given = inputs.window(chunk, self.k), chunk.column, *inputs.features(chunk)
             with torch.inference_mode():
-                output = self.net(*tensors(torch.device("cpu"), *inputs)).numpy().transpose(1, 0, 2)
-            middle, (below, above) = output[0], output[1:] * self.stretch[:, None]
-            centre, size = reader.scaling(chunk)
+                output = self.net(*tensors(torch.device("cpu"), *given)).numpy().transpose(1, 0, 2)
+            middle, (below, above) = output[0], output[1:] * self.range_scale[:, None]
+            centre, size = inputs.scaling(chunk)
             found.append(
                 np.stack([middle, middle - below, middle + above], 1) * size[:, None]
                 + centre[:, None]
@@ -69,7 +65,7 @@ class Predictor(NamedTuple):
         return np.concatenate(found)
 
 
-class Plan(NamedTuple):
+class ForecastSpec(NamedTuple):
     """What to train."""
 
     is_full: bool
@@ -84,35 +80,29 @@ def fit_predictor(
     clock: Clock,
     sites: pd.DataFrame,
     rain: Floats | None,
-    plan: Plan,
+    spec: ForecastSpec,
     **training: Any,
 ) -> tuple[Predictor, dict[int, float]]:
     """Train, and return the predictor with the validation error of each K that was tried."""
-    if plan.is_full:
-        basis, usual = fit_basis(values, clock, sites, Sight.FORECAST, counts=not plan.is_speed)
-        fields = training_fields(basis, values, values, usual, clock, sites)
-    else:
-        scales, usual = fit_scales(values, clock, counts=not plan.is_speed)
-        basis = Basis(Sight.FORECAST, scales, ())
-        fields = read_fields(basis, values, clock, range(clock.count), usual=usual)
-    others = values.shape[1] - 1
-    tried = sorted({min(k, others) for k in (K_CHOICES if plan.k is None else [plan.k])})
-    days = len(np.unique(clock.day[~np.isnan(values).all(1)]))
-    nearest = _rank(fields, plan.rank)[:, : tried[-1]]
-    draft = Predictor(basis, nearest, 0, days, [] if plan.is_full else None, None, None)  # type: ignore[arg-type]
-    school = _School(_Reader(draft, fields, rain, plan.steps), plan, **training)
+    shown, counts = values if spec.is_full else None, not spec.is_speed
+    signals = training_signals(values, shown, clock, sites, Lookahead.FORECAST, counts=counts)
+    prior, days, others = signals.prior, signals.days, values.shape[1] - 1
+    tried = sorted({min(k, others) for k in (K_CHOICES if spec.k is None else [spec.k])})
+    nearest = _rank(signals, spec.rank)[:, : tried[-1]]
+    draft = Predictor(prior, nearest, 0, days, [] if spec.is_full else None, None, None)  # type: ignore[arg-type]
+    trainer = _Trainer(_InputBuilder(draft, signals, rain, spec.steps), spec, **training)
 
     # The full form learns every K in one training, by reading a random number of the nearest.
-    groups = [tried] if plan.is_full else [[k] for k in tried]
-    trained = {k: each for group in groups for each in [school.train(group)] for k in group}
-    errors = {k: school.error(net, k) for k, (net, _) in trained.items()}
+    groups = [tried] if spec.is_full else [[k] for k in tried]
+    trained = {k: each for group in groups for each in [trainer.train(group)] for k in group}
+    errors = {k: trainer.error(net, k) for k, (net, _) in trained.items()}
     k = min(errors, key=errors.__getitem__)
-    (best, steps), stretch = trained[k], school.stretch(trained[k][0], k)
+    (best, steps), range_scale = trained[k], trainer.range_scale(trained[k][0], k)
     members = [best]
-    if plan.is_full and days < _FEW_DAYS:  # then no day can be spared, and one network is noisy
-        members += school.retrain(k, steps)
-    net = Committee(members).cpu()
-    return draft._replace(k=k, clues=school.clues, net=net, stretch=stretch), errors
+    if spec.is_full and days < _FEW_DAYS:  # then no day can be spared, and one network is noisy
+        members += trainer.retrain(k, steps)
+    net = Ensemble(members).cpu()
+    return draft._replace(k=k, sizes=trainer.sizes, net=net, range_scale=range_scale), errors
 
 
 def series_count(nearest: Ints, *, is_full: bool, has_rain: bool) -> int:
@@ -120,13 +110,13 @@ def series_count(nearest: Ints, *, is_full: bool, has_rain: bool) -> int:
     return 3 + 2 * nearest.shape[1] if is_full else 1 + nearest.shape[1] + has_rain
 
 
-def _rank(fields: Fields, rank: str) -> Ints:
+def _rank(signals: Signals, rank: str) -> Ints:
     """Order the other detectors by the distance between their means, or their whole series."""
     if rank == "mean":
-        mean = fields.basis.scales.mean
+        mean = signals.prior.scales.mean
         distance = np.abs(mean[:, None] - mean)
     else:
-        series = np.nan_to_num(fields.own[RESIDUAL][:: 1 + fields.values.size // 4_000_000]).clip(
+        series = np.nan_to_num(signals.own[RESIDUAL][:: 1 + signals.values.size // 4_000_000]).clip(
             -4, 4
         )
         series /= np.linalg.norm(series, axis=0) + 1e-6
@@ -135,111 +125,113 @@ def _rank(fields: Fields, rank: str) -> Ints:
     return np.argsort(distance, kind="stable")
 
 
-class _Reader:
-    """Makes the network's inputs for cells of one stretch of fields."""
+class _InputBuilder:
+    """Makes the network's inputs for cells of one stretch of signals."""
 
     def __init__(
-        self, predictor: Predictor, fields: Fields, rain: Floats | None, steps: int | None = None
+        self, predictor: Predictor, signals: Signals, rain: Floats | None, steps: int | None = None
     ) -> None:
-        self.predictor, self.fields, self.rain = predictor, fields, rain
-        self.is_full = predictor.clues is not None
+        self.predictor, self.signals, self.rain = predictor, signals, rain
+        self.is_full = predictor.sizes is not None
         self._steps = np.arange(steps or predictor.net.steps)
-        self._detective = Detective(fields) if self.is_full else None
-        self._top = fields.basis.scales.high + 1e-6
+        self._builder = FeatureBuilder(signals) if self.is_full else None
+        self._top = signals.prior.scales.high + 1e-6
 
-    def window(self, cells: Cells, k: int | Ints) -> Floats:
+    def window(self, cells: Targets, k: int | Ints) -> Floats:
         """Return (cells, WINDOW, series), in which all but the `k` nearest are 0."""
-        fields, nearest = self.fields, self.predictor.nearest
+        signals, nearest = self.signals, self.predictor.nearest
         rows = (cells.row[:, None] + np.arange(-WINDOW, 0)).clip(0)
         columns = np.column_stack([cells.column, nearest[cells.column]])
         at = rows[:, :, None] * len(nearest) + columns[:, None]
         used = (np.arange(columns.shape[1]) <= np.reshape(k, (-1, 1)))[:, None]
         if not self.is_full:
-            values = fields.values.take(at)
-            values = np.where(np.isnan(values), fields.usual.take(at), values)
+            values = signals.values.take(at)
+            values = np.where(np.isnan(values), signals.usual.take(at), values)
             series = [(2 * values / self._top[columns][:, None] - 1) * used]
             if self.rain is not None:
                 series.append(np.nan_to_num(self.rain[rows + 1, cells.column[:, None], :1]) / 3)
             return np.concatenate(series, axis=2)
-        residual, level = fields.own[RESIDUAL].take(at), fields.own[LEVEL].take(at)
+        residual, level = signals.own[RESIDUAL].take(at), signals.own[LEVEL].take(at)
         known = ~np.isnan(level) & used
         series = [np.where(known, np.arcsinh(each), 0) for each in (residual, level)]
         return np.concatenate([*series, known[:, :, :1]], axis=2)
 
-    def clues(self, cells: Cells) -> tuple[Floats, ...]:
-        """Return the guesses and facts of the full form."""
-        if self._detective is None:
+    def features(self, cells: Targets) -> tuple[Floats, ...]:
+        """Return the estimates and covariates of the full form."""
+        if self._builder is None:
             return ()
-        guesses, facts = self._detective.clues(cells, days=self.predictor.days)
+        estimates, covariates = self._builder.features(cells, days=self.predictor.days)
         centre, size = self.scaling(cells)
-        course = (centre[:, 1:] - centre[:, :1]) / size[:, :1]  # how the usual value goes on
-        course = course[
-            :, np.unique(np.linspace(0, course.shape[1] - 1, 4).astype(int))[: course.shape[1]]
+        trend = (centre[:, 1:] - centre[:, :1]) / size[:, :1]  # how the usual value goes on
+        trend = trend[
+            :, np.unique(np.linspace(0, trend.shape[1] - 1, 4).astype(int))[: trend.shape[1]]
         ]
-        if not self.fields.basis.scales.growth.any():
-            guesses = np.hstack([guesses, self._approaching(cells) / size[:, :1]])
+        if not self.signals.prior.scales.growth.any():
+            estimates = np.hstack([estimates, self._neighbour_changes(cells) / size[:, :1]])
         if self.rain is not None:
             grades = self.rain[cells.row, cells.column]
-            facts = np.hstack([facts, np.nan_to_num(grades) / 3, np.isnan(grades[:, :1])])
-        return np.hstack([guesses, course.clip(-50, 50)]), facts
+            covariates = np.hstack([covariates, np.nan_to_num(grades) / 3, np.isnan(grades[:, :1])])
+        return np.hstack([estimates, trend.clip(-50, 50)]), covariates
 
-    def _approaching(self, cells: Cells) -> Floats:
+    def _neighbour_changes(self, cells: Targets) -> Floats:
         """Return how far speeds at the leading sources differ and have moved: a queue travels."""
-        values, row = self.fields.values, cells.row[:, None]
-        by_field = self.fields.basis.neighbours
-        source = np.hstack([by_field[each].source[cells.column, :3] for each in (DETAIL, RESIDUAL)])
+        values, row = self.signals.values, cells.row[:, None]
+        by_signal = self.signals.prior.neighbours
+        source = np.hstack(
+            [by_signal[each].source[cells.column, :3] for each in (DETAIL, RESIDUAL)]
+        )
         last, before, earlier = (values[(row - back).clip(0), source] for back in (1, 2, 4))
         own = values[(row - 1).clip(0), cells.column[:, None]]
         changes = np.hstack([last - own, last - before, last - earlier])
         return np.nan_to_num(changes) * np.tile(source >= 0, 3)
 
-    def scaling(self, cells: Cells) -> tuple[Floats, Floats]:
+    def scaling(self, cells: Targets) -> tuple[Floats, Floats]:
         """Return what an output of 0 means for each cell and step, and the size of 1."""
         at = self.ahead(cells)
         if self.is_full:
-            return self.fields.usual[at], self.fields.unit[at]
+            return self.signals.usual[at], self.signals.unit[at]
         half = np.broadcast_to(self._top[at[1]] / 2, at[0].shape)
         return half, half
 
-    def ahead(self, cells: Cells) -> tuple[Ints, Ints]:
+    def ahead(self, cells: Targets) -> tuple[Ints, Ints]:
         """Return the index of each cell's steps."""
-        rows = np.minimum(cells.row[:, None] + self._steps, len(self.fields.values) - 1)
+        rows = np.minimum(cells.row[:, None] + self._steps, len(self.signals.values) - 1)
         return rows, cells.column[:, None]
 
 
-class _Examples(NamedTuple):
-    cells: Cells
-    clues: tuple[Floats, ...]
+class _WindowExamples(NamedTuple):
+    cells: Targets
+    features: tuple[Floats, ...]
     target: Floats  # (cells, steps), 0 where unknown
     size: Floats  # of an error of 1, against the average; 0 where unknown
 
 
-class _School:
-    """Earlier examples to train on, and later ones to judge by."""
+class _Trainer:
+    """Earlier examples to train on, and later ones to validate on."""
 
     def __init__(
         self,
-        reader: _Reader,
-        plan: Plan,
+        inputs: _InputBuilder,
+        spec: ForecastSpec,
         *,
         schedule: Schedule,
         device: torch.device,
         **training: Any,
     ) -> None:
-        self._reader, self._plan, self._schedule = reader, plan, schedule
+        self._inputs, self._spec, self._schedule = inputs, spec, schedule
         self._device, self._training = device, training
-        self._rng, values = np.random.default_rng(training["seed"]), reader.fields.values
+        self._rng, values = np.random.default_rng(training["seed"]), inputs.signals.values
         known = np.flatnonzero(~np.isnan(values[1:])) + values.shape[1]
         cut = known[int(len(known) * (1 - _VALIDATION_SHARE))] // values.shape[1]
         earlier, later = np.split(known, [np.searchsorted(known, cut * values.shape[1])])
         self._unit = float(
-            reader.scaling(Cells(*np.divmod(known[::97], values.shape[1])))[1].mean()
+            inputs.scaling(Targets(*np.divmod(known[::97], values.shape[1])))[1].mean()
         )
         most = min(_MOST_EXAMPLES, schedule.steps * schedule.batch_size)
         self._every = partial(self._examples, known, most, len(values))
         self._earlier = self._examples(earlier if len(earlier) else later, most, cut)
         self._later = self._examples(later, min(_MOST_HELD_OUT, 1000 + most // 8), len(values))
-        self.clues = [each.shape[1] for each in self._later.clues] or None
+        self.sizes = [each.shape[1] for each in self._later.features] or None
 
     def retrain(self, k: int, steps: int) -> list[ForecastNet]:
         """Return more networks, trained on every example for as long as validation found best."""
@@ -251,11 +243,11 @@ class _School:
         return [self.train([k], run)[0] for run in range(1, 1 + _RETRAINED)]
 
     def train(self, ks: list[int], run: int = 0) -> tuple[ForecastNet, int]:
-        reader, count = self._reader, len(self._reader.predictor.nearest)
+        inputs, count = self._inputs, len(self._inputs.predictor.nearest)
         series = series_count(
-            reader.predictor.nearest, is_full=reader.is_full, has_rain=reader.rain is not None
+            inputs.predictor.nearest, is_full=inputs.is_full, has_rain=inputs.rain is not None
         )
-        net = ForecastNet(count, series, self._plan.steps, self.clues).to(self._device)
+        net = ForecastNet(count, series, self._spec.steps, self.sizes).to(self._device)
         own = {"seed": self._training["seed"] + run}
         if run:
             own["label"] = f"  and network {run + 1} of {_RETRAINED + 1}"
@@ -274,51 +266,53 @@ class _School:
         size = self._later.size
         return float((np.abs(miss) * size).sum() / (size > 0).sum() * self._unit)
 
-    def stretch(self, net: ForecastNet, k: int) -> Floats:
+    def range_scale(self, net: ForecastNet, k: int) -> Floats:
         """Return the factors on the range that leave a tenth of validation beyond each end."""
         miss, reach = self._on_validation(net, k)
-        known, stretch = self._later.size > 0, np.ones((2, self._plan.steps), np.float32)
+        known, range_scale = self._later.size > 0, np.ones((2, self._spec.steps), np.float32)
         for step in np.flatnonzero(known.sum(0) >= 30):
             shares = miss[:, step, None] * [-1, 1] / (reach[:, :, step] + 1e-6)
-            stretch[:, step] = np.quantile(shares[known[:, step]], 1 - _TAIL, axis=0)
-        return stretch.clip(0.3, 5)
+            range_scale[:, step] = np.quantile(shares[known[:, step]], 1 - _TAIL, axis=0)
+        return range_scale.clip(0.3, 5)
 
-    def _examples(self, flat: Ints, most: int, stop: int) -> _Examples:
-        reader, values = self._reader, self._reader.fields.values
-        cells = Cells(
+    def _examples(self, flat: Ints, most: int, stop: int) -> _WindowExamples:
+        inputs, values = self._inputs, self._inputs.signals.values
+        cells = Targets(
             *np.divmod(
                 np.sort(self._rng.choice(flat, min(most, len(flat)), replace=False)),
                 values.shape[1],
             )
         )
-        centre, size = reader.scaling(cells)
-        target = (values[reader.ahead(cells)] - centre) / size
+        centre, size = inputs.scaling(cells)
+        target = (values[inputs.ahead(cells)] - centre) / size
         known = ~np.isnan(target) & (
-            cells.row[:, None] + np.arange(self._plan.steps) < max(stop, 2)
+            cells.row[:, None] + np.arange(self._spec.steps) < max(stop, 2)
         )
-        return _Examples(
-            cells, reader.clues(cells), np.where(known, target, 0), size * known / self._unit
+        return _WindowExamples(
+            cells, inputs.features(cells), np.where(known, target, 0), size * known / self._unit
         )
 
-    def _output(self, net: ForecastNet, given: _Examples, picked: Any, k: Any) -> torch.Tensor:
-        cells = Cells(given.cells.row[picked], given.cells.column[picked])
-        clues = (each[picked] for each in given.clues)
-        return net(*tensors(self._device, self._reader.window(cells, k), cells.column, *clues))
+    def _output(
+        self, net: ForecastNet, given: _WindowExamples, picked: Any, k: Any
+    ) -> torch.Tensor:
+        cells = Targets(given.cells.row[picked], given.cells.column[picked])
+        features = (each[picked] for each in given.features)
+        return net(*tensors(self._device, self._inputs.window(cells, k), cells.column, *features))
 
     def _on_validation(self, net: ForecastNet, k: int) -> tuple[Floats, Floats]:
         with torch.no_grad():
             output = self._output(net, self._later, slice(None), k).cpu().numpy()
         return self._later.target - output[:, 0], output[:, 1:]
 
-    def _loss(self, net: ForecastNet, given: _Examples, picked: Any, k: Any) -> torch.Tensor:
+    def _loss(self, net: ForecastNet, given: _WindowExamples, picked: Any, k: Any) -> torch.Tensor:
         """Score counts by absolute error and speeds by squared error; near steps count most."""
         middle, below, above = self._output(net, given, picked, k).unbind(1)
-        nearness = np.arange(1, self._plan.steps + 1) ** -1.0
+        nearness = np.arange(1, self._spec.steps + 1) ** -1.0
         target, size, weight = tensors(
             self._device, given.target[picked], given.size[picked], nearness / nearness.sum()
         )
         miss = (target - middle) * size
-        loss = miss**2 / 2 if self._plan.is_speed else miss.abs()
+        loss = miss**2 / 2 if self._spec.is_speed else miss.abs()
         for beyond in (-miss.detach() - below * size, miss.detach() - above * size):
             loss = loss + 0.3 * (beyond.relu() - _TAIL * beyond)
         return (loss * weight).sum(1).mean()

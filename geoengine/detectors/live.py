@@ -1,6 +1,6 @@
-"""Turn detectors' readings into link costs, which fade with distance along the roads and with age.
+"""Travel-time ratios from detectors as link factors, decaying with distance and with age.
 
-A detector's *pace* is how many times longer than usual its vehicles take. Nothing here trains a
+A detector's *factor* is how many times longer than usual its vehicles take. Nothing here trains a
 network, or reads a period that had not ended by the moment in question.
 """
 
@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 
 from geoengine.conditions.rain import Rain
-from geoengine.conditions.slots import SLOT_S
+from geoengine.conditions.slots import DAY_S, SLOT_S
 from geoengine.detectors.attach import attach
-from geoengine.detectors.habits import measures
-from geoengine.detectors.panel import DAY_S, Clock, rows_of
+from geoengine.detectors.free_flow import measures
+from geoengine.detectors.panel import Clock, rows_of
 from geoengine.detectors.spread import spread
 from geoengine.detectors.table import Detectors
 from geoengine.errors import InputError
@@ -29,7 +29,7 @@ from geoengine.traveltime.recent import FADE_S, Recent
 _STALE_S = 3600.0
 _CARRIED_S = 900.0  # how long a gap is bridged by the last reading
 _USUAL_DAYS, _USUAL_WITHIN_S = 35, 1200
-_FEW_VEHICLES = 3.0  # so many count for as much as the usual pace
+_FEW_VEHICLES = 3.0  # so many count for as much as the usual factor
 _SLOWEST, _FASTEST = 8.0, 0.5
 _CRAWL_KPH = 3.0
 
@@ -41,17 +41,17 @@ def with_detectors(
 
     The costs allow for the `rain` already, so what it explains is not counted again.
     """
-    factor, trust = _link_factors(source, network, now_s)
+    factor, weight = _link_factors(source, network, now_s)
     rainfall = Rain.of(rain, network).rainfall(np.array([int(now_s // SLOT_S - 1) * SLOT_S]))
     mm_h = rainfall.filled(0).mm_h[0, rainfall.gauge if len(rainfall.gauge) else 0]
     factor /= costs.rain_factors(mm_h)
     rest = 1.0 if recent is None else recent.factors.factor
-    joined = (trust * factor + (1 - trust) * rest).astype(np.float32)
+    joined = (weight * factor + (1 - weight) * rest).astype(np.float32)
     return Recent(Live(joined, now_s, FADE_S), None if recent is None else recent.log)
 
 
 def _link_factors(source: Any, network: Network, now_s: float) -> tuple[Floats, Floats]:
-    """Return each link's pace, and how far to trust that, from 0 to 1."""
+    """Return each link's factor, and its weight, from 0 to 1."""
     detectors = getattr(source, "detectors", source)
     if not isinstance(detectors, Detectors):
         raise InputError(f"detectors: expected Detectors or a Snapshot, not {source!r:.60}")
@@ -90,10 +90,10 @@ def _usual_rows(detectors: Detectors, row: int) -> dict[str, Floats]:
 
 
 def _excess(latest: Mapping[str, Floats], usual: Mapping[str, Floats]) -> Floats:
-    """Return each detector's pace less 1; NaN where it is unknown.
+    """Return each detector's factor less 1; NaN where it is unknown.
 
     Speed is timed by the vehicles that pass, and so misses a queue that stands. The time that each
-    covers the loop overstates one. The pace is the geometric mean of the two.
+    covers the loop overstates one. The factor is the geometric mean of the two.
     """
     (flow, speed, occupancy), (flows, speeds, occupancies) = measures(latest), measures(usual)
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # columns of NaN
@@ -105,11 +105,11 @@ def _excess(latest: Mapping[str, Floats], usual: Mapping[str, Floats]) -> Floats
         by_dwell = (occupancy / dwell + _FEW_VEHICLES) / (flow + _FEW_VEHICLES)
         by_cover = np.sqrt((occupancy + 0.1) / (np.nanmean(occupancies, axis=0) + 0.1))
         by_dwell = np.where(np.isnan(flow), by_cover, by_dwell)
-        pace = np.exp(np.nanmean(np.log([by_speed, by_dwell.clip(0.1, 2 * _SLOWEST)]), axis=0))
+        factor = np.exp(np.nanmean(np.log([by_speed, by_dwell.clip(0.1, 2 * _SLOWEST)]), axis=0))
         # With counts alone, the Bureau of Public Roads' curve, taking the usual flow as 80% full.
         load = 0.8 * (flow + 20) / (np.nanmean(flows, axis=0) + 20)
         by_flow = (1 + 0.15 * load.clip(max=1.3) ** 4) / (1 + 0.15 * 0.8**4)
-    return np.where(np.isnan(pace), by_flow, pace).clip(_FASTEST, _SLOWEST) - 1
+    return np.where(np.isnan(factor), by_flow, factor).clip(_FASTEST, _SLOWEST) - 1
 
 
 def _carried_excess(detectors: Detectors, row: int, usual: Mapping[str, Floats]) -> Floats:

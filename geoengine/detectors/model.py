@@ -1,29 +1,39 @@
-"""What the three detector models share: the detectors that they know, and their files."""
+"""What the detector models share: the schema of their table, their files, and weight averaging."""
 
 from __future__ import annotations
 
+import copy
 import math
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 import torch
 
-from geoengine.detectors.basis import Basis, Scales, Sight
 from geoengine.detectors.neighbours import SOURCES, Neighbours
 from geoengine.detectors.panel import Clock
-from geoengine.detectors.table import Detectors
+from geoengine.detectors.prior import GaussianPrior, Lookahead, Scales
+from geoengine.detectors.series import DetectorSeries
 from geoengine.errors import InputError
 from geoengine.jit import Floats, Ints
-from geoengine.learning.training import Schedule
+from geoengine.learning.training import Schedule, train
 from geoengine.storage import FileFormat, PathLike, Saved, flatten
 
-VERSION = 1
-Arrays = dict[str, Any]
+_Net = TypeVar("_Net", bound=torch.nn.Module)
+_AVERAGED_SHARE = 0.1  # of the schedule's steps
+_FORMAT_1_KEYS = {"roster": "schema", "facts": "metadata", "clues": "sizes"}
+_FORMAT_1_ARRAYS = {
+    "field": "signal",
+    "habits": "free_flow",
+    "stretch": "range_scale",
+    ".enter.": ".stem.",
+    "leave.": "head.",
+    "judge.": "head.",
+}
 
 
-class Roster(NamedTuple):
+class Schema(NamedTuple):
     """The table that a model trained on."""
 
     ids: list[str]
@@ -32,17 +42,17 @@ class Roster(NamedTuple):
     end_s: int  # when its last period ended
 
     @classmethod
-    def of(cls, detectors: Detectors) -> Roster:
+    def of(cls, detectors: DetectorSeries) -> Schema:
         """Describe a table."""
-        if not isinstance(detectors, Detectors):
+        if not isinstance(detectors, DetectorSeries):
             raise InputError(f"detectors: expected Detectors, not {type(detectors).__name__}")
         clock = detectors.clock
         end_s = clock.start_s + clock.count * clock.period_s
         return cls(detectors.ids.astype(str).tolist(), clock.period_s, clock.timezone, end_s)
 
-    def columns(self, detectors: Detectors) -> Ints:
+    def columns(self, detectors: DetectorSeries) -> Ints:
         """Return the model's column for each detector of a table, which may lack some of them."""
-        given = Roster.of(detectors)
+        given = Schema.of(detectors)
         if given.period_s != self.period_s:
             raise InputError(
                 f"the model is for readings every {self.period_s} s, and these come every "
@@ -53,7 +63,7 @@ class Roster(NamedTuple):
             raise InputError(f"detector {new[0]} is new to the model; train it again")
         return np.array([place[name] for name in given.ids])
 
-    def clock(self, detectors: Detectors) -> Clock:
+    def clock(self, detectors: DetectorSeries) -> Clock:
         """Return a table's clock in the model's local time."""
         clock = detectors.clock
         return replace(clock, timezone=self.timezone) if self.timezone and clock.timezone else clock
@@ -72,7 +82,7 @@ class Roster(NamedTuple):
                 "now: the model trained on later readings; fit it on detectors.between(end=now)"
             )
 
-    def values(self, detectors: Detectors, quantity: str, *, repaired: bool = False) -> Floats:
+    def values(self, detectors: DetectorSeries, quantity: str, *, repaired: bool = False) -> Floats:
         """Return the valid readings in the model's columns, with NaN for absent detectors."""
         columns, name = self.columns(detectors), detectors.quantity(quantity)
         values = detectors.shown(name) if repaired else detectors.panel.values[name]
@@ -83,22 +93,26 @@ class Roster(NamedTuple):
         return widened
 
 
-class Model:
+class DetectorModel:
     """A model that is saved as plain arrays under a JSON header. Immutable."""
 
     KIND: ClassVar[str]
 
     def save(self, path: PathLike) -> None:
         """Write the model to one file. A failure leaves the old file."""
-        FileFormat(self.KIND, VERSION).save(path, Saved(*self.pack()))
+        self._format().save(path, self.pack())
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
         """Read a saved model. A damaged or newer file raises `StorageError`."""
-        return FileFormat(cls.KIND, VERSION).load(path, cls.unpack)
+        return cls._format().load(path, cls.unpack)
 
-    def pack(self) -> tuple[dict[str, Any], Arrays]:
-        """Return the header and the arrays of the model's file."""
+    @classmethod
+    def _format(cls) -> FileFormat:
+        return FileFormat(cls.KIND, version=2, upgrades={1: _from_format_1})
+
+    def pack(self) -> Saved:
+        """Return the contents of the model's file."""
         raise NotImplementedError
 
     @classmethod
@@ -107,13 +121,13 @@ class Model:
         raise NotImplementedError
 
 
-def choice(value: Any, allowed: tuple[Any, ...], name: str) -> None:
+def require_one_of(value: Any, allowed: tuple[Any, ...], name: str) -> None:
     """Raise unless an option has one of its allowed values."""
     if value not in allowed:
         raise InputError(f"{name}: expected one of {', '.join(map(str, allowed))}, not {value!r}")
 
 
-def lengthened(schedule: Schedule, effort: float) -> Schedule:
+def with_effort(schedule: Schedule, effort: float) -> Schedule:
     """Return a schedule with `effort` times the steps."""
     if not 0 < effort <= 100:
         raise InputError(f"effort: must be above 0 and at most 100, not {effort}")
@@ -121,27 +135,23 @@ def lengthened(schedule: Schedule, effort: float) -> Schedule:
     return schedule._replace(steps=steps, checks=min(schedule.checks, 1 + steps // 50))
 
 
-def within(prefix: str, arrays: Mapping[str, Any]) -> Arrays:
-    """Name arrays as parts of `prefix`."""
-    return {f"{prefix}/{name}": array for name, array in arrays.items()}
+def _from_format_1(saved: Saved) -> Saved:
+    def renamed(meta: Any) -> Any:
+        if not isinstance(meta, dict):
+            return meta
+        return {_FORMAT_1_KEYS.get(key, key): renamed(value) for key, value in meta.items()}
+
+    return Saved(renamed(saved.meta), saved.arrays).renamed(_FORMAT_1_ARRAYS)
 
 
-def part_of(saved: Saved, prefix: str) -> Saved:
-    """Return the arrays that `within` named, and the header's entry of that name if it has one."""
-    arrays = {
-        n[len(prefix) + 1 :]: a for n, a in saved.arrays.items() if n.startswith(f"{prefix}/")
-    }
-    return Saved(saved.meta.get(prefix, {}), arrays)
-
-
-def pack_weights(module: torch.nn.Module) -> Arrays:
+def pack_weights(module: torch.nn.Module) -> dict[str, Any]:
     """Return a network's weights as arrays."""
-    return within("weights", {n: each.cpu().numpy() for n, each in module.state_dict().items()})
+    return {f"weights/{name}": each.cpu().numpy() for name, each in module.state_dict().items()}
 
 
 def unpack_weights(module: torch.nn.Module, saved: Saved) -> None:
     """Give a network its saved weights, and make it ready to predict."""
-    weights = {n: torch.tensor(each) for n, each in part_of(saved, "weights").arrays.items()}
+    weights = {n: torch.tensor(each) for n, each in saved.part("weights").arrays.items()}
     try:
         module.load_state_dict(weights)
     except RuntimeError as error:
@@ -149,27 +159,27 @@ def unpack_weights(module: torch.nn.Module, saved: Saved) -> None:
     module.eval()
 
 
-def pack_basis(basis: Basis) -> Arrays:
-    """Return a basis as arrays."""
-    fields = {f"field{place}": each for place, each in enumerate(basis.neighbours)}
-    return flatten(scales=basis.scales, **fields)
+def pack_prior(prior: GaussianPrior) -> dict[str, Any]:
+    """Return a prior as arrays."""
+    signals = {f"signal{place}": each for place, each in enumerate(prior.neighbours)}
+    return flatten(scales=prior.scales, **signals)
 
 
-def unpack_basis(saved: Saved, sight: Sight, roster: Roster) -> Basis:
-    """Rebuild a basis, checking every index that a kernel will follow."""
-    count, scales = len(roster.ids), saved.bundle("scales", Scales)
-    fields = tuple(
-        saved.bundle(f"field{n}", Neighbours) for n in range(3 * ("field0.lag" in saved.arrays))
+def unpack_prior(saved: Saved, lookahead: Lookahead, schema: Schema) -> GaussianPrior:
+    """Rebuild a prior, checking every index that a kernel will follow."""
+    count, scales = len(schema.ids), saved.bundle("scales", Scales)
+    signals = tuple(
+        saved.bundle(f"signal{n}", Neighbours) for n in range(3 * ("signal0.lag" in saved.arrays))
     )
     is_sound = all(each.shape[-1:] == (count,) for each in scales) and all(
         source.shape == lag.shape == (count, SOURCES)
         and precision.shape == (count, SOURCES + 1, SOURCES + 1)
         and source.max() < count
-        for source, lag, precision in fields
+        for source, lag, precision in signals
     )
     if not is_sound:
         raise ValueError("its arrays do not fit its detectors")
-    return Basis(sight, scales, fields)
+    return GaussianPrior(lookahead, scales, signals)
 
 
 def tensors(device: torch.device, *arrays: Any) -> list[torch.Tensor]:
@@ -177,3 +187,30 @@ def tensors(device: torch.device, *arrays: Any) -> list[torch.Tensor]:
     kinds = [np.float32 if np.asarray(each).dtype.kind in "fb" else np.int64 for each in arrays]
     plain = (np.require(each, kind, ["C", "W"]) for each, kind in zip(arrays, kinds, strict=True))
     return [torch.from_numpy(each).to(device) for each in plain]
+
+
+def train_averaged(
+    net: _Net,
+    batch_loss: Callable[[_Net, Ints], torch.Tensor],
+    validation_loss: Callable[[_Net], torch.Tensor],
+    *,
+    schedule: Schedule,
+    **options: Any,
+) -> tuple[_Net, int]:
+    """Return the moving average of the weights that did best on validation, and its step.
+
+    The options are `train`'s.
+    """
+    average, step = copy.deepcopy(net).requires_grad_(False), 0
+    means, weights = list(average.parameters()), list(net.parameters())
+
+    def loss(picked: Ints) -> torch.Tensor:
+        nonlocal step
+        step += 1
+        rate = min(max(4 / step, 1 / (_AVERAGED_SHARE * schedule.steps)), 1)
+        torch.optim.swa_utils.get_ema_multi_avg_fn(1 - rate)(means, weights, step)
+        return batch_loss(net, picked)
+
+    both = torch.nn.ModuleList([net, average])
+    outcome = train(both, loss, lambda: validation_loss(average), schedule=schedule, **options)
+    return average, outcome.best_step

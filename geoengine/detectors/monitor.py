@@ -1,18 +1,20 @@
-"""All three models at one moment, from the readings that had arrived by then."""
+"""Nowcasting: repair, forecast and state at one moment, from the readings that had arrived."""
 
 from __future__ import annotations
 
 import math
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import numpy as np
 import pandas as pd
 
+from geoengine.conditions.rain import RainLike
 from geoengine.detectors.forecast import Forecaster
-from geoengine.detectors.model import Arrays, Model, part_of, within
+from geoengine.detectors.model import DetectorModel
 from geoengine.detectors.panel import rows_of
 from geoengine.detectors.repair import Repairer
+from geoengine.detectors.series import TrainingOptions
 from geoengine.detectors.state import LOOK_BACK, StateClassifier, likeliest
 from geoengine.detectors.table import Detectors
 from geoengine.errors import InputError
@@ -24,7 +26,7 @@ from geoengine.tables.readings import STATES
 _HISTORY_S = 6 * 3600
 
 
-class Monitor(Model):
+class Monitor(DetectorModel):
     """Repair from the past alone, forecasts and states, for readings as they arrive.
 
     Attributes
@@ -43,7 +45,7 @@ class Monitor(Model):
         self.repairer, self.classifier = repairer, classifier
         self.forecasters = {each.quantity: each for each in forecasters}
         if any(
-            each.roster.ids != repairer.roster.ids for each in [*forecasters, classifier] if each
+            each.schema.ids != repairer.schema.ids for each in [*forecasters, classifier] if each
         ):
             raise InputError("the models were trained on different detectors")
 
@@ -53,8 +55,8 @@ class Monitor(Model):
         detectors: Detectors,
         *,
         forecast: list[str] | None = None,
-        rain: Any = None,
-        **options: Any,
+        rain: RainLike = None,
+        **options: Unpack[TrainingOptions],
     ) -> Monitor:
         """Train each model, to `forecast` some quantities; by default flow and speed, if measured.
 
@@ -69,22 +71,22 @@ class Monitor(Model):
         )
 
     def step(
-        self, detectors: Detectors, now: Any = None, *, ahead_min: float = 15, rain: Any = None
+        self, detectors: Detectors, now: Any = None, *, ahead_min: float = 15, rain: RainLike = None
     ) -> Snapshot:
         """Return the last period that is over by `now`, or else the latest, and what comes next.
 
         The forecast is of the period in which a time `ahead_min` later falls.
         """
-        roster = self.repairer.roster
-        columns, clock = roster.columns(detectors), roster.clock(detectors)
+        schema = self.repairer.schema
+        columns, clock = schema.columns(detectors), schema.clock(detectors)
         row = (clock.count if now is None else math.floor(clock.rows_before(now, "now"))) - 1
-        roster.require_unseen(clock, row + 1)
+        schema.require_unseen(clock, row + 1)
         if not 0 < ahead_min <= 60:
             raise InputError(f"ahead_min: must be above 0 and at most 60, not {ahead_min}")
         found: dict[str, Any] = {}
-        recent, repaired = {}, np.zeros(len(roster.ids), bool)
+        recent, repaired = {}, np.zeros(len(schema.ids), bool)
         for name in self.repairer.quantities:
-            values = roster.values(detectors, name)
+            values = schema.values(detectors, name)
             if forecaster := self.forecasters.get(name):
                 hour = forecaster.next_hour(values, clock, row + 1, rain)
                 ahead = hour[
@@ -98,36 +100,31 @@ class Monitor(Model):
             recent[name][-1], usual = self.repairer.latest(name, values, clock, row)
             found |= {name: recent[name][-1], f"{name}_observed": observed, f"{name}_usual": usual}
             repaired |= np.isnan(observed) & ~np.isnan(found[name])
-        chances: Floats = np.full((len(roster.ids), 3), np.nan)
+        proba: Floats = np.full((len(schema.ids), 3), np.nan)
         if self.classifier is not None:
-            chances = self.classifier.chances(recent, first=LOOK_BACK)[0]
-        states = {f"p_{state}": chances[:, at] for at, state in enumerate(STATES)}
+            proba = self.classifier.probabilities(recent, first=LOOK_BACK)[0]
+        states = {f"p_{state}": proba[:, at] for at, state in enumerate(STATES)}
         every = {
-            "state": likeliest(chances),
+            "state": likeliest(proba),
             **states,
             **dict(sorted(found.items())),
             "repaired": repaired,
         }
         return Snapshot(self, detectors, row, ahead_min, {n: v[columns] for n, v in every.items()})
 
-    def pack(self) -> tuple[dict[str, Any], Arrays]:
-        """Return the header and the arrays of the model's file."""
+    def pack(self) -> Saved:
+        """Return the contents of the model's file."""
         models = {"repair": self.repairer, "state": self.classifier, **self.forecasters}
-        meta: dict[str, Any] = {"forecast": list(self.forecasters)}
-        arrays: Arrays = {}
-        for name, model in models.items():
-            if model is not None:
-                meta[name], own = model.pack()
-                arrays |= within(name, own)
-        return meta, arrays
+        parts = {name: model.pack() for name, model in models.items() if model is not None}
+        return Saved({"forecast": list(self.forecasters)}, {}).nested(parts)
 
     @classmethod
     def unpack(cls, saved: Saved) -> Self:
         """Rebuild a model from what `pack` gave."""
         return cls(
-            Repairer.unpack(part_of(saved, "repair")),
-            [Forecaster.unpack(part_of(saved, name)) for name in saved.meta["forecast"]],
-            StateClassifier.unpack(part_of(saved, "state")) if "state" in saved.meta else None,
+            Repairer.unpack(saved.part("repair")),
+            [Forecaster.unpack(saved.part(name)) for name in saved.meta["forecast"]],
+            StateClassifier.unpack(saved.part("state")) if "state" in saved.meta else None,
         )
 
 

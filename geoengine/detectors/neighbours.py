@@ -1,4 +1,4 @@
-"""Estimate each detector from the others, whichever of them are reporting.
+"""Gaussian conditioning: each detector estimated from whichever others are reporting.
 
 A detector and a few *sources* (another detector, some rows earlier or later) are taken to be
 jointly normal. Their covariance is learned by expectation-maximisation, so gaps do not bias it,
@@ -26,14 +26,14 @@ class Neighbours(NamedTuple):
 
 
 def choose_sources(
-    field: Floats, rows: Ints, lags: tuple[int, ...], affinity: Floats
+    signal: Floats, rows: Ints, lags: tuple[int, ...], affinity: Floats
 ) -> tuple[Ints, Ints]:
     """Pick each detector's sources one at a time, each adding most to those before it.
 
     `affinity` weighs each pair of detectors, and is 0 for a pair that must not be used.
     """
-    rows, width = _thinned(rows, 4 * _MOST_CELLS // field.shape[1]), field.shape[1]
-    shifted = [field[np.clip(rows + lag, 0, len(field) - 1)].T for lag in (0, *lags)]
+    rows, width = _thinned(rows, 4 * _MOST_CELLS // signal.shape[1]), signal.shape[1]
+    shifted = [signal[np.clip(rows + lag, 0, len(signal) - 1)].T for lag in (0, *lags)]
     series = np.nan_to_num(np.concatenate(shifted)).clip(-4, 4)
     series /= np.linalg.norm(series, axis=1, keepdims=True) + 1e-6
     own, others = series[:width], series[width:]
@@ -60,24 +60,24 @@ def choose_sources(
     return np.where(picks < 0, -1, picks % width), np.array(lags)[picks.clip(0) // width]
 
 
-def fit_neighbours(field: Floats, rows: Ints, source: Ints, lag: Ints) -> Neighbours:
-    """Learn how each detector varies with its sources in some `rows` of a field of mean 0."""
-    rows = _thinned(rows, _MOST_CELLS // field.shape[1])
+def fit_neighbours(signal: Floats, rows: Ints, source: Ints, lag: Ints) -> Neighbours:
+    """Learn how each detector varies with its sources in some `rows` of a signal of mean 0."""
+    rows = _thinned(rows, _MOST_CELLS // signal.shape[1])
     identity = np.eye(SOURCES + 1)
-    covariance = np.tile(identity, (field.shape[1], 1, 1))
-    missing = np.isnan(field[rows])
+    covariance = np.tile(identity, (signal.shape[1], 1, 1))
+    missing = np.isnan(signal[rows])
     count = (~missing).sum(0)[:, None, None]
     for _ in range(2 + round(12 * min(missing.sum() / max(missing.size, 1), 0.5))):
         scatter = np.zeros_like(covariance)
-        _run(Neighbours(source, lag, np.linalg.inv(covariance)), field, rows, scatter)
+        _run(Neighbours(source, lag, np.linalg.inv(covariance)), signal, rows, scatter)
         covariance = (scatter + 0.05 * identity) / (count + 0.05)
     covariance += covariance * identity * (20 / (count + 1))
     return Neighbours(source, lag, np.linalg.inv(covariance))
 
 
-def estimate(neighbours: Neighbours, field: Floats, rows: Ints) -> tuple[Floats, Floats]:
+def estimate(neighbours: Neighbours, signal: Floats, rows: Ints) -> tuple[Floats, Floats]:
     """Return the estimate of every detector in `rows` from its sources alone, and its variance."""
-    return _run(neighbours, field, rows, np.zeros((0, 0, 0)))
+    return _run(neighbours, signal, rows, np.zeros((0, 0, 0)))
 
 
 def _thinned(rows: Ints, most: int) -> Ints:
@@ -86,32 +86,32 @@ def _thinned(rows: Ints, most: int) -> Ints:
 
 
 def _run(
-    neighbours: Neighbours, field: Floats, rows: Ints, scatter: Floats
+    neighbours: Neighbours, signal: Floats, rows: Ints, scatter: Floats
 ) -> tuple[Floats, Floats]:
-    mean, variance = np.zeros((2, len(rows), field.shape[1]), np.float32)
-    room = np.empty(SOURCES + 1), np.empty(SOURCES + 1, np.int64), np.empty((SOURCES + 1,) * 2)
-    field, rows = read_only(np.asarray(field, np.float32)), read_only(np.asarray(rows, np.int64))
-    _condition(frozen(neighbours), field, rows, mean, variance, scatter, *room)
+    mean, variance = np.zeros((2, len(rows), signal.shape[1]), np.float32)
+    workspace = np.empty(SOURCES + 1), np.empty(SOURCES + 1, np.int64), np.empty((SOURCES + 1,) * 2)
+    signal, rows = read_only(np.asarray(signal, np.float32)), read_only(np.asarray(rows, np.int64))
+    _condition(frozen(neighbours), signal, rows, mean, variance, scatter, *workspace)
     return mean, variance
 
 
 @step
 def _condition(
     neighbours: Neighbours,
-    field: Floats,
+    signal: Floats,
     rows: Ints,
     mean: Floats,
     variance: Floats,
     scatter: Floats,
     values: Floats,
     gaps: Ints,
-    doubt: Floats,
+    posterior: Floats,
 ) -> None:
     """Fill `mean` and `variance`; or, given a `scatter` to add to, take one expectation step."""
     is_learning = len(scatter) > 0
     for at in range(len(rows)):
-        for column in range(field.shape[1]):
-            values[0] = field[rows[at], column] if is_learning else np.nan
+        for column in range(signal.shape[1]):
+            values[0] = signal[rows[at], column] if is_learning else np.nan
             if is_learning and np.isnan(values[0]):
                 continue
             for place in range(SOURCES):
@@ -119,18 +119,18 @@ def _condition(
                     neighbours.source[column, place],
                     rows[at] + neighbours.lag[column, place],
                 )
-                is_there = other >= 0 and 0 <= row < len(field)
-                values[place + 1] = field[row, other] if is_there else np.nan
-            count = _complete(neighbours.precision, column, values, gaps, doubt)
+                is_there = other >= 0 and 0 <= row < len(signal)
+                values[place + 1] = signal[row, other] if is_there else np.nan
+            count = _complete(neighbours.precision, column, values, gaps, posterior)
             if is_learning:
-                _add_scatter(neighbours.precision, column, values, gaps, count, doubt, scatter)
+                _add_scatter(neighbours.precision, column, values, gaps, count, posterior, scatter)
             else:
-                mean[at, column], variance[at, column] = values[0], doubt[0, 0]
+                mean[at, column], variance[at, column] = values[0], posterior[0, 0]
 
 
 @inlined
-def _complete(precision: Floats, column: int, values: Floats, gaps: Ints, doubt: Floats) -> int:
-    """Replace NaNs by their conditional means. List them in `gaps`, with covariance `doubt`."""
+def _complete(precision: Floats, column: int, values: Floats, gaps: Ints, posterior: Floats) -> int:
+    """Replace NaNs by their conditional means. List them in `gaps`, with covariance `posterior`."""
     count = 0
     for place in range(SOURCES + 1):
         if np.isnan(values[place]):
@@ -138,17 +138,17 @@ def _complete(precision: Floats, column: int, values: Floats, gaps: Ints, doubt:
             count += 1
     for one in range(count):
         for other in range(count):
-            doubt[one, other] = precision[column, gaps[one], gaps[other]]
-    _invert(doubt, count)
+            posterior[one, other] = precision[column, gaps[one], gaps[other]]
+    _invert(posterior, count)
     if count > SOURCES:
         return count
-    for one in range(count):  # the last column is free to hold the pull of the known values
-        doubt[one, SOURCES] = 0.0
+    for one in range(count):  # the last column is free to hold the gradient of the known values
+        posterior[one, SOURCES] = 0.0
         for place in range(SOURCES + 1):
-            doubt[one, SOURCES] += precision[column, gaps[one], place] * values[place]
+            posterior[one, SOURCES] += precision[column, gaps[one], place] * values[place]
     for one in range(count):
         for other in range(count):
-            values[gaps[one]] -= doubt[one, other] * doubt[other, SOURCES]
+            values[gaps[one]] -= posterior[one, other] * posterior[other, SOURCES]
     return count
 
 
@@ -173,20 +173,20 @@ def _add_scatter(
     values: Floats,
     gaps: Ints,
     count: int,
-    doubt: Floats,
+    posterior: Floats,
     scatter: Floats,
 ) -> None:
-    oddness = 0.0
+    mahalanobis = 0.0
     for one in range(SOURCES + 1):
-        pull = 0.0
+        gradient = 0.0
         for other in range(SOURCES + 1):
-            pull += precision[column, one, other] * values[other]
-        oddness += pull * values[one]
-    weight = (_TAIL + SOURCES + 1 - count) / (_TAIL + oddness)
+            gradient += precision[column, one, other] * values[other]
+        mahalanobis += gradient * values[one]
+    weight = (_TAIL + SOURCES + 1 - count) / (_TAIL + mahalanobis)
     for one in range(SOURCES + 1):
         weighted = weight * values[one]
         for other in range(SOURCES + 1):
             scatter[column, one, other] += weighted * values[other]
     for one in range(count):
         for other in range(count):
-            scatter[column, gaps[one], gaps[other]] += doubt[one, other]
+            scatter[column, gaps[one], gaps[other]] += posterior[one, other]

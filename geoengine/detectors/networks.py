@@ -1,4 +1,4 @@
-"""The detector networks: RU-Net, the LSTM, the BP network, and a head that weighs clues."""
+"""The neural networks: RU-Net, the LSTM, the BP network, and a gating head over estimates."""
 
 from itertools import pairwise
 
@@ -21,19 +21,19 @@ class UNet(nn.Module):
         super().__init__()
         self.residual = residual
         widths = (width, 2 * width, 4 * width)
-        self.enter = nn.Conv2d(inputs, width, 1)
+        self.stem = nn.Conv2d(inputs, width, 1)
         self.down = nn.ModuleList(nn.Conv2d(each, 2 * each, 2, stride=2) for each in widths[:-1])
         self.up = nn.ModuleList(nn.Conv2d(2 * each, each, 1) for each in widths[:-1])
         self.encode = nn.ModuleList(_Block(each, each, residual=residual) for each in widths)
         self.decode = nn.ModuleList(
             _Block(each if residual else 2 * each, each, residual=residual) for each in widths[:-1]
         )
-        self.leave = nn.Conv2d(width, outputs, 1)
+        self.head = nn.Conv2d(width, outputs, 1)
 
     def forward(self, frames: Tensor) -> Tensor:
         """Map (batch, inputs, side, side) to (batch, outputs, side, side)."""
         side = frames.shape[-1]
-        grid = self.enter(functional.pad(frames, (0, -side % 4, 0, -side % 4)))
+        grid = self.stem(functional.pad(frames, (0, -side % 4, 0, -side % 4)))
         levels = []
         for level, down in enumerate(self.down):
             levels.append(self.encode[level](grid))
@@ -43,7 +43,7 @@ class UNet(nn.Module):
             grid = functional.interpolate(self.up[level](grid), scale_factor=2)
             grid = grid + levels[level] if self.residual else torch.cat([grid, levels[level]], 1)
             grid = self.decode[level](grid)
-        return self.leave(grid)[..., :side, :side]
+        return self.head(grid)[..., :side, :side]
 
 
 class _Block(nn.Module):
@@ -60,16 +60,16 @@ class _Block(nn.Module):
         return grid + change if self.residual else change.relu()
 
 
-class Judge(nn.Module):
-    """Weighs guesses by what else is known of a cell, giving several weighted sums.
+class GatingHead(nn.Module):
+    """Weighs estimates by what else is known of a cell, giving several weighted sums.
 
-    Estimates are sums of guesses, so they scale with a surge that training never saw.
+    Estimates are sums of estimates, so they scale with a surge that training never saw.
     """
 
     def __init__(
         self,
-        guesses: int,
-        facts: int,
+        estimates: int,
+        covariates: int,
         detectors: int,
         *,
         width: int,
@@ -79,77 +79,84 @@ class Judge(nn.Module):
         super().__init__()
         self.sums, self.extras = sums, extras
         self.embedding = nn.Embedding(detectors, _EMBEDDING)
-        self.first = nn.Linear(guesses + facts + _EMBEDDING, width)
+        self.first = nn.Linear(estimates + covariates + _EMBEDDING, width)
         self.second = nn.Linear(width, width)
-        self.weights = nn.Linear(width, sums * guesses + sums + extras)
-        self.linear = nn.Linear(guesses, sums, bias=False)
+        self.weights = nn.Linear(width, sums * estimates + sums + extras)
+        self.linear = nn.Linear(estimates, sums, bias=False)
         nn.init.normal_(self.embedding.weight, std=0.1)
         for each in (self.weights.weight, self.weights.bias, self.linear.weight):
             nn.init.zeros_(each)
 
-    def forward(self, guesses: Tensor, facts: Tensor, column: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, estimates: Tensor, covariates: Tensor, column: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """Return the sums and the extra outputs, a row for each cell."""
-        squashed = guesses / (1 + guesses.abs()).sqrt()
+        squashed = estimates / (1 + estimates.abs()).sqrt()
         hidden = functional.silu(
-            self.first(torch.cat([squashed, facts, self.embedding(column)], 1))
+            self.first(torch.cat([squashed, covariates, self.embedding(column)], 1))
         )
         hidden = hidden + functional.silu(self.second(hidden))
-        sizes = [self.sums * guesses.shape[1], self.sums, self.extras]
-        weights, offsets, extras = self.weights(hidden).split(sizes, dim=1)
-        weighted = (weights.unflatten(1, (self.sums, -1)) * guesses[:, None]).sum(2)
-        return self.linear(guesses) + 0.1 * weighted + offsets, extras
+        widths = [self.sums * estimates.shape[1], self.sums, self.extras]
+        weights, offsets, extras = self.weights(hidden).split(widths, dim=1)
+        weighted = (weights.unflatten(1, (self.sums, -1)) * estimates[:, None]).sum(2)
+        return self.linear(estimates) + 0.1 * weighted + offsets, extras
 
 
 class RepairNet(nn.Module):
-    """RU-Net over the frames. With `clues`, its output is one more input to a `Judge`."""
+    """RU-Net over the frames. With `sizes`, its output is one more input to a `GatingHead`."""
 
-    def __init__(self, detectors: int, clues: list[int] | None, *, residual: bool) -> None:
+    def __init__(self, detectors: int, sizes: list[int] | None, *, residual: bool) -> None:
         super().__init__()
-        self.judge = None
-        if clues is None:
+        self.head = None
+        if sizes is None:
             self.unet = UNet(FRAMES, 1, 16, residual=residual)
         else:
             self.unet = UNet(2 * FRAMES, 4, 8, residual=residual)
-            self.judge = Judge(clues[0], clues[1] + 4, detectors, width=96)
+            self.head = GatingHead(sizes[0], sizes[1] + 4, detectors, width=96)
 
     def forward(
-        self, frames: Tensor, frame: Tensor, place: Tensor, column: Tensor, *clues: Tensor
+        self, frames: Tensor, frame: Tensor, place: Tensor, column: Tensor, *features: Tensor
     ) -> Tensor:
         """Estimate cells, given each one's frame of the batch, place on the grid, and detector."""
         seen = self.unet(frames).flatten(2)[frame, :, place]
-        if self.judge is None:
+        if self.head is None:
             return seen[:, 0]
-        guesses, facts = clues
-        return guesses[:, 0] + self.judge(guesses, torch.cat([facts, seen], 1), column)[0][:, 0]
+        estimates, covariates = features
+        return (
+            estimates[:, 0]
+            + self.head(estimates, torch.cat([covariates, seen], 1), column)[0][:, 0]
+        )
 
 
 class ForecastNet(nn.Module):
-    """Two LSTM layers over a detector and its K nearest. With `clues`, they feed a `Judge`."""
+    """Two LSTM layers over a detector and its K nearest. With `sizes`, they feed a `GatingHead`."""
 
-    def __init__(self, detectors: int, series: int, steps: int, clues: list[int] | None) -> None:
+    def __init__(self, detectors: int, series: int, steps: int, sizes: list[int] | None) -> None:
         super().__init__()
-        self.steps, hidden = steps, 32 if clues is None else 16
+        self.steps, hidden = steps, 32 if sizes is None else 16
         self.lstm = nn.LSTM(series, hidden, num_layers=2, batch_first=True)
-        self.leave: nn.Module
-        if clues is None:
-            self.leave = nn.Linear(hidden, 3 * steps)
+        self.head: nn.Module
+        if sizes is None:
+            self.head = nn.Linear(hidden, 3 * steps)
         else:
-            guesses, facts = clues[0], clues[1] + hidden
-            self.leave = Judge(guesses, facts, detectors, width=96, sums=steps, extras=2 * steps)
+            estimates, covariates = sizes[0], sizes[1] + hidden
+            self.head = GatingHead(
+                estimates, covariates, detectors, width=96, sums=steps, extras=2 * steps
+            )
 
-    def forward(self, window: Tensor, column: Tensor, *clues: Tensor) -> Tensor:
+    def forward(self, window: Tensor, column: Tensor, *features: Tensor) -> Tensor:
         """Return (cells, 3, steps): the forecast, and how far its range reaches below and above."""
         state = self.lstm(window)[0][:, -1]
-        if clues:
-            middle, reach = self.leave(clues[0], torch.cat([clues[1], state], 1), column)
+        if features:
+            middle, reach = self.head(features[0], torch.cat([features[1], state], 1), column)
             reach = functional.softplus(reach + 1)
         else:
-            middle, reach = self.leave(state).split([self.steps, 2 * self.steps], dim=1)
+            middle, reach = self.head(state).split([self.steps, 2 * self.steps], dim=1)
             reach = functional.softplus(reach - 2)
         return torch.cat([middle, reach], 1).unflatten(1, (3, self.steps))
 
 
-class Committee(nn.Module):
+class Ensemble(nn.Module):
     """The mean of several networks' forecasts."""
 
     def __init__(self, members: list[ForecastNet]) -> None:

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from geoengine.conditions.calendar import weekdays
+from geoengine.conditions.slots import DAY_S
 from geoengine.errors import InputError
 from geoengine.jit import Bools, Floats, Ints
 from geoengine.tables.moment import to_moment, zone
 from geoengine.tables.readings import QUANTITIES, STATES, usual_step_s
 from geoengine.tables.times import NAT, from_utc_ns, to_utc_ns
 
-DAY_S = 86_400
 MOST_DETECTORS, MOST_CELLS = 10_000, 100_000_000
-_THURSDAY = 3  # 1 January 1970
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Clock:
     @cached_property
     def weekday(self) -> Ints:
         """Each row's day of the week. Monday is 0."""
-        return weekday_of(self.day)
+        return weekdays(self.day)
 
     def part(self, first: int, stop: int) -> "Clock":
         """Return the clock of some rows, which may lie beyond either end."""
@@ -103,11 +103,6 @@ class Panel(NamedTuple):
             None if self.states is None else self.states[rows],
             self.in_service[rows],
         )
-
-
-def weekday_of(day: Ints) -> Ints:
-    """Return the day of the week of days since 1970. Monday is 0."""
-    return (day + _THURSDAY) % 7
 
 
 def rows_of(values: Floats, first: int, stop: int) -> Floats:

@@ -1,4 +1,4 @@
-"""Where detectors stand among each other: nearest sites, an order on a square grid, Moran's I."""
+"""Spatial statistics of the sites: distances, an order on a square grid, and Moran's I."""
 
 import math
 

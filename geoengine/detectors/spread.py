@@ -1,4 +1,4 @@
-"""Carry each detector's pace to the links up and down its road."""
+"""Distance-decay interpolation of detectors' factors along the roads, by bounded Dijkstra."""
 
 import heapq
 import math
@@ -8,11 +8,11 @@ import numpy as np
 
 from geoengine.jit import Floats, Ints, kernel
 from geoengine.network.arrays import Graph, Links
-from geoengine.network.ragged import firsts
+from geoengine.network.ragged import grouped
 
-_REACH_M, _REACH_KPH = 50.0, 30.0  # a pace holds further on a faster road
+_REACH_M, _REACH_KPH = 50.0, 30.0  # a factor holds further on a faster road
 _REACHES = 4  # beyond so many, a detector has no say
-_DOUBT = 0.35  # the weight, against a detector's own 1, of the belief that a link runs as usual
+_PRIOR_WEIGHT = 0.35  # of a link running as usual, against a detector's own 1
 
 
 class _Direction(NamedTuple):
@@ -24,17 +24,13 @@ class _Direction(NamedTuple):
 
 
 def spread(excess: Floats, link: Ints, offset_m: Floats, graph: Graph) -> tuple[Floats, Floats]:
-    """Return each link's pace, a mean of the detectors' by nearness, and its trust from 0 to 1."""
-    links, heard = graph.links, (link >= 0) & ~np.isnan(excess)
-
-    def direction(near_end: Ints, far_end: Ints) -> _Direction:
-        counts = np.bincount(near_end, minlength=len(graph.nodes.lon))
-        return _Direction(firsts(counts), np.argsort(near_end, kind="stable"), far_end)
-
-    ahead, behind = direction(links.tail, links.head), direction(links.head, links.tail)
-    excess, offset_m = (each[heard].astype(np.float64) for each in (excess, offset_m))
-    total, weight = _add_up(links, ahead, behind, link[heard], offset_m, excess)
-    return 1 + total / (weight + 1e-12), weight / (weight + _DOUBT)
+    """Return each link's factor, the detectors' mean by nearness, and a weight from 0 to 1."""
+    links, reported = graph.links, (link >= 0) & ~np.isnan(excess)
+    ahead = _Direction(*grouped(links.tail, len(graph.nodes.lon)), links.head)
+    behind = _Direction(*grouped(links.head, len(graph.nodes.lon)), links.tail)
+    excess, offset_m = (each[reported].astype(np.float64) for each in (excess, offset_m))
+    total, weight = _add_up(links, ahead, behind, link[reported], offset_m, excess)
+    return 1 + total / (weight + 1e-12), weight / (weight + _PRIOR_WEIGHT)
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Free, slow or congested: fuzzy C-means, and a back-propagation network for each cluster."""
+"""Traffic state by fuzzy C-means (Bezdek 1981) and a back-propagation network for each cluster."""
 
 from __future__ import annotations
 
@@ -9,19 +9,15 @@ import numpy as np
 import pandas as pd
 import torch
 
-from geoengine.detectors.clusters import fuzzy_c_means, memberships
-from geoengine.detectors.habits import Habits, fit_habits, freeness, measures
+from geoengine.detectors.free_flow import FreeFlow, fit_free_flow, measures, speed_ratio
 from geoengine.detectors.model import (
-    Arrays,
-    Model,
-    Roster,
-    choice,
-    lengthened,
+    DetectorModel,
+    Schema,
     pack_weights,
-    part_of,
+    require_one_of,
     tensors,
     unpack_weights,
-    within,
+    with_effort,
 )
 from geoengine.detectors.networks import StateNet
 from geoengine.detectors.table import Detectors
@@ -44,6 +40,7 @@ _SLACK = 0.1  # no derived state is worse than a reading this much slower would 
 _MEMBER = 0.12  # the least membership for a reading to help train a cluster's network
 _MOST_READINGS, _MOST_CLUSTERED, _FEWEST_READINGS = 400_000, 6000, 20
 _OUTLIERS = 0.0005  # the share at each end of an input that the paper's form leaves out
+_MOST_ROUNDS, _SETTLED = 60, 1e-4  # of fuzzy C-means
 _CHUNK = 100_000
 _CPU = torch.device("cpu")
 
@@ -52,30 +49,30 @@ class _Encoding(NamedTuple):
     """How readings become inputs. The first three inputs are those that are clustered."""
 
     is_full: bool
-    habits: Habits
+    free_flow: FreeFlow
     bounds: Floats  # (2, 3): of flow, speed and occupancy, for the paper's min-max scaling
 
     def inputs(self, values: Mapping[str, Floats], row: Ints, column: Ints) -> Floats:
-        habits, columns = Habits(*(each[column] for each in self.habits)), []
+        free_flow, columns = FreeFlow(*(each[column] for each in self.free_flow)), []
         for back in range(1 + LOOK_BACK * self.is_full):
             cell = {name: each[(row - back).clip(0), column] for name, each in values.items()}
             flow, speed, occupancy = measures(cell)
             if not self.is_full:
                 plain = np.column_stack(
-                    [flow, np.where(np.isnan(speed), habits.free_kph, speed), occupancy]
+                    [flow, np.where(np.isnan(speed), free_flow.free_kph, speed), occupancy]
                 )
                 return np.nan_to_num(
                     (plain - self.bounds[0]) / (np.ptp(self.bounds, axis=0) + 1e-9)
                 )
             with np.errstate(invalid="ignore", divide="ignore"):
-                dwell = np.log(occupancy / np.maximum(flow, 0.5) / habits.free_dwell).clip(-1, 5)
-                load = flow / habits.most_flow
-                columns += [freeness(habits, cell), load / 2, np.sqrt(occupancy), dwell / 2]
-                columns += [speed / habits.free_kph, np.log1p(flow) / 4, np.isnan(speed)]
+                dwell = np.log(occupancy / np.maximum(flow, 0.5) / free_flow.free_dwell).clip(-1, 5)
+                load = flow / free_flow.most_flow
+                columns += [speed_ratio(free_flow, cell), load / 2, np.sqrt(occupancy), dwell / 2]
+                columns += [speed / free_flow.free_kph, np.log1p(flow) / 4, np.isnan(speed)]
         return np.nan_to_num(np.array(columns, np.float32).T).clip(-3, 3)
 
 
-class StateClassifier(Model):
+class StateClassifier(DetectorModel):
     """Gives each reading a traffic state, with probabilities. Make one with `fit` or `load`.
 
     Attributes
@@ -92,18 +89,18 @@ class StateClassifier(Model):
 
     def __init__(
         self,
-        roster: Roster,
+        schema: Schema,
         encoding: _Encoding,
         centres: Floats,
         nets: list[StateNet],
-        facts: dict[str, Any],
+        metadata: dict[str, Any],
     ) -> None:
-        self.roster, self._encoding, self.centres, self._nets = roster, encoding, centres, nets
-        self.labelled: bool = facts["labelled"]
-        self.mode: str = facts["mode"]
-        self.shapes: list[list[int]] = facts["shapes"]
-        self.quantities: list[str] = facts["quantities"]
-        self._facts = facts
+        self.schema, self._encoding, self.centres, self._nets = schema, encoding, centres, nets
+        self.labelled: bool = metadata["labelled"]
+        self.mode: str = metadata["mode"]
+        self.shapes: list[list[int]] = metadata["shapes"]
+        self.quantities: list[str] = metadata["quantities"]
+        self._metadata = metadata
 
     @classmethod
     def fit(
@@ -129,9 +126,9 @@ class StateClassifier(Model):
         effort
             Scales the number of training steps.
         """
-        choice(form, tuple(SHAPES), "form")
-        choice(clusters, tuple(range(1, 13)), "clusters")
-        roster, (_, values, _, states, _) = Roster.of(detectors), detectors.panel
+        require_one_of(form, tuple(SHAPES), "form")
+        require_one_of(clusters, tuple(range(1, 13)), "clusters")
+        schema, (_, values, _, states, _) = Schema.of(detectors), detectors.panel
         labelled = states is not None and bool((states >= 0).any())
         if not labelled and detectors.quantities == ("flow",):
             raise InputError(
@@ -148,11 +145,11 @@ class StateClassifier(Model):
         cells = rng.choice(
             cells, min(len(cells), int(_MOST_READINGS * min(effort, 1)) + 2000), replace=False
         )
-        row, column = np.divmod(cells, len(roster.ids))
+        row, column = np.divmod(cells, len(schema.ids))
 
         plain = np.nan_to_num(measures({name: each[row, column] for name, each in values.items()}))
         bounds = np.quantile(plain, [_OUTLIERS, 1 - _OUTLIERS], axis=1)
-        encoding = _Encoding(form == "full", fit_habits(values), bounds)
+        encoding = _Encoding(form == "full", fit_free_flow(values), bounds)
         inputs = encoding.inputs(values, row, column)
         if labelled and states is not None:
             labels = states[row, column]
@@ -166,8 +163,8 @@ class StateClassifier(Model):
 
         centres = fuzzy_c_means(inputs[rng.permutation(earlier)[:_MOST_CLUSTERED], :3], clusters)
         examples = tensors(pick_device(device), inputs, column, labels)
-        learned = len(roster.ids) if encoding.is_full and labelled else 0
-        schedule, nets, shapes = lengthened(SCHEDULE, effort), [], []
+        learned = len(schema.ids) if encoding.is_full and labelled else 0
+        schedule, nets, shapes = with_effort(SCHEDULE, effort), [], []
         with (
             repeatable(seed, threads=1),
             progress_bar("Training states", total=clusters, show=progress) as advance,
@@ -183,16 +180,16 @@ class StateClassifier(Model):
                 shapes.append(shape)
                 advance(1)
 
-        facts = {"labelled": labelled, "shapes": shapes, "quantities": list(values), "mode": ""}
-        draft = cls(roster, encoding, centres, nets, facts)
+        metadata = {"labelled": labelled, "shapes": shapes, "quantities": list(values), "mode": ""}
+        draft = cls(schema, encoding, centres, nets, metadata)
         hits = {
             mode: np.mean(
-                draft._judge(inputs[later], column[later], mode).argmax(1) == labels[later]
+                draft._classify(inputs[later], column[later], mode).argmax(1) == labels[later]
             )
             for mode in MODES
         }
         return cls(
-            roster, encoding, centres, nets, facts | {"mode": max(MODES, key=hits.__getitem__)}
+            schema, encoding, centres, nets, metadata | {"mode": max(MODES, key=hits.__getitem__)}
         )
 
     def predict(self, detectors: Detectors, *, mode: str | None = None) -> pd.DataFrame:
@@ -208,59 +205,59 @@ class StateClassifier(Model):
         pandas.DataFrame
             detector_id, time, state, p_free, p_slow and p_congested; NaN in a gap.
         """
-        choice(mode or self.mode, MODES, "mode")
-        columns = self.roster.columns(detectors)
-        values = {n: self.roster.values(detectors, n, repaired=True) for n in self.quantities}
-        chances = self.chances(values, mode=mode)[:, columns]
-        frame = detectors.long(**{f"p_{s}": chances[..., at] for at, s in enumerate(STATES)})
+        require_one_of(mode or self.mode, MODES, "mode")
+        columns = self.schema.columns(detectors)
+        values = {n: self.schema.values(detectors, n, repaired=True) for n in self.quantities}
+        proba = self.probabilities(values, mode=mode)[:, columns]
+        frame = detectors.long(**{f"p_{s}": proba[..., at] for at, s in enumerate(STATES)})
         frame.insert(2, "state", likeliest(frame.iloc[:, 2:].to_numpy()))
         return frame
 
-    def chances(
+    def probabilities(
         self, values: Mapping[str, Floats], *, mode: str | None = None, first: int = 0
     ) -> Floats:
         """Return (rows from `first` on, detectors, 3): the probability of each state."""
         measured = np.any([~np.isnan(each[first:]) for each in values.values()], axis=0)
-        chances = np.full((*measured.shape, 3), np.nan, np.float32)
+        proba = np.full((*measured.shape, 3), np.nan, np.float32)
         cells = np.flatnonzero(measured)
         for chunk in np.array_split(cells, 1 + len(cells) // _CHUNK):
             row, column = np.divmod(chunk, measured.shape[1])
             inputs = self._encoding.inputs(values, row + first, column)
-            found = self._judge(inputs, column, mode or self.mode)
+            found = self._classify(inputs, column, mode or self.mode)
             if not self.labelled:
-                habits = Habits(*(each[column] for each in self._encoding.habits))
-                share = freeness(
-                    habits, {n: each[row + first, column] for n, each in values.items()}
+                free_flow = FreeFlow(*(each[column] for each in self._encoding.free_flow))
+                share = speed_ratio(
+                    free_flow, {n: each[row + first, column] for n, each in values.items()}
                 )
                 found = (found + 1e-9) * (np.arange(3) <= _grade(share - _SLACK)[:, None])
                 found[np.isnan(share)] = np.nan
-            chances[row, column] = found / found.sum(1, keepdims=True)
-        return chances
+            proba[row, column] = found / found.sum(1, keepdims=True)
+        return proba
 
-    def pack(self) -> tuple[dict[str, Any], Arrays]:
-        """Return the header and the arrays of the model's file."""
-        is_full, habits, bounds = self._encoding
-        arrays = {"centres": self.centres, "bounds": bounds} | flatten(habits=habits)
-        for cluster, net in enumerate(self._nets):
-            arrays |= within(f"net{cluster}", pack_weights(net))
+    def pack(self) -> Saved:
+        """Return the contents of the model's file."""
+        is_full, free_flow, bounds = self._encoding
+        arrays = {"centres": self.centres, "bounds": bounds} | flatten(free_flow=free_flow)
+        nets = {f"net{at}": Saved({}, pack_weights(net)) for at, net in enumerate(self._nets)}
         inputs = self._nets[0].layers[0].in_features
-        return {"roster": self.roster, "is_full": is_full, "inputs": inputs, **self._facts}, arrays
+        meta = {"schema": self.schema, "is_full": is_full, "inputs": inputs, **self._metadata}
+        return Saved(meta, arrays).nested(nets)
 
     @classmethod
     def unpack(cls, saved: Saved) -> Self:
         """Rebuild a model from what `pack` gave."""
-        meta, roster = saved.meta, Roster(*saved.meta["roster"])
+        meta, schema = saved.meta, Schema(*saved.meta["schema"])
         encoding = _Encoding(
-            meta["is_full"], saved.bundle("habits", Habits), saved.arrays["bounds"]
+            meta["is_full"], saved.bundle("free_flow", FreeFlow), saved.arrays["bounds"]
         )
-        learned = len(roster.ids) if encoding.is_full and meta["labelled"] else 0
+        learned = len(schema.ids) if encoding.is_full and meta["labelled"] else 0
         nets = [StateNet(meta["inputs"], shape, learned) for shape in meta["shapes"]]
         for cluster, net in enumerate(nets):
-            unpack_weights(net, part_of(saved, f"net{cluster}"))
-        facts = {name: meta[name] for name in ("labelled", "mode", "shapes", "quantities")}
-        return cls(roster, encoding, saved.arrays["centres"], nets, facts)
+            unpack_weights(net, saved.part(f"net{cluster}"))
+        metadata = {name: meta[name] for name in ("labelled", "mode", "shapes", "quantities")}
+        return cls(schema, encoding, saved.arrays["centres"], nets, metadata)
 
-    def _judge(self, inputs: Floats, column: Ints, mode: str) -> Floats:
+    def _classify(self, inputs: Floats, column: Ints, mode: str) -> Floats:
         share = memberships(inputs[:, :3], self.centres) ** 2
         if mode == "nearest":
             share = np.eye(len(self._nets))[share.argmax(1)]
@@ -274,11 +271,9 @@ class StateClassifier(Model):
         return f"<StateClassifier: {len(self._nets)} clusters, {self.mode}, from {source}>"
 
 
-def likeliest(chances: Floats) -> pd.Categorical:
+def likeliest(proba: Floats) -> pd.Categorical:
     """Return the likeliest state of each row of probabilities; NaN where they are."""
-    return pd.Categorical.from_codes(
-        np.where(np.isnan(chances[:, 0]), -1, chances.argmax(1)), STATES
-    )
+    return pd.Categorical.from_codes(np.where(np.isnan(proba[:, 0]), -1, proba.argmax(1)), STATES)
 
 
 def _grade(share: Floats) -> Ints:
@@ -324,3 +319,26 @@ def _trained(
         schedule=schedule,
     )
     return outcome.validation_loss, net, shape
+
+
+def fuzzy_c_means(points: Floats, count: int) -> Floats:
+    """Return `count` centres, with a fuzziness of 2. They start evenly spread, so runs agree."""
+    groups = np.array_split(points[np.argsort(points[:, 0], kind="stable")], count)
+    centres = np.array([group.mean(0) for group in groups])
+    for _ in range(_MOST_ROUNDS):
+        weight = memberships(points, centres) ** 2
+        centres, before = weight.T @ points / weight.sum(0)[:, None], centres
+        if np.abs(centres - before).max() < _SETTLED:
+            break
+    return centres
+
+
+def memberships(points: Floats, centres: Floats) -> Floats:
+    """Return how far each point belongs to each centre. A row sums to 1.
+
+    >>> memberships(np.array([[1.0]]), np.array([[0.0], [3.0]])).round(2).tolist()
+    [[0.8, 0.2]]
+    """
+    squared = sum((axis[:, None] - at) ** 2 for axis, at in zip(points.T, centres.T, strict=True))
+    closeness = np.reciprocal(squared + 1e-12)
+    return closeness / closeness.sum(1, keepdims=True)

@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import copy
 import math
-from collections.abc import Mapping
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pandas as pd
 
 from geoengine.detectors.attach import ATTACHED, attach
-from geoengine.detectors.flags import FLAGS, MISSING, VALID, flag_faults
+from geoengine.detectors.flags import FLAGS, MISSING, flag_faults
 from geoengine.detectors.panel import Clock, Panel, lay_out
+from geoengine.detectors.series import DetectorSeries, TrainingOptions
 from geoengine.errors import InputError
 from geoengine.explorable import Explorable
-from geoengine.jit import Floats, Ints
 from geoengine.network.network import Network
 from geoengine.tables.detectors import read_detectors, read_sites
 from geoengine.tables.moment import zone
@@ -28,7 +25,7 @@ if TYPE_CHECKING:
 _STANDARD = {"detector_id", "time", *QUANTITIES}
 
 
-class Detectors(Explorable):
+class Detectors(DetectorSeries, Explorable):
     """Sites and their readings, on an even clock, with faults flagged. Immutable.
 
     Parameters
@@ -81,27 +78,10 @@ class Detectors(Explorable):
         period_s = None if period is None else to_period_s(period)
 
         self.network, self.radius_m = network, float(radius_m)
-        self.panel: Panel = flag_faults(
-            lay_out(frame, column, self.ids, clock_zone, period_s), local_zone
-        )
+        self.panel = flag_faults(lay_out(frame, column, self.ids, clock_zone, period_s), local_zone)
         self.quantities = tuple(self.panel.values)
         attached = attach(places, network, self.radius_m)
         self._sites = places.drop(columns=attached.columns, errors="ignore").join(attached)
-        self._filled: Mapping[str, Floats] | None = None
-
-    @property
-    def clock(self) -> Clock:
-        """The times of the panel's rows."""
-        return self.panel.clock
-
-    @property
-    def sites(self) -> pd.DataFrame:
-        """A row per detector that has readings: where it is, and its share of valid readings.
-
-        link_id is its approach, node_id the node that this leads to, and attach_status says
-        "attached" or why not.
-        """
-        return self._sites.assign(valid_share=self._valid_share)
 
     @property
     def readings(self) -> pd.DataFrame:
@@ -123,7 +103,9 @@ class Detectors(Explorable):
             frame = frame.assign(repaired=np.any(list(marks.values()), axis=0), **marks)
         return frame
 
-    def repair(self, **options: Any) -> Detectors:
+    def repair(
+        self, *, form: str = "full", past_only: bool = False, **options: Unpack[TrainingOptions]
+    ) -> Detectors:
         """Return these detectors with their gaps filled. The options are `Repairer.fit`'s.
 
         This repairs an archive, from readings on both sides of each gap. Forecasts and routes
@@ -131,12 +113,12 @@ class Detectors(Explorable):
         """
         from geoengine.detectors.repair import Repairer
 
-        if options.get("past_only"):
+        if past_only:
             raise InputError(
                 "past_only: a model trained on this table has seen its future; "
                 "use Repairer.fit(earlier, past_only=True).repair(later)"
             )
-        return Repairer.fit(self, **options).repair(self)
+        return Repairer.fit(self, form=form, **options).repair(self)
 
     def between(self, start: Any = None, end: Any = None) -> Detectors:
         """Return the periods that begin at or after `start`, and are over by `end`."""
@@ -196,48 +178,6 @@ class Detectors(Explorable):
             lines += [f"  {row.detector_id}: {row.attach_status}" for row in off[:10].itertuples()]
             lines += [f"  and {len(off) - 10:,} more"] * (len(off) > 10)
         return "\n".join(lines)
-
-    def quantity(self, name: str | None) -> str:
-        """Return the standard name of one of the quantities; by default the first."""
-        name = "speed_kph" if name == "speed" else name or self.quantities[0]
-        if name not in self.quantities:
-            raise InputError(
-                f"quantity: the readings have {', '.join(self.quantities)}, not {name!r}"
-            )
-        return name
-
-    def long(self, **arrays: Floats | Ints) -> pd.DataFrame:
-        """Return arrays shaped like the panel as columns, after detector_id and time."""
-        rows = np.flatnonzero(self.panel.in_service)
-        keys = {
-            "detector_id": self.ids.repeat(len(rows)),
-            "time": self.clock.times[np.tile(rows, len(self.ids))],
-        }
-        return pd.DataFrame(keys | {n: self._down(each) for n, each in arrays.items()}, copy=False)
-
-    def part(self, first: int, stop: int) -> Detectors:
-        """Return some rows of the clock."""
-        filled = self._filled and {name: each[first:stop] for name, each in self._filled.items()}
-        return self.with_panel(self.panel.part(first, stop), filled)
-
-    def with_panel(self, panel: Panel, filled: Mapping[str, Floats] | None = None) -> Detectors:
-        """Return these sites with other readings, and perhaps those with their gaps `filled`."""
-        other = copy.copy(self)
-        other.panel, other.quantities, other._filled = panel, tuple(panel.values), filled
-        vars(other).pop("_valid_share", None)
-        return other
-
-    def shown(self, name: str) -> Floats:
-        """Return one quantity as `readings` shows it, with any repairs."""
-        return (self._filled or self.panel.values)[name]
-
-    @cached_property
-    def _valid_share(self) -> Floats:
-        return (self.panel.flags == VALID).sum(0) / max(self.panel.in_service.sum(), 1)
-
-    def _down(self, array: Any) -> Any:
-        """Return the rows in service, one detector after another."""
-        return array[self.panel.in_service].T.ravel()
 
     def __str__(self) -> str:
         first, last = (f"{time:%Y-%m-%d %H:%M}" for time in self.clock.times[[0, -1]])

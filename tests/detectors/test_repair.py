@@ -7,7 +7,7 @@ from geoengine.detectors.evaluation import evaluate_repair, simple_repairs
 from geoengine.detectors.gaps import make_gaps
 from geoengine.detectors.neighbours import SOURCES, choose_sources, estimate, fit_neighbours
 from geoengine.detectors.space import grid_cells
-from geoengine.detectors.usual import fit_usual, like_other_days
+from geoengine.detectors.usual import fit_usual, similar_day_shift
 from tests.detectors.made_up import QUICK, START, changed_from, flows, hide, traffic
 
 
@@ -124,7 +124,7 @@ def test_a_holiday_is_filled_from_the_days_that_it_is_like():
     truth, shown, holiday = panel.values["flow"], panel.values["flow"].copy(), np.s_[48:72, 3]
     shown[holiday] = np.nan
     usual = fit_usual(shown, panel.clock)[1]
-    shift = like_other_days(shown, usual, np.sqrt(usual + 1), panel.clock)
+    shift = similar_day_shift(shown, usual, np.sqrt(usual + 1), panel.clock)
     assert (
         np.abs(usual + shift - truth)[holiday].mean() < 0.4 * np.abs(usual - truth)[holiday].mean()
     )

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 import geoengine as ge
-from geoengine.detectors.clusters import fuzzy_c_means
 from geoengine.detectors.evaluation import evaluate_states, state_scores
+from geoengine.detectors.state import fuzzy_c_means
 from tests.detectors.made_up import QUICK, flows, hide, traffic
 
 BRIEF = {"effort": 0.1}

@@ -1,4 +1,4 @@
-"""Each detector's own road: how fast it runs when free, and how much it carries."""
+"""Free-flow speed and capacity of each detector's road, from percentiles of its readings."""
 
 import warnings
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ _LIGHT_OCCUPANCY = 0.05  # a loop covered less than this has no queue on it
 _CRITICAL_OCCUPANCY = 0.2
 
 
-class Habits(NamedTuple):
+class FreeFlow(NamedTuple):
     """By detector, float32; NaN for what it does not measure."""
 
     free_kph: Floats
@@ -22,7 +22,7 @@ class Habits(NamedTuple):
     most_flow: Floats
 
 
-def fit_habits(values: Mapping[str, Floats]) -> Habits:
+def fit_free_flow(values: Mapping[str, Floats]) -> FreeFlow:
     """Learn from readings by time and detector."""
     stride = 1 + len(next(iter(values.values()))) // _MOST_ROWS
     flow, speed, occupancy = measures({name: each[::stride] for name, each in values.items()})
@@ -30,7 +30,7 @@ def fit_habits(values: Mapping[str, Floats]) -> Habits:
         dwell = np.where((flow >= _FEW_VEHICLES) & (occupancy > 0), occupancy / flow, np.nan)
         free_kph = np.nanquantile(speed, 0.8, axis=0)
         found = free_kph, np.nanquantile(dwell, 0.2, axis=0), np.nanquantile(flow, 0.98, axis=0)
-    return Habits(*np.array(found, np.float32))
+    return FreeFlow(*np.array(found, np.float32))
 
 
 def measures(values: Mapping[str, Floats]) -> tuple[Floats, Floats, Floats]:
@@ -43,7 +43,7 @@ def measures(values: Mapping[str, Floats]) -> tuple[Floats, Floats, Floats]:
     )
 
 
-def freeness(habits: Habits, values: Mapping[str, Floats]) -> Floats:
+def speed_ratio(free_flow: FreeFlow, values: Mapping[str, Floats]) -> Floats:
     """Return speed as a share of the road's free speed, up to 1; NaN where nothing tells.
 
     With no speed, the time that each vehicle covers the loop stands in, and failing that the
@@ -51,8 +51,8 @@ def freeness(habits: Habits, values: Mapping[str, Floats]) -> Floats:
     """
     flow, speed, occupancy = measures(values)
     with np.errstate(invalid="ignore", divide="ignore"):
-        share = speed / habits.free_kph
-        share = np.where(np.isnan(share), habits.free_dwell * flow / occupancy, share)
+        share = speed / free_flow.free_kph
+        share = np.where(np.isnan(share), free_flow.free_dwell * flow / occupancy, share)
     share = np.where(np.isnan(share), 1 / (1 + (occupancy / _CRITICAL_OCCUPANCY) ** 4 / 2), share)
     crowding = np.where(
         np.isnan(occupancy), flow / (flow + _FEW_VEHICLES), occupancy / _LIGHT_OCCUPANCY

@@ -1,8 +1,8 @@
-"""The closed-form part of a model of one quantity, and the arrays that it makes of readings.
+"""Seasonal decomposition with a Gaussian prior: the closed-form part of a model of one quantity.
 
-Three *fields* describe a reading. Its *residual* is its distance from the usual value, in units of
+Three *signals* describe a reading. Its *residual* is its distance from the usual value, in units of
 that detector's noise. Its *detail* is the residual less those of the rows beside it. Its *level*
-is the reading itself, standardised. Each field is also estimated from other detectors.
+is the reading itself, standardised. Each signal is also estimated from other detectors.
 """
 
 from enum import IntEnum
@@ -14,7 +14,7 @@ import pandas as pd
 from geoengine.detectors.neighbours import Neighbours, choose_sources, estimate, fit_neighbours
 from geoengine.detectors.panel import Clock, rows_of
 from geoengine.detectors.space import distances_m
-from geoengine.detectors.usual import fit_usual, like_other_days
+from geoengine.detectors.usual import fit_usual, similar_day_shift
 from geoengine.jit import Floats, Ints
 
 RESIDUAL, DETAIL, LEVEL = range(3)
@@ -23,7 +23,7 @@ _FEWEST_TO_MIX_DAYS = 16  # detectors: with fewer, one's own day would show in i
 _NEAR, _NEAR_FAVOUR = 8, 1.4
 
 
-class Sight(IntEnum):
+class Lookahead(IntEnum):
     """The latest row of other detectors that an estimate may use, counted from its own."""
 
     FORECAST = -1
@@ -55,18 +55,18 @@ class Scales(NamedTuple):
         return self.noise * np.sqrt(1 + self.growth * usual)
 
 
-class Basis(NamedTuple):
+class GaussianPrior(NamedTuple):
     """What is learned of one quantity before any network trains."""
 
-    sight: Sight
+    lookahead: Lookahead
     scales: Scales
-    neighbours: tuple[Neighbours, ...]  # by field
+    neighbours: tuple[Neighbours, ...]  # by signal
 
 
-class Fields(NamedTuple):
-    """A stretch of rows as a basis sees it. Arrays are (rows, detectors), float32."""
+class Signals(NamedTuple):
+    """A stretch of rows as a prior sees it. Arrays are (rows, detectors), float32."""
 
-    basis: Basis
+    prior: GaussianPrior
     clock: Clock
     history: Floats  # every reading that there is, as given
     first: int  # the row of `history` at which this stretch starts
@@ -74,9 +74,14 @@ class Fields(NamedTuple):
     usual: Floats
     shift: Floats  # the part of `usual` that is due to what kind of day it has been
     unit: Floats
-    own: tuple[Floats, ...]  # by field
-    expected: Floats  # (field, rows, detectors): from other detectors alone
+    own: tuple[Floats, ...]  # by signal
+    expected: Floats  # (signal, rows, detectors): from other detectors alone
     variance: Floats  # of `expected`
+
+    @property
+    def days(self) -> int:
+        """How many days have readings."""
+        return len(np.unique(self.clock.day[~np.isnan(self.values).all(1)]))
 
 
 def fit_scales(values: Floats, clock: Clock, *, counts: bool) -> tuple[Scales, Floats]:
@@ -100,61 +105,69 @@ def fit_scales(values: Floats, clock: Clock, *, counts: bool) -> tuple[Scales, F
     return Scales(profile, *np.array([mean, spread, high, noise, growth], np.float32)), usual
 
 
-def fit_basis(
-    values: Floats, clock: Clock, sites: pd.DataFrame, sight: Sight, *, counts: bool
-) -> tuple[Basis, Floats]:
-    """Learn a basis from every row. Also return each cell's usual value from other days."""
-    scales, usual = fit_scales(values, clock, counts=counts)
-    blank = _fields(Basis(sight, scales, ()), clock, values, 0, usual)
-    rows = np.flatnonzero(~np.isnan(values).all(1))
-    return Basis(sight, scales, _fit_fields(blank, rows, sites)), usual
-
-
-def read_fields(
-    basis: Basis,
+def read_signals(
+    prior: GaussianPrior,
     history: Floats,
     clock: Clock,
     rows: range,
     *,
     usual: Floats | None = None,
     estimated: range | None = None,
-) -> Fields:
-    """Return the fields of `rows` of a history; those past its ends are gaps.
+) -> Signals:
+    """Return the signals of `rows` of a history; those past its ends are gaps.
 
     `estimated` counts from the first of them, and names those to estimate from other detectors.
     """
     stretch = clock.part(rows.start, rows.stop)
-    usual = basis.scales.usual(stretch) if usual is None else usual
-    fields = _fields(basis, stretch, history, rows.start, usual)
-    _estimate_fields(fields, basis.neighbours, np.array(estimated or range(len(rows))))
-    return fields
+    usual = prior.scales.usual(stretch) if usual is None else usual
+    signals = _signals(prior, stretch, history, rows.start, usual)
+    _estimate_signals(signals, prior.neighbours, np.array(estimated or range(len(rows))))
+    return signals
 
 
-def training_fields(
-    basis: Basis, values: Floats, shown: Floats, usual: Floats, clock: Clock, sites: pd.DataFrame
-) -> Fields:
-    """Return the fields of the readings `shown`, each day estimated by sources fitted without it.
+def training_signals(
+    values: Floats,
+    shown: Floats | None,
+    clock: Clock,
+    sites: pd.DataFrame,
+    lookahead: Lookahead,
+    *,
+    counts: bool,
+) -> Signals:
+    """Fit a prior, and return the signals of the readings `shown`; with None, only its scales.
 
-    A network that trained on in-sample estimates would trust them too much.
+    Each day is estimated by sources fitted without it, as a network that trained on in-sample
+    estimates would lean on them too much.
     """
-    whole, fields = _fields(basis, clock, values, 0, usual), _fields(basis, clock, shown, 0, usual)
+    scales, usual = fit_scales(values, clock, counts=counts)
+    whole = _signals(GaussianPrior(lookahead, scales, ()), clock, values, 0, usual)
+    if shown is None:
+        return whole
     has_data = ~np.isnan(values).all(1)
+    prior = whole.prior._replace(neighbours=_fit_signals(whole, np.flatnonzero(has_data), sites))
+    signals = _signals(prior, clock, shown, 0, usual)
     fold = np.arange(clock.count) // max(min(clock.per_day, clock.count // 6), 1) % _FOLDS
     for each in range(_FOLDS):
-        neighbours = _fit_fields(whole, np.flatnonzero(has_data & (fold != each)), sites)
-        _estimate_fields(fields, neighbours, np.flatnonzero(fold == each))
-    return fields
+        neighbours = _fit_signals(whole, np.flatnonzero(has_data & (fold != each)), sites)
+        _estimate_signals(signals, neighbours, np.flatnonzero(fold == each))
+    return signals
 
 
-def _fields(basis: Basis, clock: Clock, history: Floats, first: int, usual: Floats) -> Fields:
-    scales, values = basis.scales, rows_of(history, first, first + clock.count)
+def _signals(
+    prior: GaussianPrior, clock: Clock, history: Floats, first: int, usual: Floats
+) -> Signals:
+    scales, values = prior.scales, rows_of(history, first, first + clock.count)
     shift = np.zeros_like(usual)
-    if basis.sight == Sight.ARCHIVE and values.shape[1] >= _FEWEST_TO_MIX_DAYS:
-        shift = like_other_days(values, usual, scales.unit(usual), clock).clip(-usual)
+    if prior.lookahead == Lookahead.ARCHIVE and values.shape[1] >= _FEWEST_TO_MIX_DAYS:
+        shift = similar_day_shift(values, usual, scales.unit(usual), clock).clip(-usual)
     usual = usual + shift
     unit = scales.unit(usual)
     residual = (values - usual) / unit
-    weights = {-2: 1, -1: 2, 1: 2, 2: 1} if basis.sight == Sight.ARCHIVE else {-3: 1, -2: 2, -1: 4}
+    weights = (
+        {-2: 1, -1: 2, 1: 2, 2: 1}
+        if prior.lookahead == Lookahead.ARCHIVE
+        else {-3: 1, -2: 2, -1: 4}
+    )
     padded = rows_of(residual, -3, len(values) + 3)
     known = ~np.isnan(padded)
     padded[~known] = 0
@@ -165,25 +178,27 @@ def _fields(basis: Basis, clock: Clock, history: Floats, first: int, usual: Floa
     with np.errstate(invalid="ignore"):
         own = (residual, residual - total / count, (values - scales.mean) / scales.spread)
     expected, variance = np.zeros((2, 3, *values.shape), np.float32)
-    return Fields(basis, clock, history, first, values, usual, shift, unit, own, expected, variance)
-
-
-def _fit_fields(fields: Fields, rows: Ints, sites: pd.DataFrame) -> tuple[Neighbours, ...]:
-    affinity, lags = _affinity(sites), fields.basis.sight.lags
-    sources = [
-        choose_sources(fields.own[each], rows, lags, affinity) for each in (RESIDUAL, DETAIL)
-    ]
-    # Levels all share the daily cycle, so their correlations do not show the neighbours.
-    return tuple(
-        fit_neighbours(field, rows, *chosen)
-        for field, chosen in zip(fields.own, [*sources, sources[RESIDUAL]], strict=True)
+    return Signals(
+        prior, clock, history, first, values, usual, shift, unit, own, expected, variance
     )
 
 
-def _estimate_fields(fields: Fields, neighbours: tuple[Neighbours, ...], rows: Ints) -> None:
+def _fit_signals(signals: Signals, rows: Ints, sites: pd.DataFrame) -> tuple[Neighbours, ...]:
+    affinity, lags = _affinity(sites), signals.prior.lookahead.lags
+    sources = [
+        choose_sources(signals.own[each], rows, lags, affinity) for each in (RESIDUAL, DETAIL)
+    ]
+    # Levels all share the daily cycle, so their correlations do not show the neighbours.
+    return tuple(
+        fit_neighbours(signal, rows, *chosen)
+        for signal, chosen in zip(signals.own, [*sources, sources[RESIDUAL]], strict=True)
+    )
+
+
+def _estimate_signals(signals: Signals, neighbours: tuple[Neighbours, ...], rows: Ints) -> None:
     for each, sources in enumerate(neighbours):
-        found = estimate(sources, fields.own[each], rows)
-        fields.expected[each, rows], fields.variance[each, rows] = found
+        found = estimate(sources, signals.own[each], rows)
+        signals.expected[each, rows], signals.variance[each, rows] = found
 
 
 def _affinity(sites: pd.DataFrame) -> Floats:

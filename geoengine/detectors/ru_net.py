@@ -1,4 +1,4 @@
-"""RU-Net's model of one quantity: how it trains on readings with gaps, and fills them."""
+"""RU-Net imputation of one quantity, trained by masking known readings."""
 
 from __future__ import annotations
 
@@ -8,21 +8,17 @@ import numpy as np
 import pandas as pd
 import torch
 
-from geoengine.detectors.averaging import train_averaged
-from geoengine.detectors.basis import (
-    Basis,
-    Fields,
-    Sight,
-    fit_basis,
-    fit_scales,
-    read_fields,
-    training_fields,
-)
-from geoengine.detectors.clues import Cells, Detective, last_known
-from geoengine.detectors.gaps import frame_gaps, pretended_gaps, with_outages
-from geoengine.detectors.model import tensors
+from geoengine.detectors.features import FeatureBuilder, Targets, last_known
+from geoengine.detectors.gaps import frame_gaps, simulated_gaps, with_outages
+from geoengine.detectors.model import tensors, train_averaged
 from geoengine.detectors.networks import FRAMES, RepairNet
 from geoengine.detectors.panel import Clock
+from geoengine.detectors.prior import (
+    GaussianPrior,
+    Lookahead,
+    Signals,
+    training_signals,
+)
 from geoengine.jit import Bools, Floats, Ints
 from geoengine.learning.training import Schedule
 
@@ -34,70 +30,63 @@ _CHUNK_CELLS = 65_536
 _CPU = torch.device("cpu")
 
 
-class Filler(NamedTuple):
+class Imputer(NamedTuple):
     """A trained network, with all that it needs to make its inputs."""
 
     form: str
-    basis: Basis
+    prior: GaussianPrior
     grid: tuple[Ints, int]  # each detector's place, and the grid's side
     days: int  # of readings that it trained on
-    clues: list[int] | None  # how many guesses and facts; None in the paper's forms
+    sizes: list[int] | None  # how many estimates and covariates; None in the paper's forms
     net: RepairNet
 
-    def fill(self, fields: Fields, wanted: Bools) -> Floats:
+    def fill(self, signals: Signals, wanted: Bools) -> Floats:
         """Return an estimate of each `wanted` cell, row by row."""
-        detective, rows = Detective(fields), np.flatnonzero(wanted.any(1))
+        builder, rows = FeatureBuilder(signals), np.flatnonzero(wanted.any(1))
         found, size = [np.zeros(0)], max(_CHUNK_CELLS // (self.grid[1] + 3) ** 2, 1)
         for chunk in (rows[first : first + size] for first in range(0, len(rows), size)):
             frame, column = np.nonzero(wanted[chunk])
-            cells = Cells(chunk[frame], column)
-            batch = _batch(self, fields, detective, chunk, frame, cells)
+            cells = Targets(chunk[frame], column)
+            batch = _batch(self, signals, builder, chunk, frame, cells)
             with torch.inference_mode():
                 estimate = self.net(*_on_grid(self.grid, *batch, device=_CPU)).numpy()
-            centre, size_of_one = _scaling(self.form, fields, cells)
+            centre, size_of_one = _scaling(self.form, signals, cells)
             found.append(centre + size_of_one * estimate)
         return np.concatenate(found)
 
 
-class _Batch(NamedTuple):
+class _FrameBatch(NamedTuple):
     frames: Floats  # (frames, channels, detectors)
     frame: Ints  # by cell, in rising order
     column: Ints
-    clues: tuple[Floats, ...]
+    features: tuple[Floats, ...]
 
 
-class _Examples(NamedTuple):
-    batch: _Batch
+class _FrameExamples(NamedTuple):
+    batch: _FrameBatch
     first: Ints  # by frame: its first cell
     target: Floats
     weight: Floats
 
 
-def fit_filler(
+def fit_imputer(
     values: Floats,
     clock: Clock,
     sites: pd.DataFrame,
     grid: tuple[Ints, int],
     *,
     form: str,
-    sight: Sight,
+    lookahead: Lookahead,
     counts: bool,
     schedule: Schedule,
     device: torch.device,
     **training: Any,
-) -> tuple[Filler, Floats]:
-    """Train by hiding known readings. Also return each cell's usual value from other days."""
+) -> Imputer:
+    """Train by hiding known readings."""
     rng = np.random.default_rng(training["seed"])
-    if form == "full":
-        basis, usual = fit_basis(values, clock, sites, sight, counts=counts)
-        shown = with_outages(values, grid, rng)
-        fields = training_fields(basis, values, shown, usual, clock, sites)
-    else:
-        scales, usual = fit_scales(values, clock, counts=counts)
-        basis = Basis(sight, scales, ())
-        fields = read_fields(basis, values, clock, range(clock.count), usual=usual)
-    days = len(np.unique(clock.day[~np.isnan(values).all(1)]))
-    filler = Filler(form, basis, grid, days, None, None)  # type: ignore[arg-type]
+    shown = with_outages(values, grid, rng) if form == "full" else None
+    signals = training_signals(values, shown, clock, sites, lookahead, counts=counts)
+    imputer = Imputer(form, signals.prior, grid, signals.days, None, None)  # type: ignore[arg-type]
 
     width, padded = values.shape[1], (grid[1] + -grid[1] % 4) ** 2
     frames = max(_BATCH_CELLS // min(padded, 3 * width), 4)
@@ -106,23 +95,23 @@ def fit_filler(
     stretch = max(min(clock.per_day // 4, len(usable) // (2 * _VALIDATE_EVERY)), 1)
     validates = np.arange(len(usable))[::-1] // stretch % _VALIDATE_EVERY == 0
     wanted = min(frames * schedule.steps, 3 * _MOST_EXAMPLES // width, 12 * len(usable))
-    maker = _Maker(filler, fields, values, rng)
-    examples = maker.examples(np.resize(rng.permutation(usable[~validates]), wanted))
+    sampler = _Sampler(imputer, signals, values, rng)
+    examples = sampler.examples(np.resize(rng.permutation(usable[~validates]), wanted))
     later = np.resize(
         rng.permutation(usable[validates]), max(_VALIDATION_CELLS // max(width, 16), 16)
     )
-    held_out = maker.examples(later)
-    del maker, fields
+    held_out = sampler.examples(later)
+    del sampler, signals
 
-    clues = [each.shape[1] for each in examples.batch.clues] or None
-    net = RepairNet(width, clues, residual=form != "unet").to(device)
+    sizes = [each.shape[1] for each in examples.batch.features] or None
+    net = RepairNet(width, sizes, residual=form != "unet").to(device)
 
-    def loss(net: RepairNet, given: _Examples, picked: Ints) -> torch.Tensor:
-        sizes = np.diff(given.first)[picked]
-        frame = np.repeat(np.arange(len(picked)), sizes)
-        cell = np.arange(len(frame)) + (given.first[picked] - sizes.cumsum() + sizes)[frame]
-        all_frames, _, column, every_clue = given.batch
-        chosen = tuple(each[cell] for each in every_clue)
+    def loss(net: RepairNet, given: _FrameExamples, picked: Ints) -> torch.Tensor:
+        counts = np.diff(given.first)[picked]
+        frame = np.repeat(np.arange(len(picked)), counts)
+        cell = np.arange(len(frame)) + (given.first[picked] - counts.cumsum() + counts)[frame]
+        all_frames, _, column, all_features = given.batch
+        chosen = tuple(each[cell] for each in all_features)
         estimate = net(
             *_on_grid(grid, all_frames[picked], frame, column[cell], chosen, device=device)
         )
@@ -137,17 +126,17 @@ def fit_filler(
         schedule=schedule._replace(batch_size=frames),
         **training,
     )
-    return filler._replace(clues=clues, net=net.cpu()), usual
+    return imputer._replace(sizes=sizes, net=net.cpu())
 
 
-class _Maker:
+class _Sampler:
     """Makes training examples by hiding known readings."""
 
     def __init__(
-        self, filler: Filler, fields: Fields, truth: Floats, rng: np.random.Generator
+        self, imputer: Imputer, signals: Signals, truth: Floats, rng: np.random.Generator
     ) -> None:
-        self._filler, self._fields, self._truth, self._rng = filler, fields, truth, rng
-        self._detective = Detective(fields)
+        self._filler, self._signals, self._truth, self._rng = imputer, signals, truth, rng
+        self._builder = FeatureBuilder(signals)
         known = ~np.isnan(truth)
         gaps = np.flatnonzero(~known & known.any(1, keepdims=True))
         row, column = np.divmod(rng.choice(gaps, min(len(gaps), 20_000)), truth.shape[1])
@@ -155,38 +144,43 @@ class _Maker:
         after = len(known) - 2 - row - last_known(known[::-1])[len(known) - 1 - row, column]
         self._seen = before, after
 
-    def examples(self, rows: Ints) -> _Examples:
-        filler, fields, rng = self._filler, self._fields, self._rng
-        share = rng.uniform(0.1, 0.7 if filler.form == "full" else 1.1, len(rows)).clip(max=1)
-        hidden = frame_gaps(share, rng.choice([0, 0.5, 1], len(rows)), filler.grid, rng)
+    def examples(self, rows: Ints) -> _FrameExamples:
+        imputer, signals, rng = self._filler, self._signals, self._rng
+        share = rng.uniform(0.1, 0.7 if imputer.form == "full" else 1.1, len(rows)).clip(max=1)
+        hidden = frame_gaps(share, rng.choice([0, 0.5, 1], len(rows)), imputer.grid, rng)
         frame, column = np.nonzero(hidden & ~np.isnan(self._truth[rows]))
-        gaps = pretended_gaps(len(frame), self._seen, fields.clock.per_day, rng)
-        cells = Cells(rows[frame], column, *gaps)
-        centre, size = _scaling(filler.form, fields, cells)
-        return _Examples(
-            _batch(filler, fields, self._detective, rows, frame, cells),
+        gaps = simulated_gaps(len(frame), self._seen, signals.clock.per_day, rng)
+        cells = Targets(rows[frame], column, *gaps)
+        centre, size = _scaling(imputer.form, signals, cells)
+        return _FrameExamples(
+            _batch(imputer, signals, self._builder, rows, frame, cells),
             np.searchsorted(frame, np.arange(len(rows) + 1)),
             (self._truth[cells.row, column] - centre) / size,
             size / (size.mean() if len(size) else 1),
         )
 
 
-def _scaling(form: str, fields: Fields, cells: Cells) -> tuple[Floats, Floats]:
+def _scaling(form: str, signals: Signals, cells: Targets) -> tuple[Floats, Floats]:
     """Return what an output of 0 means for each cell, and the size of 1."""
     if form == "full":
-        return fields.usual[cells[:2]], fields.unit[cells[:2]]
-    return np.zeros(len(cells.row)), np.full(len(cells.row), fields.basis.scales.high.max() + 1e-6)
+        return signals.usual[cells[:2]], signals.unit[cells[:2]]
+    return np.zeros(len(cells.row)), np.full(len(cells.row), signals.prior.scales.high.max() + 1e-6)
 
 
 def _batch(
-    filler: Filler, fields: Fields, detective: Detective, rows: Ints, frame: Ints, cells: Cells
-) -> _Batch:
-    """Stack the six frames of each row, with the cells and their pretended gaps blanked."""
-    is_full, history, week = filler.form == "full", fields.history, 7 * fields.clock.per_day
+    imputer: Imputer,
+    signals: Signals,
+    builder: FeatureBuilder,
+    rows: Ints,
+    frame: Ints,
+    cells: Targets,
+) -> _FrameBatch:
+    """Stack the six frames of each row, with the cells and their simulated gaps blanked."""
+    is_full, history, week = imputer.form == "full", signals.history, 7 * signals.clock.per_day
     backs = (0, 1, 2, 3, week, 2 * week)
     frames = np.empty((len(rows), FRAMES, history.shape[1]), np.float32)
     for place, back in enumerate(backs):
-        row = fields.first + rows - back
+        row = signals.first + rows - back
         is_there = (row >= 0) & (row < len(history))
         frames[:, place] = np.where(
             is_there[:, None], history[row.clip(0, len(history) - 1)], np.nan
@@ -194,12 +188,12 @@ def _batch(
         in_gap = np.broadcast_to(back <= np.asarray(cells.before), frame.shape)
         frames[frame[in_gap], place, cells.column[in_gap]] = np.nan
     if not is_full:
-        highest = fields.basis.scales.high.max() + 1e-6
-        return _Batch(np.nan_to_num(frames / highest), frame, cells.column, ())
+        highest = signals.prior.scales.high.max() + 1e-6
+        return _FrameBatch(np.nan_to_num(frames / highest), frame, cells.column, ())
     own_row = (rows[:, None] - np.array(backs) % week).clip(0)
-    frames = np.tanh((frames - fields.usual[own_row]) / fields.unit[own_row] / 3)
+    frames = np.tanh((frames - signals.usual[own_row]) / signals.unit[own_row] / 3)
     frames = np.concatenate([2 * np.nan_to_num(frames), np.isnan(frames)], axis=1, dtype=np.float32)
-    return _Batch(frames, frame, cells.column, detective.clues(cells, days=filler.days))
+    return _FrameBatch(frames, frame, cells.column, builder.features(cells, days=imputer.days))
 
 
 def _on_grid(
@@ -207,7 +201,7 @@ def _on_grid(
     frames: Floats,
     frame: Ints,
     column: Ints,
-    clues: tuple[Floats, ...],
+    features: tuple[Floats, ...],
     *,
     device: torch.device,
 ) -> list[torch.Tensor]:
@@ -215,5 +209,5 @@ def _on_grid(
     place, side = grid
     laid = np.zeros((len(frames), side * side, frames.shape[1]), np.float32)
     laid[:, place] = frames.transpose(0, 2, 1)
-    square, *rest = tensors(device, laid, frame, place[column], column, *clues)
+    square, *rest = tensors(device, laid, frame, place[column], column, *features)
     return [square.unflatten(1, (side, side)).permute(0, 3, 1, 2), *rest]
