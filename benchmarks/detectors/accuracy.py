@@ -28,17 +28,18 @@ def repair(data: Path, names: list[str] | None) -> None:
             repaired, filled = timed(shown.repair), evaluation.simple_repairs(shown)
             if name == "Hangzhou":
                 filled["LRTC-TNN"] = _completed(shown)
+            filled["Without RU-Net"] = shown.repair(form="head").shown(quantity)
             filled["RU-Net"] = repaired.result.shown(quantity)
             scores = {
                 method: error_scores(truth[hidden] / _unit(name), values[hidden] / _unit(name))
                 for method, values in filled.items()
             }
             errors = {method: each["mae"] for method, each in scores.items()}
-            change = errors["RU-Net"] / min(list(errors.values())[:-1]) - 1
+            change = errors["RU-Net"] / min(list(errors.values())[:-2]) - 1
             case = {"set": name, "gaps": pattern, "Moran's I": detectors.moran_i()}
             rows.append(case | errors | {"change": change, "time": str(repaired)})
             if name == "Hangzhou":
-                table = pd.DataFrame(scores).T.rename_axis("method").reset_index()[-2:]
+                table = pd.DataFrame(scores).T.rename_axis("method").reset_index()[-3:]
                 show_frame(f"Hangzhou, {pattern}", table[["method", "mae", "rmse", "mape"]])
     show_frame("MAE with 30% hidden", pd.DataFrame(rows))
 

@@ -26,7 +26,7 @@ def lightgbm_forecast(
     usual = slot_means(values, clock, slice(cut), pooled=True)
     similarity = np.corrcoef(np.nan_to_num(values - usual)[:cut].T) - 3 * np.eye(values.shape[1])
     nearest = np.argsort(-similarity)[:, :_NEIGHBOURS]
-    columns = [np.arange(values.shape[1]), clock.slot[:, None], clock.weekday[:, None], usual]
+    columns = [np.arange(values.shape[1]), clock.slot[:, None], clock.day_type[:, None], usual]
     columns += [ago(usual, steps), ago(values, clock.per_day), ago(values, 7 * clock.per_day)]
     columns += [ago(values, steps + lag) for lag in range(_LAGS)]
     columns += [ago(values[:, each], steps + lag) for each in nearest.T for lag in range(2)]

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -30,7 +31,7 @@ TrainedModel = Annotated[Path | None, typer.Option(help="Use this saved model; d
 SaveModel = Annotated[
     Path | None, typer.Option(help="Also save the model that is trained."), WRITES_MODEL
 ]
-Form = Annotated[str | None, typer.Option(help="full (the default), or paper for as published.")]
+Form = Annotated[str | None, typer.Option(help="full (the default), paper or head.")]
 Effort = Annotated[float | None, typer.Option(help="Scales the length of training. Default: 1.")]
 Seed = Annotated[int | None, typer.Option(help="The same seed gives the same model.")]
 Now = Annotated[
@@ -51,8 +52,11 @@ def _read(
     period: Annotated[str | None, _option(help="The step between readings: 5min.")] = None,
     states: Annotated[list[str] | None, _option(help="A label's meaning: 3=congested.")] = None,
     resample: Annotated[str | None, _option(help="Join periods into longer ones: 15min.")] = None,
+    country: Annotated[str | None, _option(help="Whose holidays: FI, GB-SCT.")] = None,
+    weekend: Annotated[str | None, _option(help="Its days, if not the country's: Fri,Sat.")] = None,
     read: Reading,
 ) -> "Detectors":
+    from geoengine.conditions.calendar import Calendar
     from geoengine.detectors.table import Detectors
     from geoengine.network.network import Network
 
@@ -70,6 +74,11 @@ def _read(
     )
     timezone = read.options(readings).get("timezone")
     table = Detectors(*tables, network=roads, timezone=timezone, period=period)
+    if country or weekend:
+        calendar = Calendar(country or table.clock.calendar.country, weekend=weekend)
+        table = table.with_panel(
+            table.panel._replace(clock=replace(table.clock, calendar=calendar))
+        )
     return table.resample(resample) if resample else table
 
 

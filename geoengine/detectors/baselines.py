@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from geoengine.conditions.calendar import SATURDAY
 from geoengine.detectors.features import last_known
 from geoengine.detectors.panel import Clock, rows_of
 from geoengine.jit import Floats
@@ -12,15 +13,15 @@ _NEIGHBOURS = 4
 def slot_means(
     values: Floats, clock: Clock, rows: slice = slice(None), *, pooled: bool = False
 ) -> Floats:
-    """Return each cell's usual value: the mean of its slot and weekday over `rows`.
+    """Return each cell's usual value: the mean of its slot and day type over `rows`.
 
-    If `pooled`, or with under three weeks, it is the mean over workdays or over weekends.
+    If `pooled`, or with under three weeks, it is the mean over working days or days off.
     """
     known, zeroed = ~np.isnan(values[rows]), np.nan_to_num(values[rows])
     usual = np.full(values.shape, zeroed.sum() / max(known.sum(), 1))
-    keys = [0 * clock.slot, clock.slot, 2 * clock.slot + (clock.weekday >= 5)]
+    keys = [0 * clock.slot, clock.slot, 2 * clock.slot + (clock.day_type >= SATURDAY)]
     if not pooled and len(known) >= 21 * clock.per_day:
-        keys.append(7 * clock.slot + clock.weekday)
+        keys.append(7 * clock.slot + clock.day_type)
     for key in keys:
         total, count = np.zeros((2, key.max() + 1, values.shape[1]))
         np.add.at(total, key[rows], zeroed)

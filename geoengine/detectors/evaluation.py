@@ -22,7 +22,12 @@ from geoengine.learning.metrics import error_scores, range_scores
 from geoengine.tables.readings import STATES
 
 TRAINING_SHARE = 0.8
-REPAIR_NAMES = {"full": "RU-Net", "paper": "RU-Net as published", "unet": "Plain U-Net"}
+REPAIR_NAMES = {
+    "full": "RU-Net",
+    "head": "The same without RU-Net",
+    "paper": "RU-Net as published",
+    "unet": "Plain U-Net",
+}
 _DAMAGE_EVERY = 5  # rows: the frames before a damaged one stay as they are, as in the paper
 
 
@@ -83,13 +88,14 @@ def evaluate_forecast(
     """Score forecasts so many `steps` ahead, by default one period and one hour.
 
     Returns ahead_min, method, k, count, mae, rmse, mape, accuracy (1 - MAPE, which leaves out
-    zeros) and the cover of the range. With `published`, the paper's KNN-LSTM and a plain LSTM
-    are scored too.
+    zeros) and the cover of the range. With `published`, the model without its LSTM, the paper's
+    KNN-LSTM and a plain LSTM are scored too.
     """
     name, cut = detectors.quantity(quantity), training_rows(detectors)
     kinds: dict[str, dict[str, Any]] = {"KNN-LSTM": {}}
     if published:
         kinds |= {
+            "The same without the LSTM": {"form": "head"},
             "KNN-LSTM as published": {"form": "paper"},
             "Plain LSTM": {"form": "paper", "k": 0},
         }

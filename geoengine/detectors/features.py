@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from geoengine.conditions.calendar import SATURDAY, SUNDAY
 from geoengine.detectors.prior import DETAIL, LEVEL, RESIDUAL, Lookahead, Signals
 from geoengine.jit import Bools, Floats, Ints
 
@@ -66,6 +67,9 @@ class FeatureBuilder:
         signals, back = self._signals, days * self._signals.clock.per_day
         row = signals.first + cells.row - back
         is_there = (row >= 0) & (row < len(signals.history)) & (back > cells.before)
+        if days % 7 == 0:  # a holiday tells nothing of the same day in another week
+            clock = signals.clock
+            is_there &= (clock.calendar.day_types(clock.day - days) == clock.day_type)[cells.row]
         values = signals.history[row.clip(0, len(signals.history) - 1), cells.column]
         return self._as_residual(np.where(is_there, values, np.nan), cells)
 
@@ -143,9 +147,9 @@ class FeatureBuilder:
         if self._lookahead == Lookahead.ARCHIVE:
             estimates.append(signals.shift[cells.row, column] / unit)
         angle = 2 * np.pi * signals.clock.slot[cells.row] / signals.clock.per_day
-        weekday = signals.clock.weekday[cells.row]
+        day_type = signals.clock.day_type[cells.row]
         covariates += [wave(times * angle) for times in (1, 2, 3) for wave in (np.sin, np.cos)]
-        covariates += [weekday == 4, weekday == 5, weekday == 6]
+        covariates += [day_type == each for each in (SATURDAY - 1, SATURDAY, SUNDAY)]
         covariates += [
             (usual - scales.mean[column]) / scales.spread[column],
             np.log1p(usual / unit) - 2,

@@ -103,7 +103,7 @@ class Forecaster(DetectorModel):
             The rain that fell, as `read_rain` gives it.
         form
             "full" forecasts the departure from the usual value, with more inputs beside the LSTM.
-            "paper" is KNN-LSTM as published.
+            "head" is that without the LSTM, and "paper" is KNN-LSTM as published.
         k
             How many nearest detectors to read; 0 is a plain LSTM. By default the best of 1 to 6.
         rank
@@ -112,16 +112,19 @@ class Forecaster(DetectorModel):
             Scales the number of training steps.
         """
         schema, name = Schema.of(detectors), detectors.quantity(quantity)
-        rank = rank or ("series" if form == "full" else "mean")
-        require_one_of(form, ("full", "paper"), "form")
+        rank = rank or ("mean" if form == "paper" else "series")
+        require_one_of(form, ("full", "paper", "head"), "form")
         require_one_of(rank, ("mean", "series"), "rank")
+        if form == "head" and k:
+            raise InputError("k: is for the LSTM, which the form head leaves out")
+        k = 0 if form == "head" else k
         if k is not None and k not in range(len(schema.ids)):
             raise InputError(f"k: must be from 0 to {len(schema.ids) - 1}, not {k!r}")
         values, clock = detectors.panel.values[name], detectors.clock
         known = ~np.isnan(values)
         if known.any(1).sum() < _FEWEST_ROWS:
             raise InputError(f"forecast: needs a valid {name} at {_FEWEST_ROWS} times or more")
-        size = min(known.sum() / _FULL_EFFORT_READINGS, 1) ** 0.5 * (1 if form == "full" else 0.5)
+        size = min(known.sum() / _FULL_EFFORT_READINGS, 1) ** 0.5 * (0.5 if form == "paper" else 1)
         steps = min(math.ceil(_HOUR_S / clock.period_s), _MOST_STEPS)
         with repeatable(seed, threads=1):
             predictor, errors = fit_predictor(
@@ -129,7 +132,7 @@ class Forecaster(DetectorModel):
                 clock,
                 detectors.sites,
                 None if rain is None else _grades_before(rain, clock, detectors.sites),
-                ForecastSpec(form == "full", rank, k, steps, name == "speed_kph"),
+                ForecastSpec(form, rank, k, steps, name == "speed_kph"),
                 schedule=with_effort(with_effort(SCHEDULE, effort), size),
                 device=pick_device(device),
                 seed=seed,
@@ -253,7 +256,9 @@ class Forecaster(DetectorModel):
             saved.arrays["range_scale"],
         )
         schema, sizes = Schema(*meta["schema"]), meta["sizes"]
-        series = series_count(nearest, is_full=bool(sizes), has_rain=meta["metadata"]["uses_rain"])
+        series = series_count(
+            nearest, meta["options"]["form"], has_rain=meta["metadata"]["uses_rain"]
+        )
         shape = len(schema.ids), series, range_scale.shape[1], sizes
         net = Ensemble([ForecastNet(*shape) for _ in range(meta["members"])])
         unpack_weights(net, saved)

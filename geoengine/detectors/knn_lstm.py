@@ -68,11 +68,16 @@ class Predictor(NamedTuple):
 class ForecastSpec(NamedTuple):
     """What to train."""
 
-    is_full: bool
+    form: str
     rank: str
     k: int | None
     steps: int
     is_speed: bool
+
+    @property
+    def is_full(self) -> bool:
+        """Whether it has the gating head."""
+        return self.form != "paper"
 
 
 def fit_predictor(
@@ -105,9 +110,11 @@ def fit_predictor(
     return draft._replace(k=k, sizes=trainer.sizes, net=net, range_scale=range_scale), errors
 
 
-def series_count(nearest: Ints, *, is_full: bool, has_rain: bool) -> int:
+def series_count(nearest: Ints, form: str, *, has_rain: bool) -> int:
     """Return how many series the LSTM reads."""
-    return 3 + 2 * nearest.shape[1] if is_full else 1 + nearest.shape[1] + has_rain
+    return {"full": 3 + 2 * nearest.shape[1], "head": 0, "paper": 1 + nearest.shape[1] + has_rain}[
+        form
+    ]
 
 
 def _rank(signals: Signals, rank: str) -> Ints:
@@ -245,7 +252,7 @@ class _Trainer:
     def train(self, ks: list[int], run: int = 0) -> tuple[ForecastNet, int]:
         inputs, count = self._inputs, len(self._inputs.predictor.nearest)
         series = series_count(
-            inputs.predictor.nearest, is_full=inputs.is_full, has_rain=inputs.rain is not None
+            inputs.predictor.nearest, self._spec.form, has_rain=inputs.rain is not None
         )
         net = ForecastNet(count, series, self._spec.steps, self.sizes).to(self._device)
         own = {"seed": self._training["seed"] + run}

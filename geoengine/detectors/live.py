@@ -9,15 +9,17 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from geoengine.conditions.rain import Rain
+from geoengine.conditions.calendar import SATURDAY, Calendar
+from geoengine.conditions.rain import Rain, RainLike
 from geoengine.conditions.slots import DAY_S, SLOT_S
 from geoengine.detectors.attach import attach
 from geoengine.detectors.free_flow import measures
-from geoengine.detectors.panel import Clock, rows_of
+from geoengine.detectors.panel import rows_of
 from geoengine.detectors.spread import spread
 from geoengine.detectors.table import Detectors
 from geoengine.errors import InputError
@@ -35,13 +37,14 @@ _CRAWL_KPH = 3.0
 
 
 def with_detectors(
-    recent: Recent | None, source: Any, network: Network, costs: Costs, now_s: float, rain: Any
+    recent: Recent | None, source: Any, network: Network, costs: Costs, now_s: float, rain: RainLike
 ) -> Recent:
     """Add what `Detectors`, or a monitor's `Snapshot`, say to what `recent` trips do.
 
     The costs allow for the `rain` already, so what it explains is not counted again.
     """
-    factor, weight = _link_factors(source, network, now_s)
+    calendar = costs.calendar if (costs.curves != 1).any() else network.calendar
+    factor, weight = _link_factors(source, network, calendar, now_s)
     rainfall = Rain.of(rain, network).rainfall(np.array([int(now_s // SLOT_S - 1) * SLOT_S]))
     mm_h = rainfall.filled(0).mm_h[0, rainfall.gauge if len(rainfall.gauge) else 0]
     factor /= costs.rain_factors(mm_h)
@@ -50,7 +53,9 @@ def with_detectors(
     return Recent(Live(joined, now_s, FADE_S), None if recent is None else recent.log)
 
 
-def _link_factors(source: Any, network: Network, now_s: float) -> tuple[Floats, Floats]:
+def _link_factors(
+    source: Any, network: Network, calendar: Calendar, now_s: float
+) -> tuple[Floats, Floats]:
     """Return each link's factor, and its weight, from 0 to 1."""
     detectors = getattr(source, "detectors", source)
     if not isinstance(detectors, Detectors):
@@ -64,23 +69,23 @@ def _link_factors(source: Any, network: Network, now_s: float) -> tuple[Floats, 
     if row < 0 or age_s > max(_STALE_S, clock.period_s):
         raise InputError(f"detectors: none has a reading in the hour before now: {detectors}")
 
-    usual = _usual_rows(detectors, row)
+    usual = _usual_rows(detectors, calendar, row)
     if source is detectors:
         excess = _carried_excess(detectors, row, usual)
     else:
-        excess = _forecast_excess(source, usual)
+        excess = _forecast_excess(source, calendar, usual)
     return spread(excess * math.exp(-age_s / FADE_S), *_places(detectors, network), network.graph)
 
 
-def _usual_rows(detectors: Detectors, row: int) -> dict[str, Floats]:
+def _usual_rows(detectors: Detectors, calendar: Calendar, row: int) -> dict[str, Floats]:
     """Return the readings around this time of day on earlier days of the same kind."""
     first = max(row - _USUAL_DAYS * detectors.clock.per_day, 0)
-    past: Clock = detectors.clock.part(first, row + 1)
+    past = replace(detectors.clock.part(first, row + 1), calendar=calendar)
     apart_s = (past.slot - past.slot[-1]) * past.period_s
     near = np.abs((apart_s + DAY_S // 2) % DAY_S - DAY_S // 2) <= _USUAL_WITHIN_S
     near &= np.arange(past.count) < past.count - past.per_day // 2
-    kind = np.maximum(past.weekday, 4)
-    choices = (near & (kind == kind[-1]), near & ((kind > 4) == (kind[-1] > 4)), near)
+    kind, is_off = np.maximum(past.day_type, SATURDAY - 1), past.day_type >= SATURDAY
+    choices = (near & (kind == kind[-1]), near & (is_off == is_off[-1]), near)
     for chosen in choices:
         rows = first + np.flatnonzero(chosen)
         found = {name: values[rows] for name, values in detectors.panel.values.items()}
@@ -124,7 +129,7 @@ def _carried_excess(detectors: Detectors, row: int, usual: Mapping[str, Floats])
     return excess
 
 
-def _forecast_excess(snapshot: Any, usual: Mapping[str, Floats]) -> Floats:
+def _forecast_excess(snapshot: Any, calendar: Calendar, usual: Mapping[str, Floats]) -> Floats:
     """Return the excess whose fading best fits both the repaired readings and the forecast."""
     found = snapshot.columns
     excess = _excess({name: found[name] for name in snapshot.quantities}, usual)
@@ -132,18 +137,18 @@ def _forecast_excess(snapshot: Any, usual: Mapping[str, Floats]) -> Floats:
     if list(forecast) == ["flow"] and len(snapshot.quantities) > 1:
         return excess
     row = snapshot.row + math.ceil(60 * snapshot.ahead_min / snapshot.detectors.clock.period_s)
-    later, fade = (
-        _excess(forecast, _usual_rows(snapshot.detectors, row)),
-        math.exp(-60 * snapshot.ahead_min / FADE_S),
-    )
+    later = _excess(forecast, _usual_rows(snapshot.detectors, calendar, row))
+    fade = math.exp(-60 * snapshot.ahead_min / FADE_S)
     return np.where(np.isnan(later), excess, (excess + fade * later) / (1 + fade**2))
 
 
 def _places(detectors: Detectors, network: Network) -> tuple[Ints, Floats]:
     """Return each detector's link on this network, or -1, and its offset."""
     sites = detectors.sites
-    if detectors.network is None or detectors.network.fingerprint != network.fingerprint:
+    if detectors.network is None:
         sites = attach(sites, network, detectors.radius_m)
+    elif detectors.network.fingerprint != network.fingerprint:
+        sites = attach(sites.drop(columns="link_id"), network, detectors.radius_m)
     if sites["link_id"].isna().all():
         raise InputError(f"detectors: none is on this network: {sites['attach_status'].iloc[0]}")
     return sites["link_id"].to_numpy(np.int64, na_value=-1), sites["offset_m"].to_numpy()

@@ -11,6 +11,7 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 import numpy as np
 import torch
 
+from geoengine.conditions.calendar import Calendar
 from geoengine.detectors.neighbours import SOURCES, Neighbours
 from geoengine.detectors.panel import Clock
 from geoengine.detectors.prior import GaussianPrior, Lookahead, Scales
@@ -40,6 +41,7 @@ class Schema(NamedTuple):
     period_s: int
     timezone: str | None
     end_s: int  # when its last period ended
+    calendar: dict[str, Any] | None = None  # None, in format 1, is a plain week
 
     @classmethod
     def of(cls, detectors: DetectorSeries) -> Schema:
@@ -48,7 +50,8 @@ class Schema(NamedTuple):
             raise InputError(f"detectors: expected Detectors, not {type(detectors).__name__}")
         clock = detectors.clock
         end_s = clock.start_s + clock.count * clock.period_s
-        return cls(detectors.ids.astype(str).tolist(), clock.period_s, clock.timezone, end_s)
+        ids = detectors.ids.astype(str).tolist()
+        return cls(ids, clock.period_s, clock.timezone, end_s, clock.calendar.to_dict())
 
     def columns(self, detectors: DetectorSeries) -> Ints:
         """Return the model's column for each detector of a table, which may lack some of them."""
@@ -64,8 +67,8 @@ class Schema(NamedTuple):
         return np.array([place[name] for name in given.ids])
 
     def clock(self, detectors: DetectorSeries) -> Clock:
-        """Return a table's clock in the model's local time."""
-        clock = detectors.clock
+        """Return a table's clock in the model's local time, and by its calendar."""
+        clock = replace(detectors.clock, calendar=Calendar(**self.calendar or {}))
         return replace(clock, timezone=self.timezone) if self.timezone and clock.timezone else clock
 
     def rows_seen(self, clock: Clock) -> float:

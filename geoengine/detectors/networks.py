@@ -105,27 +105,24 @@ class GatingHead(nn.Module):
 class RepairNet(nn.Module):
     """RU-Net over the frames. With `sizes`, its output is one more input to a `GatingHead`."""
 
-    def __init__(self, detectors: int, sizes: list[int] | None, *, residual: bool) -> None:
+    def __init__(self, detectors: int, sizes: list[int] | None, form: str) -> None:
         super().__init__()
-        self.head = None
+        self.unet, self.head = None, None
         if sizes is None:
-            self.unet = UNet(FRAMES, 1, 16, residual=residual)
+            self.unet = UNet(FRAMES, 1, 16, residual=form != "unet")
         else:
-            self.unet = UNet(2 * FRAMES, 4, 8, residual=residual)
-            self.head = GatingHead(sizes[0], sizes[1] + 4, detectors, width=96)
+            self.unet = UNet(2 * FRAMES, 4, 8, residual=True) if form == "full" else None
+            self.head = GatingHead(sizes[0], sizes[1] + 4 * (form == "full"), detectors, width=96)
 
     def forward(
         self, frames: Tensor, frame: Tensor, place: Tensor, column: Tensor, *features: Tensor
     ) -> Tensor:
         """Estimate cells, given each one's frame of the batch, place on the grid, and detector."""
-        seen = self.unet(frames).flatten(2)[frame, :, place]
+        seen = [] if self.unet is None else [self.unet(frames).flatten(2)[frame, :, place]]
         if self.head is None:
-            return seen[:, 0]
-        estimates, covariates = features
-        return (
-            estimates[:, 0]
-            + self.head(estimates, torch.cat([covariates, seen], 1), column)[0][:, 0]
-        )
+            return seen[0][:, 0]
+        estimates, covariates = features[0], torch.cat([features[1], *seen], 1)
+        return estimates[:, 0] + self.head(estimates, covariates, column)[0][:, 0]
 
 
 class ForecastNet(nn.Module):
@@ -133,8 +130,8 @@ class ForecastNet(nn.Module):
 
     def __init__(self, detectors: int, series: int, steps: int, sizes: list[int] | None) -> None:
         super().__init__()
-        self.steps, hidden = steps, 32 if sizes is None else 16
-        self.lstm = nn.LSTM(series, hidden, num_layers=2, batch_first=True)
+        self.steps, hidden = steps, 32 if sizes is None else 16 * (series > 0)
+        self.lstm = nn.LSTM(series, hidden, num_layers=2, batch_first=True) if series else None
         self.head: nn.Module
         if sizes is None:
             self.head = nn.Linear(hidden, 3 * steps)
@@ -146,7 +143,7 @@ class ForecastNet(nn.Module):
 
     def forward(self, window: Tensor, column: Tensor, *features: Tensor) -> Tensor:
         """Return (cells, 3, steps): the forecast, and how far its range reaches below and above."""
-        state = self.lstm(window)[0][:, -1]
+        state = window[:, -1, :0] if self.lstm is None else self.lstm(window)[0][:, -1]
         if features:
             middle, reach = self.head(features[0], torch.cat([features[1], state], 1), column)
             reach = functional.softplus(reach + 1)

@@ -1,6 +1,6 @@
 """Readings as arrays of time by detector, on an even clock. NaN is missing."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from geoengine.conditions.calendar import weekdays
+from geoengine.conditions.calendar import Calendar, weekdays
 from geoengine.conditions.slots import DAY_S
 from geoengine.errors import InputError
 from geoengine.jit import Bools, Floats, Ints
@@ -30,6 +30,7 @@ class Clock:
     period_s: int
     count: int
     timezone: str | None
+    calendar: Calendar = field(default_factory=Calendar, repr=False)
 
     @property
     def per_day(self) -> int:
@@ -54,9 +55,9 @@ class Clock:
         return self._wall_s % DAY_S // self.period_s
 
     @cached_property
-    def weekday(self) -> Ints:
-        """Each row's day of the week. Monday is 0."""
-        return weekdays(self.day)
+    def day_type(self) -> Ints:
+        """Each row's day type by the calendar: 0 to 4 are worked, and 6 includes holidays."""
+        return self.calendar.day_types(self.day)
 
     def part(self, first: int, stop: int) -> "Clock":
         """Return the clock of some rows, which may lie beyond either end."""
@@ -223,7 +224,7 @@ def _in_service(clock: Clock, listed: Bools) -> Bools:
     day_has_rows = np.isin(clock.day, clock.day[has_rows])
     for key, seen, each in (
         (clock.slot, has_rows, 1),
-        (clock.weekday, day_has_rows, clock.per_day),
+        (weekdays(clock.day), day_has_rows, clock.per_day),
     ):
         unused = np.bincount(key, seen) == 0
         absence = max(1 - np.mean(seen, where=~unused[key]), 0.005)

@@ -39,7 +39,7 @@ class Lookahead(IntEnum):
 class Scales(NamedTuple):
     """How each detector usually reads. All are float32, and by detector unless stated."""
 
-    profile: Floats  # (weekday, slot, detector)
+    profile: Floats  # (day type, slot, detector)
     mean: Floats
     spread: Floats
     high: Floats  # its 80th percentile
@@ -48,7 +48,7 @@ class Scales(NamedTuple):
 
     def usual(self, clock: Clock) -> Floats:
         """Return the usual value at each time."""
-        return self.profile[clock.weekday, clock.slot]
+        return self.profile[clock.day_type, clock.slot]
 
     def unit(self, usual: Floats) -> Floats:
         """Return the size of a residual of 1."""

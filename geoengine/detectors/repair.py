@@ -74,7 +74,7 @@ class Repairer(DetectorModel):
             Never use a later reading, as repair that feeds a forecast or a route must not.
         form
             "full" adds the usual value and estimates from neighbours to RU-Net's six frames.
-            "paper" is RU-Net as published, and "unet" a plain U-Net.
+            "head" is that without RU-Net, "paper" RU-Net as published, and "unet" a plain U-Net.
         effort
             Scales the number of training steps.
         """
@@ -173,7 +173,7 @@ class Repairer(DetectorModel):
             prior = unpack_prior(
                 part, Lookahead.LIVE if saved.meta["past_only"] else Lookahead.ARCHIVE, schema
             )
-            net = RepairNet(len(schema.ids), meta["sizes"], residual=meta["form"] != "unet")
+            net = RepairNet(len(schema.ids), meta["sizes"], meta["form"])
             unpack_weights(net, part)
             grid, reports[name] = (arrays["place"], meta["side"]), arrays["reports"]
             imputers[name] = Imputer(meta["form"], prior, grid, meta["days"], meta["sizes"], net)

@@ -22,7 +22,8 @@ from geoengine.detectors.prior import (
 from geoengine.jit import Bools, Floats, Ints
 from geoengine.learning.training import Schedule
 
-FORMS = ("full", "paper", "unet")
+FORMS = ("full", "head", "paper", "unet")
+_WITH_HEAD = FORMS[:2]
 _BATCH_CELLS = 1536  # on the grid, of which a part are examples
 _MOST_EXAMPLES = 500_000
 _VALIDATE_EVERY, _VALIDATION_CELLS = 13, 30_000
@@ -84,7 +85,7 @@ def fit_imputer(
 ) -> Imputer:
     """Train by hiding known readings."""
     rng = np.random.default_rng(training["seed"])
-    shown = with_outages(values, grid, rng) if form == "full" else None
+    shown = with_outages(values, grid, rng) if form in _WITH_HEAD else None
     signals = training_signals(values, shown, clock, sites, lookahead, counts=counts)
     imputer = Imputer(form, signals.prior, grid, signals.days, None, None)  # type: ignore[arg-type]
 
@@ -104,7 +105,7 @@ def fit_imputer(
     del sampler, signals
 
     sizes = [each.shape[1] for each in examples.batch.features] or None
-    net = RepairNet(width, sizes, residual=form != "unet").to(device)
+    net = RepairNet(width, sizes, form).to(device)
 
     def loss(net: RepairNet, given: _FrameExamples, picked: Ints) -> torch.Tensor:
         counts = np.diff(given.first)[picked]
@@ -146,7 +147,7 @@ class _Sampler:
 
     def examples(self, rows: Ints) -> _FrameExamples:
         imputer, signals, rng = self._filler, self._signals, self._rng
-        share = rng.uniform(0.1, 0.7 if imputer.form == "full" else 1.1, len(rows)).clip(max=1)
+        share = rng.uniform(0.1, 0.7 if imputer.form in _WITH_HEAD else 1.1, len(rows)).clip(max=1)
         hidden = frame_gaps(share, rng.choice([0, 0.5, 1], len(rows)), imputer.grid, rng)
         frame, column = np.nonzero(hidden & ~np.isnan(self._truth[rows]))
         gaps = simulated_gaps(len(frame), self._seen, signals.clock.per_day, rng)
@@ -162,7 +163,7 @@ class _Sampler:
 
 def _scaling(form: str, signals: Signals, cells: Targets) -> tuple[Floats, Floats]:
     """Return what an output of 0 means for each cell, and the size of 1."""
-    if form == "full":
+    if form in _WITH_HEAD:
         return signals.usual[cells[:2]], signals.unit[cells[:2]]
     return np.zeros(len(cells.row)), np.full(len(cells.row), signals.prior.scales.high.max() + 1e-6)
 
@@ -176,7 +177,7 @@ def _batch(
     cells: Targets,
 ) -> _FrameBatch:
     """Stack the six frames of each row, with the cells and their simulated gaps blanked."""
-    is_full, history, week = imputer.form == "full", signals.history, 7 * signals.clock.per_day
+    is_full, history, week = imputer.form in _WITH_HEAD, signals.history, 7 * signals.clock.per_day
     backs = (0, 1, 2, 3, week, 2 * week)
     frames = np.empty((len(rows), FRAMES, history.shape[1]), np.float32)
     for place, back in enumerate(backs):

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pandas as pd
 
+from geoengine.conditions.calendar import Calendar, calendar_at
 from geoengine.detectors.attach import ATTACHED, attach
 from geoengine.detectors.flags import FLAGS, MISSING, flag_faults
-from geoengine.detectors.panel import Clock, Panel, lay_out
+from geoengine.detectors.panel import Panel, lay_out
 from geoengine.detectors.series import DetectorSeries, TrainingOptions
 from geoengine.errors import InputError
 from geoengine.explorable import Explorable
@@ -31,8 +33,8 @@ class Detectors(DetectorSeries, Explorable):
     Parameters
     ----------
     sites
-        detector_id, lon, lat, and optionally bearing_deg and kind. Positions may be blank, and the
-        table may be None.
+        detector_id, lon, lat, and optionally bearing_deg, link_id and kind. Positions may be
+        blank, and the table may be None.
     readings
         detector_id, time (the start of each period), and any of flow, speed_kph, occupancy and
         state. Either table may be anything that `read_detectors` reads with no options.
@@ -42,6 +44,8 @@ class Detectors(DetectorSeries, Explorable):
         The local time, by default the network's. With neither, times with no zone keep none.
     period
         Such as "5min". By default, the commonest step between readings.
+    calendar
+        The weekend and holidays: by default the network's, or else those of the sites' country.
 
     Attributes
     ----------
@@ -60,9 +64,12 @@ class Detectors(DetectorSeries, Explorable):
         timezone: str | None = None,
         period: Any = None,
         radius_m: float = 50.0,
+        calendar: Calendar | None = None,
     ) -> None:
         if network is not None and not isinstance(network, Network):
             raise InputError(f"network: expected a Network, not {network!r:.60}")
+        if calendar is not None and not isinstance(calendar, Calendar):
+            raise InputError(f"calendar: expected a Calendar, not {calendar!r:.60}")
         if not 0 < radius_m < math.inf:
             raise InputError(f"radius_m: must be positive, not {radius_m}")
         own_sites, frame = _standard(readings)
@@ -78,7 +85,9 @@ class Detectors(DetectorSeries, Explorable):
         period_s = None if period is None else to_period_s(period)
 
         self.network, self.radius_m = network, float(radius_m)
-        self.panel = flag_faults(lay_out(frame, column, self.ids, clock_zone, period_s), local_zone)
+        panel = flag_faults(lay_out(frame, column, self.ids, clock_zone, period_s), local_zone)
+        calendar = calendar or (network.calendar if network else _calendar_of(places, local_zone))
+        self.panel = panel._replace(clock=replace(panel.clock, calendar=calendar))
         self.quantities = tuple(self.panel.values)
         attached = attach(places, network, self.radius_m)
         self._sites = places.drop(columns=attached.columns, errors="ignore").join(attached)
@@ -153,7 +162,7 @@ class Detectors(DetectorSeries, Explorable):
         flags, states = grouped(self.panel.flags, MISSING).max(1), self.panel.states
         if states is not None:
             states = np.sort(grouped(states, -1), axis=1)[:, size // 2]
-        longer = Clock(clock.start_s - lead * clock.period_s, period_s, len(flags), clock.timezone)
+        longer = replace(clock.part(-lead, len(flags) - lead), period_s=period_s)
         in_service = grouped(self.panel.in_service, False).any(1)
         return self.with_panel(Panel(longer, values, flags, states, in_service))
 
@@ -170,7 +179,7 @@ class Detectors(DetectorSeries, Explorable):
         """Say what the table holds, what was flagged, and which sites are not on a road."""
         counts = np.bincount(self._down(self.panel.flags), minlength=len(FLAGS))
         found = [f"{n:,} {flag or 'valid'}" for flag, n in zip(FLAGS, counts, strict=True) if n]
-        lines = [str(self), "Readings: " + ", ".join(found)]
+        lines = [str(self), "Readings: " + ", ".join(found), f"Calendar: {self.clock.calendar}"]
         lines += [f"Sites with no readings, left out: {self._idle:,}"] * bool(self._idle)
         if self.network is not None:
             off = self._sites[self._sites["attach_status"] != ATTACHED]
@@ -226,16 +235,28 @@ def _in_order(sites: pd.DataFrame | None, ids: pd.Index) -> pd.DataFrame:
 def _zone_of(times: pd.Series, sites: pd.DataFrame) -> str | None:
     """Return the zone that the times name, or else the one in which the sites stand."""
     named = getattr(times.dt.tz, "key", None)
-    placed = sites[["lon", "lat"]].dropna()
     if named not in (None, "UTC"):
         return named
-    if placed.empty:
+    if not (place := _middle_site(sites)):
         offset = times.dt.tz.utcoffset(None) if times.dt.tz else None
         return f"Etc/GMT{-round(offset.total_seconds() / 3600):+d}" if offset else named
     import tzfpy
 
-    lon, lat = placed.iloc[len(placed) // 2]
-    return tzfpy.get_tz((lon + 180) % 360 - 180, lat) or named
+    return tzfpy.get_tz(*place) or named
+
+
+def _calendar_of(sites: pd.DataFrame, local_zone: str | None) -> Calendar:
+    place = _middle_site(sites)
+    return calendar_at(*place, local_zone or "UTC") if place else Calendar()
+
+
+def _middle_site(sites: pd.DataFrame) -> tuple[float, float] | None:
+    """Return the position of the site nearest to the median, which is never a stray one."""
+    placed = sites[["lon", "lat"]].dropna().to_numpy(np.float64)
+    if not len(placed):
+        return None
+    lon, lat = placed[np.abs(placed - np.median(placed, axis=0)).sum(1).argmin()].tolist()
+    return (lon + 180) % 360 - 180, lat
 
 
 def _repeats_an_hour(frame: pd.DataFrame, local_zone: str | None) -> bool:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from geoengine.conditions.calendar import weekdays
+from geoengine.conditions.calendar import SATURDAY
 from geoengine.detectors.panel import Clock
 from geoengine.jit import Floats, Ints
 
@@ -23,25 +23,25 @@ class _Days(NamedTuple):
 
     values: Floats  # 0 where missing
     weight: Floats  # 0 where missing
-    weekday: Ints
+    day_type: Ints
     period_s: int
 
 
 def fit_usual(values: Floats, clock: Clock) -> tuple[Floats, Floats]:
-    """Return the profile (weekday, slot, detector), and each cell's usual value from other days.
+    """Return the profile (day type, slot, detector), and each cell's usual value from other days.
 
-    Weekdays share one curve and weekend days another, and each day of the week adds a smooth
-    departure of its own. Odd days, such as holidays, count for less. Networks train on the second
+    Working days share one curve and days off another, and each day type adds a smooth departure
+    of its own. Odd days, such as those of a strike, count for less. Networks train on the second
     result, in which no reading has had a say about itself. A detector with no reading gets NaN.
     """
     day = clock.day - clock.day.min()
     cube = np.full((day.max() + 1, clock.per_day, values.shape[1]), np.nan, np.float32)
     cube[day, clock.slot] = values
-    weekday = weekdays(clock.day.min() + np.arange(len(cube)))
+    day_type = clock.calendar.day_types(clock.day.min() + np.arange(len(cube)))
 
     def days_of(columns: slice) -> _Days:
         known = (~np.isnan(cube[..., columns])).astype(np.float32)
-        return _Days(np.nan_to_num(cube[..., columns]), known, weekday, clock.period_s)
+        return _Days(np.nan_to_num(cube[..., columns]), known, day_type, clock.period_s)
 
     trial = days_of(slice(None, None, -(-values.shape[1] // _TRIAL_DETECTORS)))
     width = min(_WIDTHS, key=lambda each: _day_errors(trial, each, _SHRINKAGES[1]).sum())
@@ -53,17 +53,17 @@ def fit_usual(values: Floats, clock: Clock) -> tuple[Floats, Floats]:
         days = days_of(columns)
         days = days._replace(weight=days.weight * _day_weights(days, width, shrinkage)[:, None])
         profile[..., columns] = _estimate(days, np.arange(7), width, shrinkage, own_day=True)
-        held_out[..., columns] = _estimate(days, weekday, width, shrinkage, own_day=False)
+        held_out[..., columns] = _estimate(days, day_type, width, shrinkage, own_day=False)
     return profile, held_out[day, clock.slot]
 
 
 def _estimate(
     days: _Days, wanted: Ints, width: float, shrinkage: float, *, own_day: bool
 ) -> Floats:
-    """Return the usual curve for each `wanted` weekday, or for each day from the other days."""
+    """Return the usual curve for each `wanted` day type, or for each day from the other days."""
     counted = np.ones((len(wanted), 1)) if own_day else 1 - np.eye(len(wanted))
-    same_day = wanted[:, None] == days.weekday
-    working, worked = wanted[:, None] < 5, days.weekday < 5
+    same_day = wanted[:, None] == days.day_type
+    working, worked = wanted[:, None] < SATURDAY, days.day_type < SATURDAY
     similarity = np.select([same_day | (working & worked), working == worked], [1, 0.05], 0.002)
     weighted = days.values * days.weight
 
@@ -90,7 +90,7 @@ def _estimate(
 
 def _day_errors(days: _Days, width: float, shrinkage: float) -> Floats:
     """Return how far each detector's day lies from the other days, summed over its readings."""
-    usual = np.nan_to_num(_estimate(days, days.weekday, width, shrinkage, own_day=False))
+    usual = np.nan_to_num(_estimate(days, days.day_type, width, shrinkage, own_day=False))
     return (np.abs(days.values - usual) * days.weight).sum(1)
 
 
@@ -107,9 +107,9 @@ def _day_weights(days: _Days, width: float, shrinkage: float) -> Floats:
 def similar_day_shift(values: Floats, usual: Floats, unit: Floats, clock: Clock) -> Floats:
     """Return how far each cell should lie from its usual value, going by days like its own.
 
-    A holiday is like a Sunday at every detector. So each day is fitted as a mix of the days around
-    it, on the other detectors, and the same mix is taken of a detector's own days. `unit` is the
-    size of each cell's noise.
+    A bridge day is like a Sunday at every detector. So each day is fitted as a mix of the days
+    around it, on the other detectors, and the same mix is taken of a detector's own days. `unit` is
+    the size of each cell's noise.
     """
     day, width = clock.day - clock.day.min(), values.shape[1]
     cube = np.full((day.max() + 1, width, clock.per_day), np.nan, np.float32)

@@ -109,7 +109,7 @@ def test_rain_is_learned(model):
 
 def test_one_hourly_detector_in_every_form():
     scores = evaluate_forecast(ge.Detectors(*flows(count=1, period_min=60)), **QUICK)
-    assert len(scores) == 5
+    assert len(scores) == 6
     assert scores["mae"].notna().all()
     assert (scores["accuracy"] == 1 - scores["mape"]).all()
 

@@ -106,3 +106,16 @@ def test_a_snapshot_repairs_forecasts_and_feeds_the_routes(planner, jammed, moni
 def test_detectors_that_cannot_help_are_refused(planner, calm, make, now, message):
     with pytest.raises(ge.InputError, match=message):
         planner.with_live(detectors=make(*calm), now=now)
+
+
+def test_the_same_readings_on_a_sunday_and_on_a_holiday_give_one_time(planner, calm):
+    times = pd.date_range("2024-11-18", "2024-12-08 11:45", freq="15min")
+    is_off = (times.day_of_week >= 5) | (times.normalize() == "2024-12-06")  # Independence Day
+    speeds = np.where(is_off, 40.0, 20.0) + np.arange(len(times)) % 3 / 10
+    readings = pd.DataFrame({"detector_id": "000", "time": times, "speed_kph": speeds})
+    detectors = ge.Detectors(calm[0], readings)
+    holiday, sunday = (
+        planner.with_live(detectors=detectors, now=now).route(WEST, EAST).duration_s
+        for now in ("2024-12-06 12:00", "2024-12-08 12:00")
+    )
+    assert holiday == pytest.approx(sunday, rel=1e-3)

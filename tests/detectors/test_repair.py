@@ -94,6 +94,7 @@ def test_a_quantity_that_a_detector_lacks_is_not_invented():
 def test_evaluation_scores_hidden_known_readings_alone(case):
     scores = evaluate_repair(case[0], patterns=["mixed", "whole-day"], shares=[1.0], **QUICK)
     assert {"RU-Net", "RU-Net as published", "Plain U-Net", "Linear"} <= set(scores["method"])
+    assert scores.query("method == 'The same without RU-Net'")["mae"].notna().sum() == 2
     assert (scores.groupby("pattern")["count"].nunique() == 1).all()
     assert scores["count"].max() == case[0].between("2024-09-10").readings["flow"].count()
 

@@ -4,6 +4,7 @@ import pytest
 
 import geoengine as ge
 from geoengine.detectors.space import grid_cells
+from geoengine.detectors.usual import fit_usual
 from tests.builders import grid, link_ids, lonlat, osm_network
 from tests.detectors.made_up import flows, traffic
 
@@ -160,3 +161,54 @@ def test_the_grid_is_in_spatial_order():
     sites = pd.DataFrame({"lon": [1, 0, 1, 0, np.nan], "lat": [0, 0, 1, 1, np.nan]})
     assert grid_cells(sites[:4])[0].tolist() == [3, 2, 1, 0]
     assert grid_cells(sites)[1] == 3
+
+
+def placed(lon, lat, **columns):
+    sites = pd.DataFrame({"detector_id": range(len(lon)), "lon": lon, "lat": lat, **columns})
+    times = pd.date_range("2024-09-02", periods=3, freq="h")
+    return sites, pd.concat(one_detector(times).assign(detector_id=at) for at in range(len(lon)))
+
+
+def test_a_given_link_is_kept_and_checked(network):
+    (far,), (near,) = link_ids(network, 12, 11), link_ids(network, 1, 2)
+    places = lonlat(np.array([50.0, 50.0, np.nan]), np.array([-3.0, -3.0, np.nan]))
+    sites = ge.Detectors(*placed(*places, link_id=[far, None, far]), network=network).sites
+    assert sites["link_id"].tolist() == [far, near, far]
+    assert sites["offset_m"].tolist() == pytest.approx([150, 50, 100], abs=1)
+    with pytest.raises(ge.InputError, match="no link of the network"):
+        ge.Detectors(*placed(*places, link_id=[far, 10**6, far]), network=network)
+    with pytest.raises(ge.InputError, match="another network"):
+        ge.Detectors(*placed(places[0] + 0.1, places[1], link_id=far), network=network)
+
+
+@pytest.mark.parametrize("shift_m", [(110, 185), (-130, 0)])
+def test_sites_with_a_steady_offset_are_refused_and_scattered_ones_are_not(helsinki, shift_m):
+    rng, nodes = np.random.default_rng(0), helsinki.graph.nodes
+    chosen = rng.choice(len(nodes.lon), 30)
+
+    def attach(east_m, north_m):
+        moved = nodes.lon[chosen] + east_m / 55_400, nodes.lat[chosen] + north_m / 111_400
+        return ge.Detectors(*placed(*moved), network=helsinki)
+
+    with pytest.raises(ge.InputError, match="crs option"):
+        attach(*shift_m)
+    attach(*rng.normal(0, 60, (2, 30)))
+
+
+@pytest.mark.parametrize(
+    ("place", "calendar", "days_off"),
+    [
+        ((46.7, 24.7), None, [20, 21, 23]),  # Riyadh: Friday, Saturday and National Day
+        ((24.94, 60.17), None, [21, 22]),
+        ((24.94, 60.17), ge.Calendar(weekend="Thu,Fri", holidays="2024-09-24"), [19, 20, 24]),
+    ],
+)
+def test_the_usual_value_follows_the_calendar(place, calendar, days_off):
+    times = pd.date_range("2024-08-22", "2024-09-24 23:00", freq="h")
+    weekend = [pd.Timestamp(2024, 9, day).day_of_week for day in days_off[:2]]
+    flow = np.where(times.day_of_week.isin(weekend), 100.0, 400.0) + np.arange(len(times)) % 7
+    site = pd.DataFrame({"detector_id": [7], "lon": place[0], "lat": place[1]})
+    readings = one_detector(times, np.where(times < "2024-09-19", flow, np.nan))
+    panel = ge.Detectors(site, readings, calendar=calendar).panel
+    noons = fit_usual(panel.values["flow"], panel.clock)[1][12::24, 0][-6:]
+    assert noons == pytest.approx([103 if day in days_off else 403 for day in range(19, 25)], abs=9)
