@@ -20,6 +20,7 @@ from .matching.fleet import match_files as match_files
 from .matching.matched import Matched as Matched
 from .matching.stream import StreamMatcher as StreamMatcher
 from .network.network import Network as Network
+from .network.rules.vehicles import Vehicle as Vehicle
 from .planner import Place as Place
 from .planner import Planner as Planner
 from .tables.detectors import read_detectors as read_detectors

@@ -108,7 +108,7 @@ def simulate_drives(
     network: Network, count: int, *, length_km: tuple[float, float], seed: int
 ) -> list[Drive]:
     """Drive through a random via point. Each driver has tastes of their own, and meets stops."""
-    rng, links, turns = np.random.default_rng(seed), network.graph.links, network.graph.turns
+    rng, links, turns = np.random.default_rng(seed), network.graph.links, network.graph.legal
     streets = np.flatnonzero(
         (turns.component == 0) & (links.road_class < ROAD_CLASSES.index("service"))
     )

@@ -105,7 +105,7 @@ def compare(extract: Path) -> list[Verdict]:
 
 def _cost_s(network: ge.Network, route: Route, path: list[Any]) -> tuple[float, str]:
     """Return our cost for OSRM's path, or NaN and what forbids it."""
-    links, turns, label = network.graph.links, network.graph.turns, network.graph.nodes.label
+    links, turns, label = network.graph.links, network.graph.legal, network.graph.nodes.label
     if missing := [each for each in path if isinstance(each, tuple)]:
         return np.nan, "no link from node {} to {}".format(*missing[0])
     total_s, state = float(links.cost_s[path].sum()), path[0]

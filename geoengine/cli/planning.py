@@ -36,6 +36,12 @@ def _plan(
     network: NetworkFile,
     *,
     model: ModelFile = None,
+    vehicle: Annotated[
+        str | None,
+        typer.Option(
+            help="car, taxi, bus or truck, perhaps with sizes: truck,weight_t=7.5,height_m=3.4."
+        ),
+    ] = None,
     rain_mm_h: Annotated[float | None, typer.Option(help="Steady rain. Default: dry.")] = None,
     rain: RainFile = None,
     rain_label: RainLabel = None,
@@ -75,7 +81,11 @@ def _plan(
     roads = ge.Network.load(network)
     learned = None if model is None else ge.TravelTimeModel.load(model, roads)
     planner = ge.Planner(
-        roads, learned, snap_radius_m=snap_radius_m, prefer_connected=not snap_nearest
+        roads,
+        learned,
+        vehicle=vehicle,
+        snap_radius_m=snap_radius_m,
+        prefer_connected=not snap_nearest,
     )
     if avoid or close or slow or speeds or slow_factor is not None:
         from geoengine.tables.pairs import read_roads

@@ -62,7 +62,7 @@ class Directions:
         network, links = self.network, self.network.graph.links
         lonlat, first_point = leg.line(network)
         passages, bearings, allowed = find_manoeuvres(
-            links, network.graph.turns, self._arms, leg.links, leg.to_m
+            links, network.graph.legal, self._arms, leg.links, leg.to_m
         )
         bearing_list, allowed_list = bearings.tolist(), allowed.tolist()
         places = lonlat[first_point].round(6).tolist()

@@ -117,7 +117,7 @@ def _top_speeds_m_s(graph: Graph) -> Floats:
 
 
 def _banned_bits(graph: Graph, arc: Records, position: Ints) -> Ints:
-    turns, n_links = graph.turns, len(arc)
+    turns, n_links = graph.legal, len(arc)
     link = owners(turns.first_turn[: n_links + 1])
     onto = turns.state_link[turns.to_state[: len(link)]]
     slot = position[onto] - arc["first_onward"][link]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.jit import Floats, Ints
+from geoengine.jit import Bools, Floats, Ints
 
 ROAD_CLASSES = (
     "motorway",
@@ -31,22 +31,32 @@ ROAD_CLASSES = (
     "ferry",
     "other",
     "unknown",
+    "busway",
+    "track",
+    "pedestrian",
+    "footway",
+    "cycleway",
+    "path",
+    "steps",
 )
 
 # Bits of `Links.flags`.
 TOLL = 1
 ROUNDABOUT = 2
-RESTRICTED = 4  # private or destination-only: closed to through traffic
+RESTRICTED = 4  # private or destination-only, for the default vehicle: a car, a bike or a walker
 TUNNEL = 8
 BRIDGE = 16
 SIGNAL = 32  # has traffic signals along it or at its end
+PUSHED = 64  # a bike is wheeled here
 
 # Bits of `Nodes.control`.
 SIGNALS = 1
 STOP = 2
 GIVE_WAY = 4
 GATE = 8
-BARRIER = 16  # no car passes
+BARRIER = 16  # the default vehicle cannot pass
+TURNING_PLACE = 32  # a turning circle or a mini-roundabout
+CHECKPOINT = 64  # not every vehicle may pass at all times
 
 NONE = -1  # no such link, name, state or OSM id
 FANOUT = 8  # children of an R-tree box
@@ -93,7 +103,7 @@ class Shapes(NamedTuple):
 
 
 class Turns(NamedTuple):
-    """The edge-based graph, which routes are searched on: *states* joined by legal turns.
+    """An edge-based graph: *states* joined by turns.
 
     State ``i`` is link ``i`` for every link, and a route starts in such a state. Further states
     are copies of links that remember how they were reached: part-way through a via-way
@@ -130,6 +140,32 @@ class Bans(NamedTuple):
     link: Ints  # int32
 
 
+class Signs(NamedTuple):
+    """What directions quote, by link: int32 indexes into the network's names, or NONE."""
+
+    ref: Ints
+    destination: Ints  # such as "A7, A8: Genova, Torino"
+    junction: Ints  # the name of the roundabout that it is part of
+
+
+class Rules(NamedTuple):
+    """The tags that decide access, as int32 indexes into the network's tag sets. Set 0 is empty."""
+
+    way: Ints  # by link
+    backward: Bools  # by link: whether it runs against its way
+    node: Ints  # by node
+    ban: Ints  # by ban: whom it binds, and when
+    instead: Ints  # int32 by ban: the link that an only_* sign prescribes, or NONE
+
+
+class TurnOrigins(NamedTuple):
+    """Where the turns of one vehicle's edge-based graph come from."""
+
+    base_turn: Ints  # int32 by turn: the same turn in `Graph.turns`
+    timed_turn: Ints  # int32: each turn that completes a timed ban, once for each such ban
+    timed_ban: Ints  # int32: that ban
+
+
 class Hierarchy(NamedTuple):
     """A CCH's elimination tree and shortcuts, and the edge-based graph renumbered by rank."""
 
@@ -140,7 +176,7 @@ class Hierarchy(NamedTuple):
     first_up: Ints  # int64 by rank
     up_depth: Ints  # uint16: each rank's higher neighbours, lowest first
     first_turn: Ints  # int32 (2, ranks + 1): the turns LEAVING and ENTERING each rank
-    turn: Ints  # int32 (2, turns): the turn's id in `Turns`
+    turn: Ints  # int32 (2, turns): the turn's id in `Graph.turns`
     other: Ints  # int32 (2, turns): the rank at the turn's other end
     reach: Ints  # uint8 by link: see `link_reach`
 
@@ -151,6 +187,10 @@ class Graph(NamedTuple):
     nodes: Nodes
     links: Links
     shapes: Shapes
-    turns: Turns
+    turns: Turns  # those that any vehicle may make, which costs go by; `component` is of `legal`
     tree: Tree
     bans: Bans
+    signs: Signs
+    rules: Rules
+    legal: Turns  # the default vehicle's, which its routes are searched on
+    origins: TurnOrigins  # of `legal`

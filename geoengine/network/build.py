@@ -2,18 +2,22 @@
 
 import hashlib
 from collections import Counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from geoengine.conditions import country
+from geoengine.conditions.calendar import Calendar
 from geoengine.errors import InputError
 from geoengine.jit import frozen
-from geoengine.network.arrays import Bans, Graph
-from geoengine.network.edge_based import build_turns
+from geoengine.network.access import Access
+from geoengine.network.arrays import NONE, Bans, Graph, Rules, TurnOrigins
+from geoengine.network.edge_based import legal_turns, possible_turns
 from geoengine.network.osm import read_osm
 from geoengine.network.ragged import firsts
-from geoengine.network.restrictions import LinkSequence, banned_sequences
+from geoengine.network.restrictions import Ban, find_bans
+from geoengine.network.rules.permissions import closed_to_all
+from geoengine.network.rules.vehicles import vehicles_of
 from geoengine.network.tree import build_tree
 from geoengine.network.ways import NodeBasedGraph, split_ways
 from geoengine.storage import PathLike
@@ -22,45 +26,86 @@ from geoengine.tables.moment import zone
 Built = tuple[Graph, dict[str, Any]]
 
 
-def build_from_osm(path: PathLike, timezone: str | None, *, source: str) -> Built:
+class Options(NamedTuple):
+    """What every way of making a network takes."""
+
+    network_type: str
+    timezone: str | None
+    country: str | None
+
+    @classmethod
+    def checked(cls, network_type: str, timezone: str | None, country: str | None) -> "Options":
+        """Refuse a wrong option before any work is done."""
+        vehicles_of(network_type)
+        timezone = None if timezone is None else zone(timezone).key
+        return cls(network_type, timezone, None if country is None else Calendar(country).country)
+
+
+def build_from_osm(path: PathLike, options: Options, *, source: str) -> Built:
     """Return the graph and facts of an OSM file, which errors call `source`."""
     skipped: Counter[str] = Counter()
-    ways, restrictions = read_osm(path, skipped)
+    ways, restrictions = read_osm(path, options.network_type, skipped)
     roads = split_ways(ways, skipped)
     if len(roads.links.tail) == 0:
         hint = "; from Overpass, ask for `(._;>;); out;`" if len(ways.rules) else ""
-        raise InputError(f"{source}: holds no road that a car may use, with its nodes{hint}")
-    banned = banned_sequences(roads.nodes, roads.links, roads.shapes, restrictions, skipped)
-    return finish(roads, banned, skipped, timezone)
+        raise InputError(
+            f"{source}: holds no road for a {options.network_type} network, with its nodes{hint}"
+        )
+    bans = find_bans(roads.nodes, roads.links, roads.shapes, restrictions, skipped)
+    return finish(roads, bans, skipped, options)
 
 
 def finish(
-    roads: NodeBasedGraph, banned: list[LinkSequence], skipped: Counter[str], timezone: str | None
+    roads: NodeBasedGraph, bans: list[Ban], skipped: Counter[str], options: Options
 ) -> Built:
     """Return the whole graph, and the facts that are saved beside it."""
-    nodes, links, shapes, names = roads
-    timezone = country.timezone_at(*nodes.middle()) if timezone is None else zone(timezone).key
-    drives_left = country.drives_left(*nodes.middle())
-    turns = build_turns(nodes, links, shapes, banned, drives_left=drives_left)
-    bans = Bans(
-        firsts(np.array([len(path) for path in banned], np.int64)),
-        np.array([link for path in banned for link in path], np.int32),
+    nodes, links, shapes, signs = map(frozen, roads[:4])  # type: ignore[type-var]
+    network_type, middle = options.network_type, roads.nodes.middle()
+    drives_left = country.drives_left(*middle, options.country)
+    ids = dict(roads.tag_sets)
+    ban_tags = np.array([ids.setdefault(ban.tags, len(ids)) for ban in bans], np.int32)
+    instead = np.array([ban.instead for ban in bans], np.int32)
+    rules = frozen(Rules(roads.way_tags, roads.backward, roads.node_tags, ban_tags, instead))
+    tag_sets = [dict(each) for each in ids]
+
+    stops_all = np.zeros(len(ids), np.bool_)
+    for row in np.union1d(rules.node, ban_tags).tolist():
+        stops_all[row] = closed_to_all(tag_sets[row], network_type)
+    absolute = [ban for ban, row in zip(bans, ban_tags, strict=True) if stops_all[row]]
+    pairs = [ban.path for ban in absolute if len(ban.path) == 2 and ban.instead == NONE]
+    turns = possible_turns(
+        nodes, links, shapes, stops_all[rules.node], pairs,
+        network_type=network_type, drives_left=drives_left,
+    )  # fmt: skip
+    paths = Bans(
+        firsts(np.array([len(ban.path) for ban in bans], np.int64)),
+        np.array([link for ban in bans for link in ban.path], np.int32),
     )
-    tree = build_tree(links, shapes)
-    graph = Graph(*map(frozen, (nodes, links, shapes, turns, tree, bans)))  # type: ignore[arg-type]
-    return graph, {
-        "names": names,
-        "timezone": timezone,
+    tree, origins = frozen(build_tree(links, shapes)), TurnOrigins(*np.zeros((3, 0), np.int32))
+    graph = Graph(nodes, links, shapes, turns, tree, frozen(paths), signs, rules, turns, origins)
+    default = Access(graph, tag_sets, vehicles_of(network_type)[0])
+    legal, origins = legal_turns(graph, default.constraints())
+    turns = frozen(turns._replace(component=legal.component))
+    graph = graph._replace(turns=turns, legal=legal, origins=origins)
+
+    facts = {
+        "network_type": network_type,
+        "names": roads.names,
+        "tag_sets": tag_sets,
+        "timezone": options.timezone or country.timezone_at(*middle),
         "drives_left": drives_left,
-        "fingerprint": _fingerprint(graph),
+        "fingerprint": _fingerprint(graph, network_type),
         "skipped": dict(sorted((+skipped).items())),
     }
+    if options.country is not None:
+        facts["calendar"] = Calendar(options.country).to_dict()
+    return graph, facts
 
 
-def _fingerprint(graph: Graph) -> str:
+def _fingerprint(graph: Graph, network_type: str) -> str:
     """Return a digest of everything that link and turn ids depend on."""
     nodes, links, turns = graph.nodes, graph.links, graph.turns
-    digest = hashlib.sha256()
+    digest = hashlib.sha256(network_type.encode())
     places = [np.rint(degrees * 1e7).astype(np.int64) for degrees in (nodes.lon, nodes.lat)]
     for array in (*places, links.tail, links.head, turns.first_turn, turns.to_state):
         digest.update(array.data)

@@ -18,35 +18,40 @@ from osmnx import _overpass
 
 from geoengine.errors import InputError
 from geoengine.geodesy import DEGREE_M
-from geoengine.network.build import Built, build_from_osm
+from geoengine.network.build import Built, Options, build_from_osm
 from geoengine.network.osm import scratch_writer
 
 _QUERY = (
-    '{settings};(way["highway"](poly:"{area}");way["route"="ferry"](poly:"{area}");)->.roads;'
+    '{settings};(way["highway"](poly:"{area}");way["route"~"^(ferry|shuttle_train)$"](poly:"{area}");'
+    "{more})->.roads;"
     '(.roads;node(w.roads);rel(bw.roads)["type"~"^restriction"];);out;'
 )
+_FOR_BIKES_AND_WALKERS = (
+    'way["railway"="platform"]', 'way["public_transport"="platform"]', 'way["man_made"="pier"]',
+    'way["amenity"="parking"]',
+)  # fmt: skip
 _MOST_KM2 = 100_000  # 40 of OSMnx's queries to a shared server
 # OSMnx raises TypeError for a place that is not an area, and ValueErrors of its own.
 _FAILURES = (requests.RequestException, TypeError, ValueError)
 
 
-def build_from_place(query: str | list[str], timezone: str | None) -> Built:
+def build_from_place(query: str | list[str], options: Options) -> Built:
     """Return the graph and facts of the roads in a named place, or in several."""
     try:
         area = ox.geocode_to_gdf(list(query) if isinstance(query, list) else query).union_all()
     except _FAILURES as error:
         raise InputError(f"place {query!r}: cannot be found: {error}") from error
-    return _build_from_area(area, f"place {query!r}", timezone)
+    return _build_from_area(area, f"place {query!r}", options)
 
 
-def build_from_bbox(bbox: tuple[float, float, float, float], timezone: str | None) -> Built:
+def build_from_bbox(bbox: tuple[float, float, float, float], options: Options) -> Built:
     """Return the graph and facts of the roads in a box."""
     if len(bbox) != 4 or not (-180 <= bbox[0] < bbox[2] <= 180 and -90 <= bbox[1] < bbox[3] <= 90):
         raise InputError(f"bbox: expected (west, south, east, north) in degrees, not {bbox}")
-    return _build_from_area(shapely.box(*bbox), f"bbox {bbox}", timezone)
+    return _build_from_area(shapely.box(*bbox), f"bbox {bbox}", options)
 
 
-def _build_from_area(area: shapely.Geometry, source: str, timezone: str | None) -> Built:
+def _build_from_area(area: shapely.Geometry, source: str, options: Options) -> Built:
     area_km2 = area.area * (DEGREE_M / 1000) ** 2 * math.cos(math.radians(area.centroid.y))
     if area_km2 > _MOST_KM2:
         raise InputError(
@@ -56,7 +61,12 @@ def _build_from_area(area: shapely.Geometry, source: str, timezone: str | None) 
     elements: dict[tuple[str, int], dict[str, Any]] = {}
     try:
         for part in _overpass._make_overpass_polygon_coord_strs(area):
-            query = _QUERY.format(settings=_overpass._make_overpass_settings(), area=part)
+            more = () if options.network_type == "drive" else _FOR_BIKES_AND_WALKERS
+            query = _QUERY.format(
+                settings=_overpass._make_overpass_settings(),
+                area=part,
+                more="".join(f'{each}(poly:"{part}");' for each in more),
+            )
             reply = _overpass._overpass_request(OrderedDict(data=query))
             if "error" in reply.get("remark", ""):  # a time-out still answers 200, with a part
                 raise ValueError(reply["remark"])
@@ -69,7 +79,7 @@ def _build_from_area(area: shapely.Geometry, source: str, timezone: str | None) 
         with scratch_writer(path) as writer:
             for key in sorted(elements):
                 _write(writer, elements[key])
-        return build_from_osm(path, timezone, source=source)
+        return build_from_osm(path, options, source=source)
 
 
 def _write(writer: osmium.SimpleWriter, item: dict[str, Any]) -> None:

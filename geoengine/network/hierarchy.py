@@ -10,8 +10,8 @@ Ranks are a postorder of the tree. All states of the roads at one node lie on on
 
 import numpy as np
 
-from geoengine.jit import Ints, frozen, kernel
-from geoengine.network.arrays import NONE, Graph, Hierarchy, Links
+from geoengine.jit import Bools, Ints, frozen, kernel
+from geoengine.network.arrays import NONE, Graph, Hierarchy, Links, Turns
 from geoengine.network.reach import link_reach
 
 LEAVING, ENTERING = 0, 1  # the two rows of arrays that hold each turn from both of its ends
@@ -20,10 +20,16 @@ _DEAD_END_ROUNDS = 6
 _TYPES = "int32 int32 int32 uint16 int64 uint16 int32 int32 int32 uint8"  # of Hierarchy's fields
 
 
-def build_hierarchy(graph: Graph) -> Hierarchy:
-    """Order and contract a graph's states. The same graph always gives the same hierarchy."""
-    links, turns = graph.links, graph.turns
-    states = np.argsort(_dissect(links)[turns.state_link], kind="stable")
+def build_hierarchy(
+    links: Links, turns: Turns, is_open: Bools, order: Ints | None, turn_ids: Ints
+) -> Hierarchy:
+    """Order and contract an edge-based graph. The same graph always gives the same hierarchy.
+
+    `order` is each link's place in a nested dissection, such as another hierarchy's first ranks,
+    or None to find one. `turn_ids` gives each turn the id that its cost goes by.
+    """
+    order = _dissect(links) if order is None else order
+    states = np.argsort(order[turns.state_link], kind="stable")
     parent, _, _ = _contract(_lowest_neighbours(links, turns.state_link[states]))
     states[_postorder(parent)] = states.copy()
     link = turns.state_link[states]
@@ -43,18 +49,18 @@ def build_hierarchy(graph: Graph) -> Hierarchy:
             first_up=first_up,
             up_depth=depth[up],
             first_turn=np.array(first_turn, np.int32),
-            turn=turn.astype(np.int32),
+            turn=turn_ids[turn].astype(np.int32),
             other=np.take_along_axis(ends[::-1], turn, axis=1),
             reach=np.zeros(0, np.uint8),
         )
     )
-    return frozen(hierarchy._replace(reach=link_reach(hierarchy, np.ones(len(links.tail), bool))))
+    return frozen(hierarchy._replace(reach=link_reach(hierarchy, is_open)))
 
 
 def check_hierarchy(hierarchy: Hierarchy, graph: Graph) -> None:
     """Raise ValueError if a loaded hierarchy would send a search outside its arrays."""
     rank, link, parent, depth, first_up, up_depth, first_turn, turn, other, reach = hierarchy
-    states, turns = len(graph.turns.state_link), len(graph.turns.to_state)
+    states, turns = len(graph.legal.state_link), len(graph.legal.to_state)
 
     def require(holds: object, what: str) -> None:
         if not holds:
@@ -68,13 +74,14 @@ def check_hierarchy(hierarchy: Hierarchy, graph: Graph) -> None:
 
     require([array.dtype.name for array in hierarchy] == _TYPES.split(), "types")
     require(within(rank, (states,), states) and link.shape == (states,), "ranks")
-    require((link[rank] == graph.turns.state_link).all(), "links")
+    require((link[rank] == graph.legal.state_link).all(), "links")
     require(within(parent, (states,), states + 1) and (parent > np.arange(states)).all(), "parents")
     require(np.array_equal(depth, np.append(depth.astype(int), -1)[parent] + 1), "depths")
     require(spans(first_up, len(up_depth)), "shortcuts")
     require((up_depth < np.repeat(depth, np.diff(first_up))).all(), "shortcuts")
     require(len(first_turn) == 2 and all(spans(first, turns) for first in first_turn), "turns")
-    require(within(turn, (2, turns), turns) and within(other, (2, turns), states), "turns")
+    require(within(turn, (2, turns), len(graph.turns.to_state)), "turns")
+    require(within(other, (2, turns), states), "turns")
     require(reach.shape == graph.links.tail.shape, "links")
 
 

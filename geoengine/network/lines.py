@@ -14,12 +14,14 @@ import shapely
 from geoengine.errors import InputError
 from geoengine.geodesy import DEGREE_M
 from geoengine.jit import Bools, Floats, Ints
-from geoengine.network import tags
 from geoengine.network.arrays import NONE
-from geoengine.network.build import Built, finish
+from geoengine.network.build import Built, Options, finish
 from geoengine.network.noding import node_lines
 from geoengine.network.ragged import firsts, owners
-from geoengine.network.ways import NodeBasedGraph, Stretches, Ways, make_links, split_ways
+from geoengine.network.rules import tags
+from geoengine.network.rules.permissions import LISTED
+from geoengine.network.rules.values import parse_maxspeed
+from geoengine.network.ways import Labels, NodeBasedGraph, Stretches, Ways, make_links, split_ways
 
 _ALIASES = {
     "road_class": "highway", "fclass": "highway", "osmid": "osm_way_id", "osm_id": "osm_way_id",
@@ -27,10 +29,16 @@ _ALIASES = {
 # Shapefiles of OSM write T and F for yes and no, and F, T and B for the open direction.
 _SPELLINGS = {"true": "yes", "t": "yes", "y": "yes", "false": "no", "f": "no", "n": "no"}
 _ONEWAY = {"f": "yes", "ft": "yes", "t": "-1", "tf": "-1", "b": "no"}
+# Columns of `Network.links`, and the tags that they stand for.
+_OWN_COLUMNS = {
+    "car": "motorcar", "truck": "hgv", "bike": "bicycle", "walk": "foot",
+    "max_height_m": "maxheight", "max_width_m": "maxwidth", "max_length_m": "maxlength",
+    "max_weight_t": "maxweight",
+}  # fmt: skip
 _KNOWN_ONEWAY = {"yes", "no", "1", "0", "-1", "reverse", "reversible", "alternating"}
 
 
-def build_from_lines(lines: Any, *, crs: Any, tolerance_m: float, timezone: str | None) -> Built:
+def build_from_lines(lines: Any, options: Options, *, crs: Any, tolerance_m: float) -> Built:
     """Return the graph and facts of a layer or its file."""
     if not 0 <= tolerance_m < np.inf:
         raise InputError(f"tolerance_m: must be 0 or more, not {tolerance_m}")
@@ -38,10 +46,13 @@ def build_from_lines(lines: Any, *, crs: Any, tolerance_m: float, timezone: str 
     skipped: Counter[str] = Counter()
     layer = standard_layer(_opened(lines, source), crs, source)
     if {"u", "v"} <= set(layer.columns):
-        roads, node_names = links_from_rows(layer, source, skipped)
+        roads, node_names = links_from_rows(layer, options.network_type, source, skipped)
     else:
-        roads, node_names = _links_from_meetings(layer, tolerance_m, source, skipped), None
-    graph, facts = finish(roads, [], skipped, timezone)
+        roads, node_names = (
+            _links_from_meetings(layer, options.network_type, tolerance_m, source, skipped),
+            None,
+        )
+    graph, facts = finish(roads, [], skipped, options)
     return graph, facts | {"node_names": node_names}
 
 
@@ -66,9 +77,10 @@ def standard_layer(layer: gpd.GeoDataFrame, crs: Any, source: str) -> gpd.GeoDat
 
 def links_from_rows(
     layer: gpd.GeoDataFrame,
+    network_type: str,
     source: str,
     skipped: Counter[str],
-    controls: dict[Any, tuple[int, int]] | None = None,
+    controls: dict[Any, tags.NodeRules] | None = None,
 ) -> tuple[NodeBasedGraph, list[str] | None]:
     """Return one link for each row, and the nodes' names where they are not integers."""
     lines = np.array(layer.geometry.values)
@@ -86,7 +98,7 @@ def links_from_rows(
     first = firsts(shapely.get_num_points(lines))
     label = np.full(first[-1], NONE, np.int64)
     label[first[:-1]], label[first[1:] - 1] = labels[tail], labels[head]
-    ways = _ways(layer, first, label, shapely.get_coordinates(lines), source, skipped)
+    ways = _ways(layer, network_type, first, label, shapely.get_coordinates(lines), source, skipped)
     label_of = dict(zip(node_ids, labels.tolist(), strict=True))
     known = {label_of[node]: value for node, value in (controls or {}).items() if node in label_of}
     twin = _twins(ways, tail, head)
@@ -112,7 +124,11 @@ def _opened(lines: Any, source: str) -> gpd.GeoDataFrame:
 
 
 def _links_from_meetings(
-    layer: gpd.GeoDataFrame, tolerance_m: float, source: str, skipped: Counter[str]
+    layer: gpd.GeoDataFrame,
+    network_type: str,
+    tolerance_m: float,
+    source: str,
+    skipped: Counter[str],
 ) -> NodeBasedGraph:
     blank = layer.geometry.is_empty | layer.geometry.isna()
     skipped["rows with no geometry"] += int(blank.sum())
@@ -122,9 +138,9 @@ def _links_from_meetings(
     _to_lonlat(layer, firsts(shapely.get_num_points(lines)), shapely.get_coordinates(lines), source)
     unit_m = DEGREE_M if layer.crs.is_geographic else layer.crs.axis_info[0].unit_conversion_factor
     first, label, xy = node_lines(lines, _levels(layer), tolerance_m / unit_m)
-    roads = split_ways(_ways(layer, first, label, xy, source, skipped), skipped)
+    roads = split_ways(_ways(layer, network_type, first, label, xy, source, skipped), skipped)
     if len(roads.links.tail) == 0:
-        raise InputError(f"{source}: holds no line that a car may use")
+        raise InputError(f"{source}: holds no line for a {network_type} network")
     return roads._replace(
         nodes=roads.nodes._replace(label=np.arange(len(roads.nodes.lon))),
         shapes=roads.shapes._replace(osm_node_id=np.full(len(roads.shapes.lon), NONE, np.int64)),
@@ -133,20 +149,21 @@ def _links_from_meetings(
 
 def _ways(
     layer: gpd.GeoDataFrame,
+    network_type: str,
     first: Ints,
     label: Ints,
     xy: Floats,
     source: str,
     skipped: Counter[str],
 ) -> Ways:
-    rules = _rules(layer, source)
-    skipped.update(rule.note for rule in rules if rule.note)
+    rules = _rules(layer, network_type, source)
+    skipped.update(note for rule in rules for note in rule.notes)
     way_id = pd.to_numeric(pd.Series(_texts(layer, "osm_way_id")), errors="coerce")
-    names = [
-        name or ref for name, ref in zip(_texts(layer, "name"), _texts(layer, "ref"), strict=True)
-    ]
+    texts = zip(_texts(layer, "name"), _texts(layer, "ref"), strict=True)
+    labels = [Labels(name or ref, ref) for name, ref in texts]
     lon, lat = _to_lonlat(layer, first, xy, source)
-    return Ways(first, label, lon, lat, rules, names, way_id.fillna(NONE).to_numpy(np.int64), {})
+    osm_way_id = way_id.fillna(NONE).to_numpy(np.int64)
+    return Ways(first, label, lon, lat, rules, labels, osm_way_id, {}, network_type)
 
 
 def _to_lonlat(layer: gpd.GeoDataFrame, first: Ints, xy: Floats, source: str) -> Floats:
@@ -158,44 +175,63 @@ def _to_lonlat(layer: gpd.GeoDataFrame, first: Ints, xy: Floats, source: str) ->
     return np.array([lon, lat])
 
 
-def _rules(layer: gpd.GeoDataFrame, source: str) -> list[tags.WayRules]:
-    """Read each row's columns as OSM tags. A row with u and v is open, in its one direction."""
+def _rules(layer: gpd.GeoDataFrame, network_type: str, source: str) -> list[tags.WayRules]:
+    """Read each row's columns as OSM tags. A row with u and v is kept, in its one direction."""
     directed = {"u", "v"} <= set(layer.columns)
-    keys = [key for key in layer.columns if key.startswith(tags.WAY_KEYS)]
-    keys += [key for key in ("speed_kph", "restricted", "roundabout") if key in layer]
+    keys = [
+        key
+        for key in layer.columns
+        if key.startswith(tags.WAY_KEYS[network_type]) and key not in _OWN_COLUMNS
+    ]
+    keys += [
+        key
+        for key in ("speed_kph", "restricted", "roundabout", "pushed", *_OWN_COLUMNS)
+        if key in layer
+    ]
     rows = list(zip(*(_texts(layer, key) for key in keys), strict=True)) or [()] * len(layer)
     known = {}
     for values, row in dict(zip(rows[::-1], layer.index[::-1], strict=True)).items():
         given = {key: value.lower() for key, value in zip(keys, values, strict=True) if value}
         try:
-            known[values] = _read_row(given, directed=directed)
+            known[values] = _read_row(given, network_type, directed=directed)
         except ValueError as error:
             raise InputError(f"{source}: row {row}: {error}") from error
     return [known[values] for values in rows]
 
 
-def _read_row(given: dict[str, str], *, directed: bool) -> tags.WayRules:
+def _read_row(given: dict[str, str], network_type: str, *, directed: bool) -> tags.WayRules:
     if "oneway" in given:
         given["oneway"] = _ONEWAY.get(given["oneway"], given["oneway"])
     row = {key: _SPELLINGS.get(value, value) for key, value in given.items()}
     if row.get("oneway", "no") not in _KNOWN_ONEWAY:
         raise ValueError(f"oneway is {row['oneway']!r}; expected yes, no or -1")
-    if row.get("restricted") == "yes":
-        row.setdefault("access", "destination")
-    if row.get("roundabout") == "yes":
+    for column, key in _OWN_COLUMNS.items():
+        if column in row:
+            row.setdefault(key, row.pop(column))
+    if row.pop("restricted", "") == "yes":
+        opened = [
+            key
+            for key in ("motorcar", "taxi", "bus", "hgv", "bicycle", "foot")
+            if row.get(key) == "yes"
+        ]
+        row = {"access": "customers"} | row | dict.fromkeys(opened, "customers")
+    if row.pop("pushed", "") == "yes":
+        row["bicycle"] = "dismount"
+    if row.pop("roundabout", "") == "yes":
         row.setdefault("junction", "roundabout")
-    kind = row.get("highway", "")
-    kind = kind if tags.is_osm_class(kind) else ""  # a layer's own classes say nothing of speed
+    if not tags.is_osm_class(row.get("highway", "")):  # a layer's own classes say nothing of speed
+        row = {key: value for key, value in row.items() if key != "highway"}
+    if directed or row.get("highway", "ferry") == "ferry":
+        row[LISTED] = "yes"
     if directed:
-        rules = tags.read_road(kind, row | {"oneway": "no" if row.get("oneway") == "no" else "yes"})
-        if not rules.forward.speed_kph:  # it must keep its id, so only bar through traffic
-            rules = tags.read_road(kind, {"access": "private"})
-    else:
-        rules = tags.read_road(kind, row) if kind in {"", "ferry"} else tags.read_way(row)
-    if "speed_kph" not in row:
+        oneway = "no" if row.get("oneway") == "no" else "yes"
+        row = {key: row[key] for key in row if not key.startswith("oneway")} | {"oneway": oneway}
+    given_kph = row.pop("speed_kph", None)
+    rules = tags.read_way(row, network_type, directed=directed)
+    if given_kph is None:
         return rules
-    if not (speed_kph := tags.parse_maxspeed(row["speed_kph"])):
-        raise ValueError(f"speed_kph is {row['speed_kph']!r}; expected above 0 and at most 200")
+    if not (speed_kph := parse_maxspeed(given_kph)):
+        raise ValueError(f"speed_kph is {given_kph!r}; expected above 0 and at most 200")
     forward, backward = (
         side._replace(speed_kph=speed_kph) if side.speed_kph else side
         for side in (rules.forward, rules.backward)

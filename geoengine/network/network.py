@@ -9,8 +9,9 @@ from geoengine.conditions.calendar import Calendar, calendar_at
 from geoengine.errors import InputError
 from geoengine.explorable import Explorable
 from geoengine.jit import Floats
+from geoengine.network.access import Access
 from geoengine.network.arrays import Graph, Hierarchy
-from geoengine.network.hierarchy import build_hierarchy
+from geoengine.network.rules.vehicles import NetworkType, Vehicle, vehicles_of
 from geoengine.network.saved import load_network, save_network
 from geoengine.storage import PathLike
 
@@ -23,21 +24,25 @@ if TYPE_CHECKING:
     from geoengine.network.health import Health
     from geoengine.network.spatial_index import SpatialIndex
 
+_VEHICLES_KEPT = 8
 _Degrees = TypeVar("_Degrees", float, Floats)
 
 
 class Network(Explorable):
     """Directed links between nodes, with their legal turns. Immutable, so threads can share it.
 
-    Make one with a ``from_*`` method or `load`. Each ``from_*`` takes ``timezone=``, which
-    otherwise comes from the map's position.
+    Make one with a ``from_*`` method or `load`. Each ``from_*`` takes ``network_type=``: "drive"
+    for every motor road, "bike" or "walk". It also takes ``timezone=`` and ``country=`` (such as
+    "FI" or "GB-SCT"), which otherwise come from the map's position.
 
     Attributes
     ----------
     graph
         The arrays that kernels work on.
+    network_type
+        "drive", "bike" or "walk".
     names
-        Road names, which ``graph.links.name`` indexes.
+        Road names and signs, which ``graph.links.name`` and ``graph.signs`` index.
     timezone
         IANA name of the local time, which is what a time with no zone means.
     drives_left
@@ -50,6 +55,7 @@ class Network(Explorable):
 
     def __init__(self, graph: Graph, facts: dict[str, Any]) -> None:
         self.graph = graph
+        self.network_type: NetworkType = facts["network_type"]
         self.names: list[str] = facts["names"]
         self.timezone: str = facts["timezone"]
         self.drives_left: bool = facts["drives_left"]
@@ -57,29 +63,53 @@ class Network(Explorable):
         self.skipped: dict[str, int] = facts["skipped"]
         self.node_names: list[str] | None = facts.get("node_names")  # where ids are not integers
         self._facts = facts
+        self._default = Access(graph, facts["tag_sets"], vehicles_of(self.network_type)[0])
+        self._others: dict[Vehicle, Access] = {}
 
     @classmethod
-    def from_osm(cls, path: PathLike, *, timezone: str | None = None) -> Network:
+    def from_osm(
+        cls,
+        path: PathLike,
+        *,
+        network_type: NetworkType = "drive",
+        timezone: str | None = None,
+        country: str | None = None,
+    ) -> Network:
         """Read .osm.pbf or OSM XML (plain, .gz or .bz2). Clipped extracts keep what is present."""
-        from geoengine.network.build import build_from_osm
+        from geoengine.network.build import Options, build_from_osm
 
-        return cls(*build_from_osm(path, timezone, source=str(path)))
+        options = Options.checked(network_type, timezone, country)
+        return cls(*build_from_osm(path, options, source=str(path)))
 
     @classmethod
-    def from_place(cls, query: str | list[str], *, timezone: str | None = None) -> Network:
+    def from_place(
+        cls,
+        query: str | list[str],
+        *,
+        network_type: NetworkType = "drive",
+        timezone: str | None = None,
+        country: str | None = None,
+    ) -> Network:
         """Download a named place through OSMnx, with its turn restrictions."""
+        from geoengine.network.build import Options
         from geoengine.network.download import build_from_place
 
-        return cls(*build_from_place(query, timezone))
+        return cls(*build_from_place(query, Options.checked(network_type, timezone, country)))
 
     @classmethod
     def from_bbox(
-        cls, bbox: tuple[float, float, float, float], *, timezone: str | None = None
+        cls,
+        bbox: tuple[float, float, float, float],
+        *,
+        network_type: NetworkType = "drive",
+        timezone: str | None = None,
+        country: str | None = None,
     ) -> Network:
         """Download (west, south, east, north) through OSMnx, with its turn restrictions."""
+        from geoengine.network.build import Options
         from geoengine.network.download import build_from_bbox
 
-        return cls(*build_from_bbox(bbox, timezone))
+        return cls(*build_from_bbox(bbox, Options.checked(network_type, timezone, country)))
 
     @classmethod
     def from_lines(
@@ -88,7 +118,9 @@ class Network(Explorable):
         *,
         crs: str | int | pyproj.CRS | None = None,
         tolerance_m: float = 0.1,
+        network_type: NetworkType = "drive",
         timezone: str | None = None,
+        country: str | None = None,
     ) -> Network:
         """Make a network from a GIS layer of lines, or its file, in any CRS.
 
@@ -96,9 +128,11 @@ class Network(Explorable):
         Without them, lines are split where they meet to within `tolerance_m`, and are two-way
         unless ``oneway`` says otherwise. `crs` is for a layer that states none.
         """
+        from geoengine.network.build import Options
         from geoengine.network.lines import build_from_lines
 
-        return cls(*build_from_lines(lines, crs=crs, tolerance_m=tolerance_m, timezone=timezone))
+        options = Options.checked(network_type, timezone, country)
+        return cls(*build_from_lines(lines, options, crs=crs, tolerance_m=tolerance_m))
 
     @classmethod
     def from_networkx(
@@ -106,36 +140,64 @@ class Network(Explorable):
         graph: nx.Graph,
         *,
         crs: str | int | pyproj.CRS | None = None,
+        network_type: NetworkType | None = None,
         timezone: str | None = None,
+        country: str | None = None,
     ) -> Network:
-        """Make a network from an OSMnx graph, or any graph whose nodes have ``x`` and ``y``."""
+        """Make a network from an OSMnx graph, or any graph whose nodes have ``x`` and ``y``.
+
+        Its type is by default that which `to_networkx` recorded, or else "drive".
+        """
+        from geoengine.network.build import Options
         from geoengine.network.nx import build_from_networkx
 
-        return cls(*build_from_networkx(graph, crs=crs, timezone=timezone))
+        recorded = getattr(graph, "graph", {}).get("network_type", "drive")
+        options = Options.checked(network_type or recorded, timezone, country)
+        return cls(*build_from_networkx(graph, options, crs=crs))
 
     @classmethod
     def load(cls, path: PathLike) -> Network:
         """Memory-map a saved network. A damaged or newer file raises `StorageError`."""
         graph, hierarchy, facts = load_network(path)
         network = cls(graph, facts)
-        network.hierarchy = hierarchy
+        network._default.hierarchy = hierarchy
         return network
 
     def save(self, path: PathLike) -> None:
         """Write the network, ready to route on, to one file. A failure leaves the old file."""
         save_network(path, self.graph, self.hierarchy, self._facts)
 
-    def to_networkx(self) -> nx.MultiDiGraph:
-        """Return a graph that works in OSMnx, and that `from_networkx` reads back."""
+    def access(self, vehicle: Vehicle | str | None = None) -> Access:
+        """Return what a vehicle may do here. The default is a car, a bike or a walker."""
+        wanted = self._default.vehicle if vehicle is None else Vehicle.of(vehicle)
+        if wanted == self._default.vehicle:
+            return self._default
+        if (needed := wanted.profile.network_type) != self.network_type:
+            raise InputError(
+                f"vehicle: {wanted.kind} needs a {needed} network, and this is a "
+                f"{self.network_type} network; build one with network_type={needed!r}"
+            )
+        if self._facts.get("cars_only"):
+            raise InputError(
+                f"vehicle: this network is of format 1, which holds a car's roads only; for "
+                f"{wanted}, build it again from the map, and `carry` any model to the new one"
+            )
+        if (access := self._others.get(wanted)) is None:
+            access = Access(self.graph, self._facts["tag_sets"], wanted, self._default)
+            self._others = dict([*self._others.items(), (wanted, access)][-_VEHICLES_KEPT:])
+        return access
+
+    def to_networkx(self, vehicle: Vehicle | str | None = None) -> nx.MultiDiGraph:
+        """Return a vehicle's roads as an OSMnx graph, which `from_networkx` reads back."""
         from geoengine.network.nx import to_networkx
 
-        return to_networkx(self.graph, self.nodes, self.links)
+        return to_networkx(self.graph, self.access(vehicle), self.nodes, self.links)
 
     def info(self) -> Health:
         """Return the network's size, its islands and what was skipped."""
         from geoengine.network.health import check_health
 
-        return check_health(self.graph, self._facts)
+        return check_health(self.graph, self._facts, self._default, self.calendar)
 
     @property
     def links(self) -> gpd.GeoDataFrame:
@@ -149,10 +211,10 @@ class Network(Explorable):
 
     @property
     def turns(self) -> pd.DataFrame:
-        """One row per legal turn of the edge-based graph, which routes are searched on."""
+        """One row per turn of the default vehicle's edge-based graph."""
         from geoengine.network.frames import turns_frame
 
-        return turns_frame(self.graph.turns)
+        return turns_frame(self.graph.legal)
 
     @cached_property
     def calendar(self) -> Calendar:
@@ -166,13 +228,19 @@ class Network(Explorable):
         if not isinstance(calendar, Calendar):
             raise InputError(f"calendar: expected a Calendar, not {calendar!r:.60}")
         network = Network(self.graph, self._facts | {"calendar": calendar.to_dict()})
-        network.hierarchy = self.hierarchy
+        network._default = self._default
         return network
 
-    @cached_property
+    @property
+    def vehicles(self) -> tuple[str, ...]:
+        """The kinds of vehicle that can be routed here, the default first."""
+        kinds = tuple(each.kind for each in vehicles_of(self.network_type))
+        return kinds[:1] if self._facts.get("cars_only") else kinds
+
+    @property
     def hierarchy(self) -> Hierarchy:
-        """The metric-independent part of the customisable contraction hierarchy (CCH)."""
-        return build_hierarchy(self.graph)
+        """The default vehicle's customisable contraction hierarchy (CCH), without any costs."""
+        return self._default.hierarchy
 
     @cached_property
     def spatial_index(self) -> SpatialIndex:
@@ -196,7 +264,8 @@ class Network(Explorable):
     def _links(self) -> gpd.GeoDataFrame:
         from geoengine.network.frames import links_frame
 
-        return links_frame(self.graph, self.names, self.node_names)
+        accesses = [self.access(kind) for kind in self.vehicles]
+        return links_frame(self.graph, self._facts, accesses)
 
     @cached_property
     def _nodes(self) -> gpd.GeoDataFrame:
@@ -206,4 +275,5 @@ class Network(Explorable):
 
     def __repr__(self) -> str:
         n_links, n_nodes = len(self.graph.links.tail), len(self.graph.nodes.lon)
-        return f"<Network: {n_links:,} links, {n_nodes:,} nodes, {self.timezone}>"
+        kind = "" if self.network_type == "drive" else f"{self.network_type}, "
+        return f"<Network: {kind}{n_links:,} links, {n_nodes:,} nodes, {self.timezone}>"

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from itertools import compress
 from typing import Any
 
 import geopandas as gpd
@@ -11,46 +12,66 @@ import pandas as pd
 import shapely
 
 from geoengine.errors import InputError
-from geoengine.network import tags
+from geoengine.network.access import Access
 from geoengine.network.arrays import NONE, Graph
-from geoengine.network.build import Built, finish
+from geoengine.network.build import Built, Options, finish
 from geoengine.network.lines import links_from_rows, standard_layer
 from geoengine.network.ragged import owners
-from geoengine.network.restrictions import LinkSequence
+from geoengine.network.restrictions import Ban
+from geoengine.network.rules import tags
+from geoengine.network.turns import either_way, road_counts
 from geoengine.network.ways import NodeBasedGraph
 
 _SPHERE_ERROR = 1.01  # OSMnx measures on a sphere, so a length this near ours is the same length
+_EDGE_NAMES = {
+    "link_id": "link_id", "length_m": "length", "speed_kph": "speed_kph", "cost_s": "travel_time",
+    "road_class": "highway", "name": "name", "ref": "ref", "osm_way_id": "osmid", "lanes": "lanes",
+    "geometry": "geometry",
+}  # fmt: skip
 
 
-def to_networkx(arrays: Graph, nodes: gpd.GeoDataFrame, links: gpd.GeoDataFrame) -> nx.MultiDiGraph:
+def to_networkx(
+    arrays: Graph, access: Access, nodes: gpd.GeoDataFrame, links: gpd.GeoDataFrame
+) -> nx.MultiDiGraph:
     """Return `Network.to_networkx`."""
-    bans = arrays.bans
-    banned = [path.tolist() for path in np.split(bans.link, bans.first_link[1:])[:-1]]
-    graph = nx.MultiDiGraph(crs="epsg:4326", simplified=True, banned_turns=json.dumps(banned))
+    graph = nx.MultiDiGraph(
+        crs="epsg:4326",
+        simplified=True,
+        network_type=access.vehicle.profile.network_type,
+        banned_turns=json.dumps(access.banned),
+    )
+    is_driven = graph.graph["network_type"] == "drive"  # `destination` does not bind the others
+    is_open, twin = access.is_open, arrays.links.twin
+    is_two_way = (twin != NONE) & is_open[twin]
     nodes = nodes.rename(columns={"lon": "x", "lat": "y"})
     nodes["highway"] = nodes["signal"].map({True: "traffic_signals"})
-    attributes = _records(nodes[["x", "y", "street_count", "highway"]])
-    graph.add_nodes_from(zip(nodes.index.tolist(), attributes, strict=True))
-
-    edges = pd.DataFrame(links).rename(
-        columns={"osm_way_id": "osmid", "road_class": "highway", "length_m": "length"}
+    nodes["street_count"] = road_counts(
+        arrays.nodes, arrays.links, either_way(arrays.links, is_open)
     )
-    twin = arrays.links.twin
-    edges["reversed"] = (twin != NONE) & (twin < edges["link_id"])
+    used = nodes[nodes["street_count"] > 0]
+    attributes = _records(used[["x", "y", "street_count", "highway"]])
+    graph.add_nodes_from(zip(used.index.tolist(), attributes, strict=True))
+
+    edges = pd.DataFrame(links[list(_EDGE_NAMES)]).rename(columns=_EDGE_NAMES)
+    edges["oneway"] = ~is_two_way
+    edges["reversed"] = is_two_way & (twin < edges["link_id"])
     edges["osmid"] = edges["osmid"].fillna(edges["link_id"].where(~edges["reversed"], twin))
-    edges["lanes"] = (edges["lanes"] * np.where(edges["oneway"], 1, 2)).astype("string")
-    edges["travel_time"] = edges["cost_s"]
+    edges["lanes"] = (edges["lanes"] * (1 + is_two_way)).astype("string")
     for flag in ("toll", "tunnel", "bridge"):
-        edges[flag] = edges[flag].map({True: "yes"})
-    edges["junction"] = edges["roundabout"].map({True: "roundabout"})
-    edges["access"] = edges["restricted"].map({True: "destination"})
-    own = ["u", "v", "cost_s", "roundabout", "restricted", "signal", "component"]
-    tails, heads = _ends_apart_at_barriers(graph, arrays, nodes)
-    graph.add_edges_from(zip(tails, heads, _records(edges.drop(columns=own)), strict=True))
+        edges[flag] = links[flag].map({True: "yes"})
+    edges["junction"] = links["roundabout"].map({True: "roundabout"})
+    edges["access"] = pd.Series(access.restricted).map(
+        {True: "destination" if is_driven else "permit"}
+    )
+    if "pushed" in links:
+        edges["bicycle"] = links["pushed"].map({True: "dismount"})
+    tails, heads = _ends_apart_at_barriers(graph, arrays, access, nodes.index)
+    rows = zip(tails, heads, _records(edges), strict=True)
+    graph.add_edges_from(compress(rows, is_open))
     return graph
 
 
-def build_from_networkx(graph: nx.Graph, *, crs: Any, timezone: str | None) -> Built:
+def build_from_networkx(graph: nx.Graph, options: Options, *, crs: Any) -> Built:
     """Return the graph and facts of a networkx graph."""
     if not isinstance(graph, nx.Graph) or nx.is_empty(graph):
         raise InputError("graph: expected a networkx graph with at least one edge")
@@ -69,16 +90,15 @@ def build_from_networkx(graph: nx.Graph, *, crs: Any, timezone: str | None) -> B
     skipped: Counter[str] = Counter()
     layer = standard_layer(gpd.GeoDataFrame(edges, crs=graph.graph.get("crs")), crs, "graph")
     controls = {
-        node: (
-            tags.read_node({key: value for key, value in data.items() if type(value) is str})[0],
-            0,
-        )
+        node: tags.read_node(
+            {key: value for key, value in data.items() if type(value) is str}, options.network_type
+        )._replace(facing=0)
         for node, data in graph.nodes(data=True)
         if "highway" in data or "barrier" in data
     }
-    roads, node_names = links_from_rows(layer, "graph", skipped, controls)
+    roads, node_names = links_from_rows(layer, options.network_type, "graph", skipped, controls)
     banned = _banned(graph, layer["link_id"].tolist(), skipped)
-    built, facts = finish(_with_given_lengths(roads, layer), banned, skipped, timezone)
+    built, facts = finish(_with_given_lengths(roads, layer), banned, skipped, options)
     return built, facts | {"node_names": node_names}
 
 
@@ -93,16 +113,15 @@ def _records(frame: pd.DataFrame) -> list[dict[str, Any]]:
 
 
 def _ends_apart_at_barriers(
-    graph: nx.MultiDiGraph, arrays: Graph, nodes: gpd.GeoDataFrame
+    graph: nx.MultiDiGraph, arrays: Graph, access: Access, node_ids: pd.Index
 ) -> list[list[Any]]:
     """Return each link's u and v, adding a node for each further side of a barrier."""
-    links = arrays.links
-    ends, is_barrier = [], nodes["barrier"].to_numpy()
+    links, ends, is_barrier = arrays.links, [], ~access.constraints().node_open
     sides: dict[Any, dict[int, Any]] = {}
     next_id = int(arrays.nodes.label.max()) + 1
     for end in (links.tail, links.head):
-        ends.append(nodes.index[end].tolist())
-        for link in np.flatnonzero(is_barrier[end]).tolist():
+        ends.append(node_ids[end].tolist())
+        for link in np.flatnonzero(is_barrier[end] & access.is_open).tolist():
             node, road = ends[-1][link], max(link, int(links.twin[link]))
             known = sides.setdefault(node, {road: node})
             if road not in known:
@@ -134,10 +153,10 @@ def _with_given_lengths(roads: NodeBasedGraph, layer: gpd.GeoDataFrame) -> NodeB
     return roads._replace(links=longer, shapes=shapes._replace(offset_m=offset_m))
 
 
-def _banned(graph: nx.Graph, link_ids: list[float], skipped: Counter[str]) -> list[LinkSequence]:
+def _banned(graph: nx.Graph, link_ids: list[float], skipped: Counter[str]) -> list[Ban]:
     """Return the turn restrictions that `to_networkx` stored, where their links still exist."""
     row = {link_id: position for position, link_id in enumerate(link_ids)}
     paths = json.loads(graph.graph.get("banned_turns", "[]"))
-    kept = [tuple(row[link] for link in path) for path in paths if row.keys() >= set(path)]
+    kept = [Ban(tuple(row[link] for link in path)) for path in paths if row.keys() >= set(path)]
     skipped["turn restrictions that fit no drivable path"] += len(paths) - len(kept)
     return kept

@@ -10,6 +10,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -17,23 +18,26 @@ import osmium
 
 from geoengine.errors import InputError, StorageError
 from geoengine.jit import Floats, Ints
-from geoengine.network import tags
 from geoengine.network.osm_xml import deleted_objects
 from geoengine.network.ragged import firsts
 from geoengine.network.restrictions import Restriction
-from geoengine.network.ways import Ways
+from geoengine.network.rules import tags
+from geoengine.network.ways import Labels, Ways
 from geoengine.storage import PathLike
 
 _SUFFIXES = (".pbf", ".osm", ".xml", ".gz", ".bz2")
 _MOST_BYTES = 5 * 10**9  # a large country
 _ESCAPE = re.compile("%([0-9a-f]+)%")
-_WAY_TAG = re.compile(f",((?:{'|'.join(tags.WAY_KEYS)})[^,]*)")
-_NAME = re.compile("[T,]name=([^,]*)")
-_REF = re.compile("[T,]ref=([^,]*)")
+_LABEL_TAG = re.compile(
+    ",((?:name|ref|junction:name|street:name|is_sidepath:of:name"
+    "|destination(?::ref)?(?::forward|:backward)?)=[^,]*)"
+)
 
 
-def read_osm(path: PathLike, skipped: Counter[str]) -> tuple[Ways, list[Restriction]]:
-    """Return a file's ways for cars and its turn restrictions, counting the rest in `skipped`."""
+def read_osm(
+    path: PathLike, network_type: str, skipped: Counter[str]
+) -> tuple[Ways, list[Restriction]]:
+    """Return a file's ways and turn restrictions, counting what is left out in `skipped`."""
     if not Path(path).is_file():
         raise InputError(f"{path}: no such file")
     if Path(path).suffix.lower() not in _SUFFIXES:
@@ -44,12 +48,14 @@ def read_osm(path: PathLike, skipped: Counter[str]) -> tuple[Ways, list[Restrict
             "cut out your region with `osmium extract`"
         )
     try:
-        lines = _filtered_lines(Path(path))
-        ways = _parse_ways(lines["w"], _parse_controls(lines["n"]), skipped)
+        lines = _filtered_lines(Path(path), network_type)
+        ways = _parse_ways(
+            lines["w"], _parse_controls(lines["n"], network_type), network_type, skipped
+        )
         _locate_new_nodes(Path(path), ways)
     except (OSError, EOFError, RuntimeError, ValueError, osmium.InvalidLocationError) as error:
         raise InputError(f"{path}: cannot be read as OSM data: {error}") from error
-    return ways, _parse_restrictions(lines["r"], skipped)
+    return ways, _parse_restrictions(lines["r"], network_type, skipped)
 
 
 @contextmanager
@@ -70,23 +76,25 @@ def scratch_writer(file: osmium.io.File | Path) -> Iterator[osmium.SimpleWriter]
             ) from error
 
 
-def _open(path: Path) -> osmium.io.File:
+def open_osm(path: Path) -> osmium.io.File:
+    """Return a file for osmium to read, of the format that its name says."""
     suffix = path.suffix.lower()
     packed = suffix if suffix in {".gz", ".bz2"} else ""
     # Absolute, because osmium would hand a name that looks like a URL to curl.
     return osmium.io.File(str(path.resolve()), "pbf" if suffix == ".pbf" else f"osm{packed}")
 
 
-def _filtered_lines(path: Path) -> dict[str, list[list[str]]]:
+def _filtered_lines(path: Path, network_type: str) -> dict[str, list[list[str]]]:
     """Return the fields of each relevant object, by type: n, w or r. Repeats count once."""
     kinds, keep = osmium.osm, osmium.filter
     locations = osmium.NodeLocationsForWays(osmium.index.create_map("flex_mem"))
     locations.ignore_errors()
-    node_keys = keep.KeyFilter("highway", "barrier", "maxheight", "maxwidth", *tags.ACCESS_KEYS)
-    way_keys = keep.KeyFilter("highway", "route")
+    node_keys = keep.KeyFilter(*tags.NODE_KEYS)
+    way_keys = keep.KeyFilter(
+        "highway", "route", *(() if network_type == "drive" else tags.PLACE_KEYS)
+    )
     way_keys.enable_for(kinds.WAY)
-    turn_types = [("type", f"restriction{mode}") for mode in ("", ":motorcar", ":motor_vehicle")]
-    turn_keys = keep.TagFilter(*turn_types)
+    turn_keys = keep.TagFilter(*(("type", kind) for kind in tags.RESTRICTION_TYPES))
     turn_keys.enable_for(kinds.RELATION)
 
     with tempfile.TemporaryDirectory() as folder:
@@ -94,11 +102,11 @@ def _filtered_lines(path: Path) -> dict[str, list[list[str]]]:
         output = osmium.io.File(str(text), "opl,add_metadata=false,locations_on_ways=true")
         with scratch_writer(output) as writer:
             # Two passes, since some tools write ways before their nodes.
-            with osmium.io.Reader(_open(path), kinds.NODE) as reader:
+            with osmium.io.Reader(open_osm(path), kinds.NODE) as reader:
                 if reader.header().has_multiple_object_versions:
                     raise ValueError("it is a history or change file, not a map")
                 osmium.apply(reader, locations, node_keys, writer)
-            with osmium.io.Reader(_open(path), kinds.WAY | kinds.RELATION) as reader:
+            with osmium.io.Reader(open_osm(path), kinds.WAY | kinds.RELATION) as reader:
                 osmium.apply(reader, way_keys, turn_keys, locations, writer)
         with text.open(encoding="utf-8") as file:
             objects = {fields[0]: fields for fields in (line[:-1].split(" ") for line in file)}
@@ -107,52 +115,67 @@ def _filtered_lines(path: Path) -> dict[str, list[list[str]]]:
     return {kind: [row for key, row in objects.items() if key[0] == kind] for kind in "nwr"}
 
 
-def _unescape(text: str) -> str:
+def unescape(text: str) -> str:
+    """Return the plain text of an OPL field."""
     return _ESCAPE.sub(lambda match: chr(int(match[1], 16)), text) if "%" in text else text
 
 
 def _parse_tags(items: list[str] | tuple[str, ...]) -> dict[str, str]:
     pairs = (item.partition("=") for item in items)
-    return {_unescape(key): _unescape(value) for key, _, value in pairs}
+    return {unescape(key): unescape(value) for key, _, value in pairs if value}
 
 
-def _parse_controls(lines: list[list[str]]) -> dict[int, tuple[int, int]]:
-    meanings = {text: tags.read_node(_parse_tags(text[1:].split(","))) for text in {
-        fields[1] for fields in lines
-    }}  # fmt: skip
-    return {int(key[1:]): meanings[text] for key, text, *_ in lines if meanings[text][0]}
+def _parse_controls(lines: list[list[str]], network_type: str) -> dict[int, tags.NodeRules]:
+    meanings = {
+        text: tags.read_node(_parse_tags(text[1:].split(",")), network_type)
+        for text in {fields[1] for fields in lines}
+    }
+    return {int(key[1:]): meanings[text] for key, text, *_ in lines if meanings[text].control}
 
 
 def _parse_ways(
-    lines: list[list[str]], controls: dict[int, tuple[int, int]], skipped: Counter[str]
+    lines: list[list[str]],
+    controls: dict[int, tags.NodeRules],
+    network_type: str,
+    skipped: Counter[str],
 ) -> Ways:
-    known: dict[tuple[str, ...], tags.WayRules] = {}
-    ids, rules, names, refs = [], [], [], []
+    way_tag = re.compile(f",((?:{'|'.join(tags.WAY_KEYS[network_type])})[^,]*)")
+    read_way = cache(lambda items: tags.read_way(_parse_tags(items), network_type))
+    read_labels = cache(lambda items: _read_labels(_parse_tags(items)))
+    ids, rules, labels, refs = [], [], [], []
     for key, text, nodes in lines:
-        relevant = tuple(_WAY_TAG.findall("," + text[1:]))
-        if (rule := known.get(relevant)) is None:
-            rule = known[relevant] = tags.read_way(_parse_tags(relevant))
-        if rule.note:
-            skipped[rule.note] += 1
+        text = f",{text[1:]}"
+        rule = read_way(tuple(way_tag.findall(text)))
+        for note in rule.notes:
+            skipped[note] += 1
         if (rule.forward.speed_kph or rule.backward.speed_kph) and len(nodes) > 1:
-            name = _NAME.search(text) or _REF.search(text)
             ids.append(int(key[1:]))
             rules.append(rule)
-            names.append(name[1] if name else "")
+            labels.append(read_labels(tuple(_LABEL_TAG.findall(text))))
             refs.append(nodes[1:])
 
-    plain = {name: _unescape(name) for name in set(names)}
     label, lon, lat = _parse_refs(refs)
-    return Ways(
-        first_point=firsts(np.array([nodes.count("n") for nodes in refs], np.int64)),
-        label=label,
-        lon=lon,
-        lat=lat,
-        rules=rules,
-        names=[plain[name] for name in names],
-        osm_way_id=np.array(ids, np.int64),
-        controls=controls,
-    )
+    noted = [node for node, rule in controls.items() if rule.notes]
+    skipped.update(note for node in np.intersect1d(noted, label) for note in controls[node].notes)
+    first_point = firsts(np.array([nodes.count("n") for nodes in refs], np.int64))
+    osm_way_id = np.array(ids, np.int64)
+    return Ways(first_point, label, lon, lat, rules, labels, osm_way_id, controls, network_type)
+
+
+def _read_labels(given: dict[str, str]) -> Labels:
+    def destination(side: str) -> str:
+        """Return a sign's text. One that names no direction is for the way as it is drawn."""
+        suffixes = [f":{side}", ""] if side == "forward" else [f":{side}"]
+        lists = (
+            next((given[key + suffix] for suffix in suffixes if key + suffix in given), "")
+            for key in ("destination:ref", "destination")
+        )
+        return ": ".join(re.sub(r"\s*;\s*", ", ", each) for each in lists if each)
+
+    keys = ("name", "ref", "street:name", "is_sidepath:of:name")
+    name = next((given[key] for key in keys if key in given), "")
+    ref, junction = re.sub(r"\s*;\s*", "; ", given.get("ref", "")), given.get("junction:name", "")
+    return Labels(name, ref, junction, destination("forward"), destination("backward"))
 
 
 def _parse_refs(refs: list[str]) -> tuple[Ints, Floats, Floats]:
@@ -166,23 +189,23 @@ def _locate_new_nodes(path: Path, ways: Ways) -> None:
     """Fill in the nodes that an editor added, whose negative ids osmium's index omits."""
     new = np.flatnonzero(ways.label < 0)
     if len(new):
-        nodes = osmium.FileProcessor(_open(path), osmium.osm.NODE)
+        nodes = osmium.FileProcessor(open_osm(path), osmium.osm.NODE)
         found = {node.id: (node.lon, node.lat) for node in nodes if node.id < 0}  # type: ignore[union-attr]
         places = [found.get(label, (np.nan, np.nan)) for label in ways.label[new].tolist()]
         ways.lon[new], ways.lat[new] = np.transpose(places)
 
 
-def _parse_restrictions(lines: list[list[str]], skipped: Counter[str]) -> list[Restriction]:
+def _parse_restrictions(
+    lines: list[list[str]], network_type: str, skipped: Counter[str]
+) -> list[Restriction]:
     restrictions = []
     for _, text, members in lines:
-        relation_tags = _parse_tags(text[1:].split(","))
-        if any(key.endswith(":conditional") for key in relation_tags):
-            skipped["conditional turn restrictions (not evaluated)"] += 1
-        if kind := tags.read_restriction(relation_tags):
-            roles = re.findall(r"([nw])(-?\d+)@(from|via|to)(?:,|$)", members)
-            ids = [
-                [int(ref) for letter, ref, role in roles if letter + role == wanted]
-                for wanted in ("wfrom", "nvia", "wvia", "wto")
-            ]
-            restrictions.append(Restriction(kind, *ids))
+        roles = re.findall(r"([nw])(-?\d+)@(from|via|to)(?:,|$)", members)
+        ids = [
+            [int(ref) for letter, ref, role in roles if letter + role == wanted]
+            for wanted in ("wfrom", "nvia", "wvia", "wto")
+        ]
+        signs, notes = tags.read_restriction(_parse_tags(text[1:].split(",")), network_type)
+        restrictions += [Restriction(*sign, *ids) for sign in signs]
+        skipped.update(notes)
     return restrictions

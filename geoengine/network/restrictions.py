@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.network.arrays import Links, Nodes, Shapes
+from geoengine.network.arrays import NONE, Links, Nodes, Shapes
 from geoengine.network.ragged import grouped
+from geoengine.network.rules.tags import TagSet
 from geoengine.network.turns import angles_between
 
 LinkSequence = tuple[int, ...]
@@ -21,40 +22,61 @@ class Restriction(NamedTuple):
     """A restriction relation, in OSM ids."""
 
     kind: str  # such as no_left_turn or only_straight_on
+    tags: TagSet  # whom it binds, and when
     from_ways: list[int]
     via_nodes: list[int]
     via_ways: list[int]
     to_ways: list[int]
 
 
-def banned_sequences(
+class Ban(NamedTuple):
+    """A sequence of links that may not be driven, by those whom `tags` close it to."""
+
+    path: LinkSequence
+    tags: TagSet = (("vehicle", "no"),)
+    instead: int = NONE  # the link that an only_* sign prescribes
+
+
+def find_bans(
     nodes: Nodes,
     links: Links,
     shapes: Shapes,
     restrictions: list[Restriction],
     skipped: Counter[str],
-) -> list[LinkSequence]:
-    """Return every banned sequence. An ``only_*`` bans each way of leaving its path."""
+) -> list[Ban]:
+    """Return every ban. An ``only_*`` bans each other way on from the end of its via."""
     resolver = _Resolver(nodes, links, shapes, restrictions)
-    banned: set[LinkSequence] = set()
-    allowed: dict[LinkSequence, set[int]] = defaultdict(set)
+    bans: set[Ban] = set()
+    allowed: dict[tuple[LinkSequence, TagSet], set[int]] = defaultdict(set)
     for restriction in restrictions:
-        paths = list(resolver.paths(restriction))
+        paths = list(resolver.paths(restriction)) if _is_well_formed(restriction) else []
         if not paths:
             skipped["turn restrictions that fit no drivable path"] += 1
         for path in paths:
             if restriction.kind.startswith("no_"):
-                banned.add(path)
+                bans.add(Ban(path, restriction.tags))
             else:
-                for size in range(1, len(path)):
-                    allowed[path[:size]].add(path[size])
+                allowed[path[:-1], restriction.tags].add(path[-1])
+            # Turning back on a via way, and back again, would shake the restriction off.
+            for size in range(2, len(path)):
+                if (back := int(links.twin[path[size - 1]])) not in (NONE, path[size]):
+                    bans.add(Ban((*path[:size], back), restriction.tags))
 
     first_out, by_tail = grouped(links.tail, len(nodes.lon))
-    for start, onward in allowed.items():
+    for (start, tags), onward in allowed.items():
         node = links.head[start[-1]]
         leaving = by_tail[first_out[node] : first_out[node + 1]].tolist()
-        banned.update((*start, link) for link in leaving if link not in onward)
-    return sorted(banned)
+        bans.update(
+            Ban((*start, link), tags, min(onward)) for link in leaving if link not in onward
+        )
+    return sorted(bans)
+
+
+def _is_well_formed(restriction: Restriction) -> bool:
+    """Return whether it has one from-way and one to-way. Only no_entry and no_exit have more."""
+    return (len(set(restriction.from_ways)) == 1 or restriction.kind == "no_entry") and (
+        len(set(restriction.to_ways)) == 1 or restriction.kind == "no_exit"
+    )
 
 
 class _Resolver:

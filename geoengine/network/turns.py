@@ -1,15 +1,39 @@
 """Turn angles and turn penalties, from one link onto the next."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from geoengine.jit import Floats, Ints
-from geoengine.network import arrays
-from geoengine.network.arrays import Graph, Links, Nodes, Shapes
+from geoengine.jit import Bools, Floats, Ints
+from geoengine.network.arrays import (
+    GATE,
+    GIVE_WAY,
+    NONE,
+    ROUNDABOUT,
+    SIGNALS,
+    STOP,
+    Graph,
+    Links,
+    Nodes,
+    Shapes,
+)
 
-# Seconds. The figures follow OSRM's car profile.
-_CONTROL_S = {arrays.SIGNALS: 2.0, arrays.STOP: 2.0, arrays.GIVE_WAY: 1.0, arrays.GATE: 60.0}
-_SHARPEST_TURN_S = 7.5
-_U_TURN_S = 20.0
+
+class TurnPenalties(NamedTuple):
+    """Seconds lost in turning, and at each kind of control."""
+
+    sharpest_s: float
+    u_turn_s: float
+    control_s: dict[int, float]
+
+
+# The figures for driving follow OSRM's car profile.
+_PENALTIES = {
+    "drive": TurnPenalties(7.5, 20, {SIGNALS: 2, STOP: 2, GIVE_WAY: 1, GATE: 60}),
+    "bike": TurnPenalties(6, 10, {SIGNALS: 2, STOP: 2, GIVE_WAY: 1, GATE: 10}),
+    "walk": TurnPenalties(0, 2, {SIGNALS: 2}),
+}
+_TURNING_BACK_DEG, _HAIRPIN_DEG = 120, 150  # between the two carriageways of a road; of any two
 _ACROSS_TRAFFIC = 1.075
 _STEEPNESS = 13.0
 _SIGHT_M = 8.0  # a link's direction at a node is taken over at least this stretch
@@ -18,12 +42,6 @@ _SIGHT_M = 8.0  # a link's direction at a node is taken over at least this stret
 def turn_angles(graph: Graph, from_links: Ints, to_links: Ints) -> Ints:
     """Return degrees turned between pairs of links: positive is right, and 180 a U-turn."""
     return angles_between(graph.links, graph.shapes, from_links, to_links)
-
-
-def turn_costs(graph: Graph, from_links: Ints, to_links: Ints, *, drives_left: bool) -> Floats:
-    """Return the tagged seconds of turning between pairs of links, whether or not it is legal."""
-    angle_deg = turn_angles(graph, from_links, to_links)
-    return costs_between(graph.nodes, graph.links, from_links, angle_deg, drives_left=drives_left)
 
 
 def angles_between(links: Links, shapes: Shapes, from_links: Ints, to_links: Ints) -> Ints:
@@ -36,17 +54,46 @@ def angles_between(links: Links, shapes: Shapes, from_links: Ints, to_links: Int
 
 
 def costs_between(
-    nodes: Nodes, links: Links, from_links: Ints, angle_deg: Ints, *, drives_left: bool
+    nodes: Nodes,
+    links: Links,
+    from_links: Ints,
+    to_links: Ints,
+    angle_deg: Ints,
+    network_type: str,
+    drives_left: bool,
 ) -> Floats:
-    """Return `turn_costs` from the bundles of a graph that is still being built."""
-    node = links.head[from_links]
+    """Return the tagged seconds of turning between pairs of links, through their angles."""
+    node, penalties = links.head[from_links], _PENALTIES[network_type]
+    at_junction = road_counts(nodes, links)[node] > 2
     is_u_turn = angle_deg == 180
+    sharp = np.flatnonzero(at_junction & (np.abs(angle_deg) >= _TURNING_BACK_DEG))
+    is_u_turn[sharp] |= _turns_back(links, from_links[sharp], to_links[sharp], angle_deg[sharp])
     across = ((angle_deg > 0) == drives_left) | is_u_turn
     sharpness = np.abs(angle_deg) / 180 * np.where(across, _ACROSS_TRAFFIC, 1 / _ACROSS_TRAFFIC)
-    steering_s = _SHARPEST_TURN_S / (1 + np.exp(_STEEPNESS * (0.5 - sharpness)))
-    steers = is_u_turn | (road_counts(nodes, links)[node] > 2)
-    cost_s = steering_s * steers + _U_TURN_S * is_u_turn + control_delay_s(nodes.control[node])
-    return cost_s.astype(np.float32)
+    steering_s = penalties.sharpest_s / (1 + np.exp(_STEEPNESS * (0.5 - sharpness)))
+    cost_s = steering_s * (is_u_turn | at_junction) + penalties.u_turn_s * is_u_turn
+    return (cost_s + control_delay_s(nodes.control[node], network_type)).astype(np.float32)
+
+
+def crosses_roundabout(
+    nodes: Nodes, links: Links, shapes: Shapes, from_links: Ints, to_links: Ints
+) -> Bools:
+    """Return which turns leave a roundabout at the node of entry, by an exit that lies behind."""
+    on_ring = links.flags & ROUNDABOUT > 0
+    ring = np.flatnonzero(on_ring & (links.twin == NONE))
+    ring_in, ring_out = np.full((2, len(nodes.lon)), NONE)
+    ring_in[links.head[ring]], ring_out[links.tail[ring]] = ring, ring
+    at_ring = ((ring_in != NONE) & (ring_out != NONE))[links.head] & ~on_ring
+    crosses = at_ring[from_links] & ~on_ring[to_links]
+
+    entry, node = from_links[crosses], links.head[from_links[crosses]]
+    exit_deg = angles_between(links, shapes, entry, to_links[crosses]).astype(int)
+    ahead_deg = angles_between(links, shapes, entry, ring_out[node]).astype(int)
+    first, last = shapes.first_point[:-1], shapes.first_point[1:] - 1
+    looking_back = [_bearings(shapes, last[each], first[each]) for each in (ring_in[node], entry)]
+    behind_deg = (looking_back[0] - looking_back[1]) % 360 - 180
+    crosses[crosses] = (exit_deg == 180) | ((exit_deg - behind_deg) * (behind_deg - ahead_deg) > 0)
+    return crosses
 
 
 def end_bearings(shapes: Shapes) -> tuple[Floats, Floats]:
@@ -55,17 +102,30 @@ def end_bearings(shapes: Shapes) -> tuple[Floats, Floats]:
     return _bearings(shapes, first, last) % 360, (_bearings(shapes, last, first) + 180) % 360
 
 
-def control_delay_s(control: Ints) -> Floats:
+def control_delay_s(control: Ints, network_type: str) -> Floats:
     """Return the seconds lost at signals, signs and gates, from control bits."""
-    bits = np.arange(256)
-    return np.sum([(bits & bit > 0) * cost for bit, cost in _CONTROL_S.items()], axis=0)[control]
+    bits, delays = np.arange(256), _PENALTIES[network_type].control_s
+    return np.sum([(bits & bit > 0) * float(s) for bit, s in delays.items()], axis=0)[control]
 
 
-def road_counts(nodes: Nodes, links: Links) -> Ints:
-    """Return how many roads meet at each node, a two-way road counting once."""
-    once = links.twin < np.arange(len(links.twin))
+def road_counts(nodes: Nodes, links: Links, counted: Bools | bool = True) -> Ints:
+    """Return how many roads meet at each node. A two-way road counts once, as its higher link."""
+    once = (links.twin < np.arange(len(links.twin))) & counted
     ends = np.concatenate([links.tail[once], links.head[once]])
     return np.bincount(ends, minlength=len(nodes.lon))
+
+
+def either_way(links: Links, chosen: Bools) -> Bools:
+    """Return the links that are chosen, or whose twins are."""
+    return chosen | (chosen[links.twin] & (links.twin != NONE))
+
+
+def _turns_back(links: Links, from_links: Ints, to_links: Ints, angle_deg: Ints) -> Bools:
+    """Return which sharp turns are U-turns in all but name, where two carriageways merge."""
+    pair = np.stack([from_links, to_links])
+    carriageways = ((links.twin[pair] == NONE) & (links.flags[pair] & ROUNDABOUT == 0)).all(axis=0)
+    one_road = np.equal(*links.name[pair]) & np.equal(*links.road_class[pair])
+    return carriageways & (one_road | (np.abs(angle_deg) >= _HAIRPIN_DEG))
 
 
 def _bearings(shapes: Shapes, start: Ints, end: Ints) -> Floats:

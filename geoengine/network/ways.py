@@ -8,10 +8,22 @@ import numpy as np
 from geoengine.geodesy import continuous_longitudes, odometer_um
 from geoengine.jit import Bools, Floats, Ints
 from geoengine.network import arrays
-from geoengine.network.arrays import NONE, Links, Nodes, Shapes
+from geoengine.network.arrays import NONE, Links, Nodes, Shapes, Signs
 from geoengine.network.ragged import firsts, owners, ranges
-from geoengine.network.tags import WayRules
+from geoengine.network.rules.tags import NodeRules, TagSet, WayRules
 from geoengine.network.turns import control_delay_s
+
+_SPLITTING = arrays.CHECKPOINT | arrays.TURNING_PLACE
+
+
+class Labels(NamedTuple):
+    """The texts of a way, each empty where it has none."""
+
+    name: str = ""
+    ref: str = ""
+    junction: str = ""
+    forward_destination: str = ""
+    backward_destination: str = ""
 
 
 class Ways(NamedTuple):
@@ -22,9 +34,10 @@ class Ways(NamedTuple):
     lon: Floats  # NaN where the point is unknown
     lat: Floats
     rules: list[WayRules]
-    names: list[str]
+    labels: list[Labels]
     osm_way_id: Ints
-    controls: dict[int, tuple[int, int]]  # label -> control bits, and the direction they face
+    controls: dict[int, NodeRules]  # by label
+    network_type: str
 
 
 class NodeBasedGraph(NamedTuple):
@@ -33,7 +46,12 @@ class NodeBasedGraph(NamedTuple):
     nodes: Nodes
     links: Links
     shapes: Shapes
+    signs: Signs
     names: list[str]
+    way_tags: Ints  # by link; these index `tag_sets`
+    backward: Bools
+    node_tags: Ints
+    tag_sets: dict[TagSet, int]
 
 
 class Stretches(NamedTuple):
@@ -52,7 +70,7 @@ def split_ways(ways: Ways, skipped: Counter[str]) -> NodeBasedGraph:
     _, place, uses = np.unique(ways.label, return_inverse=True, return_counts=True)
     control, _ = _controls(ways)
     run_ends = (np.diff(run, prepend=-1) != 0) | (np.diff(run, append=-1) != 0)
-    cuts = np.flatnonzero(run_ends | (uses[place] > 1) | (control & arrays.BARRIER > 0))
+    cuts = np.flatnonzero(run_ends | (uses[place] > 1) | (control & _SPLITTING > 0))
     within_run = run[cuts[:-1]] == run[cuts[1:]]
     start, stop = cuts[:-1][within_run], cuts[1:][within_run]
     return make_links(ways, _directed(ways, start, stop))
@@ -78,9 +96,10 @@ def make_links(ways: Ways, stretches: Stretches) -> NodeBasedGraph:
 
     speed_kph, lanes, flags = _by_direction(ways.rules)[stretches.way, (sense < 0).astype(int)].T
     speed_kph = _timetable_speeds(ways, stretches, length_m, speed_kph)
-    delay_s, has_signal = _controls_passed(shapes, control[point], facing[point], sense)
-    names = sorted(set(ways.names) - {""})
-    name_ids = {name: index for index, name in enumerate(names)}
+    delay_s, has_signal = _controls_passed(
+        shapes, control[point], facing[point], sense, ways.network_type
+    )
+    names, (name, ref, junction, *destination) = _texts(ways, stretches.way)
     links = Links(
         tail=tail,
         head=head,
@@ -91,10 +110,28 @@ def make_links(ways: Ways, stretches: Stretches) -> NodeBasedGraph:
         road_class=np.array([rule.road_class for rule in ways.rules], np.uint8)[stretches.way],
         lanes=lanes.astype(np.uint8),
         flags=flags.astype(np.uint8) | has_signal * np.uint8(arrays.SIGNAL),
-        name=np.array([name_ids.get(name, NONE) for name in ways.names], np.int32)[stretches.way],
+        name=name,
         osm_way_id=ways.osm_way_id[stretches.way],
     )
-    return NodeBasedGraph(nodes, links, shapes, names)
+    signs = Signs(ref, np.where(sense > 0, *destination), junction)
+
+    tag_sets: dict[TagSet, int] = {(): 0}
+    way_tags = np.array([tag_sets.setdefault(r.tags, len(tag_sets)) for r in ways.rules], np.int32)
+    node_tags = np.zeros(len(label), np.int32)
+    for row in np.flatnonzero(nodes.control & arrays.CHECKPOINT):
+        node_tags[row] = tag_sets.setdefault(ways.controls[label[row]].tags, len(tag_sets))
+    rules = way_tags[stretches.way], sense < 0, node_tags, tag_sets
+    return NodeBasedGraph(nodes, links, shapes, signs, names, *rules)
+
+
+def _texts(ways: Ways, way: Ints) -> tuple[list[str], Ints]:
+    """Return the distinct texts, and a row of indexes into them, by link, for each of `Labels`."""
+    rows: dict[Labels, int] = {}
+    row = np.array([rows.setdefault(each, len(rows)) for each in ways.labels], np.int32)
+    names = sorted({text for each in rows for text in each} - {""})
+    ids = {name: index for index, name in enumerate(names)}
+    table = np.array([[ids.get(text, NONE) for text in each] for each in rows], np.int32)
+    return names, table.reshape(-1, len(Labels._fields))[row[way]].T
 
 
 def _join_at_antimeridian(ways: Ways) -> Ints:
@@ -124,7 +161,9 @@ def _known_points(ways: Ways, skipped: Counter[str]) -> tuple[Ways, Ints]:
 
 def _controls(ways: Ways) -> tuple[Ints, Ints]:
     """Return each point's control bits and the direction that they face."""
-    table = np.array([(label, *value) for label, value in sorted(ways.controls.items())], np.int64)
+    table = np.array(
+        [(label, *rules[:2]) for label, rules in sorted(ways.controls.items())], np.int64
+    )
     table = np.vstack([table.reshape(-1, 3), [np.iinfo(np.int64).max, 0, 0]])
     row = np.searchsorted(table[:, 0], ways.label)
     row[table[row, 0] != ways.label] = -1
@@ -163,7 +202,7 @@ def _timetable_speeds(
 
 
 def _controls_passed(
-    shapes: Shapes, control: Ints, facing: Ints, sense: Ints
+    shapes: Shapes, control: Ints, facing: Ints, sense: Ints, network_type: str
 ) -> tuple[Floats, Bools]:
     """Return each link's delay, and whether it meets signals, from the controls at its points.
 
@@ -174,4 +213,4 @@ def _controls_passed(
     met[first] = 0
     has_signal = np.bitwise_or.reduceat(met, first) & arrays.SIGNALS > 0
     met[last[facing[last] == 0]] = 0
-    return np.add.reduceat(control_delay_s(met), first), has_signal
+    return np.add.reduceat(control_delay_s(met, network_type), first), has_signal

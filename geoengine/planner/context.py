@@ -51,6 +51,7 @@ class PlannerContext:
         self, snapper: Snapper, router: Router, model: TravelTimeModel | None, recent: Recent | None
     ) -> None:
         self.network: Network = snapper.network
+        self.access = snapper.access
         self.snapper, self.router, self.model, self.recent = snapper, router, model, recent
         self._dry = Rain.of(None, self.network)
         self._time_dependent: Memo[TimeDependentEngine] = Memo(_DAYS_KEPT)
@@ -150,7 +151,7 @@ class PlannerContext:
         if not self.is_time_dependent(query):
             return self.router.static(query.rain.steady_mm_h or 0.0)
         network, costs = self.network, self.mean_costs(query, span_s)
-        return Router(network.graph, network.hierarchy, costs, self.router.workspaces).static()
+        return Router(network.graph, self.access.hierarchy, costs, self.router.workspaces).static()
 
     def require_rain(self, rain: Rain, first_s: float, last_s: float) -> None:
         """Raise if the rain is not known throughout a period."""

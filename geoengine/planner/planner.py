@@ -12,9 +12,11 @@ import numpy as np
 from geoengine.errors import InputError, OffNetworkError
 from geoengine.explorable import Explorable
 from geoengine.jit import Floats, Ints, frozen
+from geoengine.network.access import Access
 from geoengine.network.hierarchy import ENTERING, LEAVING
 from geoengine.network.network import Network
 from geoengine.network.reach import link_reach
+from geoengine.network.rules.vehicles import Vehicle
 from geoengine.planner.batches import Job, find_matrix, find_pairs, matrix_blocks
 from geoengine.planner.context import PlannerContext
 from geoengine.planner.isochrones import Isochrones
@@ -24,6 +26,7 @@ from geoengine.planner.profile import Profile, latest_departure
 from geoengine.planner.route import Alternatives, Route, find_alternatives, find_route
 from geoengine.planner.scenario import Scenario, change_costs
 from geoengine.planner.snapped import Snapped, Snapper, Waypoint
+from geoengine.planner.vehicle_costs import vehicle_costs
 from geoengine.routing.costs import Costs, tagged_costs
 from geoengine.routing.engines import WorkspacePool
 from geoengine.routing.router import Router
@@ -41,6 +44,7 @@ if TYPE_CHECKING:
     from geoengine.planner.context import Weather, When
     from geoengine.planner.places import Place
     from geoengine.traveltime.model import TravelTimeModel
+    from geoengine.traveltime.recent import Recent
 
     Row: TypeAlias = Mapping[str, object] | pd.Series | pd.DataFrame
     PlaceLike: TypeAlias = Place | Waypoint | Sequence[float] | Floats | shapely.Geometry | Row
@@ -69,6 +73,9 @@ class Planner(Explorable):
     model
         Learned costs and ETAs. Without one, the map's tagged speeds hold at every hour, and rain
         has its published effect.
+    vehicle
+        "car", "taxi", "bus", "truck", or a `Vehicle` with its own size. By default it is a car, or
+        on their networks a bike or a walker.
     snap_radius_m
         A place with no open road this near is off the network.
     prefer_connected
@@ -87,6 +94,7 @@ class Planner(Explorable):
         network: Network,
         model: TravelTimeModel | None = None,
         *,
+        vehicle: Vehicle | str | None = None,
         snap_radius_m: float = 500.0,
         prefer_connected: bool = True,
     ) -> None:
@@ -94,20 +102,30 @@ class Planner(Explorable):
             raise InputError(f"network: expected a Network, not {network!r:.60}")
         if model is not None and not hasattr(model, "check_network"):
             raise InputError(f"model: expected a TravelTimeModel, not {model!r:.60}")
-        graph, hierarchy = network.graph, network.hierarchy
         if model is not None:
             model.check_network(network)
-        costs = tagged_costs(graph.links, graph.turns) if model is None else frozen(model.costs)
         radius_m = number(snap_radius_m, "snap_radius_m", 0)
         defaults = Snapping(radius_m, bool(prefer_connected), network.drives_left)
         self.network, self.model = network, model
         self.scenario: Scenario | None = None
-        self.context = PlannerContext(
-            Snapper(network, snap_index(graph, hierarchy), defaults),
+        self._scenarios: tuple[dict[str, Any], ...] = ()  # the options of each, for `with_vehicle`
+        self.context = self._context(network.access(vehicle), defaults, None)
+
+    def _context(self, access: Access, defaults: Snapping, recent: Recent | None) -> PlannerContext:
+        network, graph, hierarchy = self.network, self.network.graph, access.hierarchy
+        usual = tagged_costs(graph.links, graph.turns) if self.model is None else self.model.costs
+        costs = vehicle_costs(usual, access, graph.links.length_m)
+        return PlannerContext(
+            Snapper(network, access, snap_index(graph, access), defaults),
             Router(graph, hierarchy, costs, WorkspacePool(hierarchy)),
-            model,
-            None,
+            self.model,
+            recent,
         )
+
+    @property
+    def vehicle(self) -> Vehicle:
+        """The vehicle that routes are for."""
+        return self.context.access.vehicle
 
     @property
     def costs(self) -> Costs:
@@ -385,16 +403,31 @@ class Planner(Explorable):
         )  # fmt: skip
         snapper = old.snapper
         if len(scenario.closed):
-            reach = link_reach(network.hierarchy, np.isfinite(costs.link_s))
+            reach = link_reach(old.access.hierarchy, np.isfinite(costs.link_s))
             snapper = Snapper(
-                network, frozen(snapper.roads._replace(reach=reach)), snapper.defaults
+                network, old.access, frozen(snapper.roads._replace(reach=reach)), snapper.defaults
             )
-        router = Router(network.graph, network.hierarchy, costs, old.router.workspaces)
+        router = Router(network.graph, old.access.hierarchy, costs, old.router.workspaces)
         planner = copy.copy(self)
         planner.scenario, planner.context = (
             scenario,
             PlannerContext(snapper, router, old.model, old.recent),
         )
+        options = {"closed": scenario.closed, "speeds": copy.deepcopy(speeds)}
+        options |= {} if slowed is None else {"slowed": scenario.slowed, "slow_factor": slow_factor}
+        planner._scenarios = (*self._scenarios, options)
+        return planner
+
+    def with_vehicle(self, vehicle: Vehicle | str | None) -> Planner:
+        """Return a planner for another vehicle, with this one's model, scenarios and live data."""
+        old, access = self.context, self.network.access(vehicle)
+        if access.vehicle == self.vehicle:
+            return self
+        planner = copy.copy(self)
+        planner.context = self._context(access, old.snapper.defaults, old.recent)
+        planner._scenarios = ()
+        for options in self._scenarios:
+            planner = planner.with_scenario(**options)
         return planner
 
     def with_live(
@@ -463,6 +496,7 @@ class Planner(Explorable):
 
     def __repr__(self) -> str:
         facts = ["tagged speeds" if self.model is None else "learned costs"]
+        facts += [str(self.vehicle)] * (self.context.access is not self.network.access())
         facts += [str(self.scenario)] if self.scenario else []
         facts += ["live"] * self.is_live
         return f"<Planner: {len(self.network.graph.links.tail):,} links, {', '.join(facts)}>"

@@ -27,7 +27,7 @@ class RangeQuery:
         self._context, self._snapped, self._amounts = context, (origins, places), amounts
         starts, ends = origins.located, places.located
         tags, place_tags, self._at_home = _coinciding(starts, ends, amounts)
-        ranks = len(context.network.hierarchy.link)
+        ranks = len(context.access.hierarchy.link)
         self._targets = index_targets(ends.endpoints, amounts, place_tags, ranks)
         rows = np.flatnonzero(~starts.is_off)
         points = gpd.GeoSeries.from_xy(*origins.lonlat[rows].T)

@@ -108,13 +108,11 @@ def _with_speeds(network: Network, costs: Costs, link: Ints, speed_kph: Floats) 
     """Give links speeds that hold at every hour, by moving their weight to a flat curve."""
     link_s = costs.link_s.copy()
     link_s[link] = network.graph.links.length_m[link] / (speed_kph / 3.6)
-    weights, curves = costs.weights.copy(), costs.curves
-    if (curves[:, -1] != 1).any():
-        weights = np.pad(weights, ((0, 0), (0, 1)))
-        curves = np.pad(curves, ((0, 0), (0, 1)), constant_values=1)
+    costs = costs.with_flat_curve()
+    weights = costs.weights.copy()
     weights[link] = 0
     weights[link, -1] = 1
-    return costs._replace(link_s=link_s, weights=weights, curves=curves)
+    return costs._replace(link_s=link_s, weights=weights)
 
 
 def _read_speeds(network: Network, speeds: Any) -> tuple[Ints, Floats, pd.DataFrame]:

@@ -11,6 +11,7 @@ import numpy as np
 from geoengine.errors import InputError
 from geoengine.jit import Bools, Floats, Ints
 from geoengine.jit.dispatch import direct
+from geoengine.network.access import Access
 from geoengine.network.arrays import NONE
 from geoengine.network.coverage import has_road_near, why_off_network
 from geoengine.network.hierarchy import ENTERING, LEAVING
@@ -84,8 +85,10 @@ def same_place(origins: Located, origin: Ints, destinations: Located, destinatio
 class Snapper:
     """Puts places on the roads that are open to one planner."""
 
-    def __init__(self, network: Network, roads: SnapIndex, defaults: Snapping) -> None:
-        self.network, self.roads, self.defaults = network, roads, defaults
+    def __init__(
+        self, network: Network, access: Access, roads: SnapIndex, defaults: Snapping
+    ) -> None:
+        self.network, self.access, self.roads, self.defaults = network, access, roads, defaults
 
     def snap(self, requests: Floats, sides: Ints) -> tuple[Floats, Endpoints]:
         """Return the spots and the endpoints of rows such as `request` gives."""

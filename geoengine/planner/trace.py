@@ -141,4 +141,5 @@ def _typical_s(planner: Planner, signed: Ints, share: Floats) -> Floats:
     turn, row = ranges(turns.first_turn[link[:-1]], counts), owners(firsts(counts))
     taken = (turns.state_link[turns.to_state[turn]] == signed[row + 1]) & (signed[row] >= 0)
     turn_s = np.bincount(row[taken], costs.turn_s[turn[taken]], len(link))
-    return costs.link_s[link] * share + turn_s
+    link_s, tagged_s = costs.link_s[link], planner.network.graph.links.cost_s[link]
+    return np.where(link_s < np.inf, link_s, tagged_s) * share + turn_s

@@ -34,7 +34,7 @@ class Costs(NamedTuple):
     """Base costs, and how they vary through the week and in rain."""
 
     link_s: Floats  # float32 by link: all-week typical, dry
-    turn_s: Floats  # float32 by turn of `Turns`
+    turn_s: Floats  # float32 by turn of `Graph.turns`
     weights: Floats  # float32 (links, curves), never negative; each row sums to 1
     curves: Floats  # float32 (WEEK_SLOTS, curves), positive: mid-slot, by day type and local time
     rain_weight: Floats  # float32 by link, never negative
@@ -45,6 +45,13 @@ class Costs(NamedTuple):
     def rain_levels(self, mm_h: Floats | float) -> Floats:
         """Return the level of each intensity."""
         return np.asarray(np.interp(mm_h, self.rain_knot_mm_h, self.rain_level))
+
+    def with_flat_curve(self) -> "Costs":
+        """Return the same costs, with a last curve that is 1 all week."""
+        if (self.curves[:, -1] == 1).all():
+            return self
+        curves = np.pad(self.curves, ((0, 0), (0, 1)), constant_values=1)
+        return self._replace(weights=np.pad(self.weights, ((0, 0), (0, 1))), curves=curves)
 
     def rain_factors(self, mm_h: Floats | float) -> Floats:
         """Return how many times as long each link takes in one intensity, or in its own."""

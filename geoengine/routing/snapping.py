@@ -10,8 +10,9 @@ import numpy as np
 
 from geoengine.jit import Floats, Ints, frozen, inlined, kernel
 from geoengine.jit.intrinsics import i64
+from geoengine.network.access import Access
 from geoengine.network.arrays import NONE, Graph, Shapes, Tree
-from geoengine.network.hierarchy import ENTERING, LEAVING, Hierarchy
+from geoengine.network.hierarchy import ENTERING, LEAVING
 from geoengine.network.nearest import Found, links_near, new_found
 from geoengine.network.ragged import firsts
 from geoengine.network.reach import OPEN
@@ -55,7 +56,7 @@ class Endpoints(NamedTuple):
     share: Floats  # float64: how far along the link the place is, from 0 to 1
 
 
-def snap_index(graph: Graph, hierarchy: Hierarchy) -> SnapIndex:
+def snap_index(graph: Graph, access: Access) -> SnapIndex:
     """List the links at each node."""
     node = np.stack([graph.links.tail, graph.links.head])
     counts = [np.bincount(ends, minlength=len(graph.nodes.lon)) for ends in node]
@@ -66,9 +67,9 @@ def snap_index(graph: Graph, hierarchy: Hierarchy) -> SnapIndex:
             node=node,
             first_at=np.stack([firsts(count) for count in counts]),
             link_at=np.argsort(node, axis=1, kind="stable").astype(np.int32),
-            first_copy=graph.turns.first_copy,
-            rank=hierarchy.rank,
-            reach=hierarchy.reach,
+            first_copy=access.turns.first_copy,
+            rank=access.hierarchy.rank,
+            reach=access.hierarchy.reach,
         )
     )
 

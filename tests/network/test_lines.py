@@ -98,13 +98,11 @@ def test_graph_works_in_osmnx(helsinki):
     main = helsinki.links.query("component == 0")
     path = ox.shortest_path(graph, main["u"].iloc[0], main["v"].iloc[-1], weight="travel_time")
     assert ox.routing.route_to_gdf(graph, path)["length"].sum() > 0
-    assert ox.basic_stats(graph)["street_length_total"] / 1000 == pytest.approx(
-        helsinki.info().road_km, rel=0.01
-    )
+    links = helsinki.links.query("car").reset_index()
+    road_m = links["length_m"] @ (0.5 + 0.5 * links["oneway"])
+    assert ox.basic_stats(graph)["street_length_total"] == pytest.approx(road_m, rel=0.01)
     projected = ge.Network.from_networkx(ox.project_graph(graph))
-    assert projected.links["length_m"].tolist() == pytest.approx(
-        helsinki.links["length_m"], abs=0.01
-    )
+    assert projected.links["length_m"].tolist() == pytest.approx(links["length_m"], abs=0.01)
 
 
 def test_plain_undirected_graph_with_its_own_lengths():

@@ -100,7 +100,7 @@ def test_build_then_info(run, tmp_path):
     [
         (["build", "a.osm", "-o", "a.osm"], "also an input"),
         (["build", "b.osm", "-o", "a.net"], "b.osm: no such file"),
-        (["build", "a.osm", "-o", "a.net", "--timezone", "Mars"], "'Mars' is not a zone"),
+        (["build", "a.osm", "-o", "a.net", "--timezone", "Mars"], "'Mars' is not known"),
         (["build", "a.osm"], "--output"),
         (["info", "a.net"], "a.net: cannot be read"),
     ],

@@ -48,12 +48,13 @@ def test_via_way_ban_binds_only_those_who_came_that_way():
     assert allows(net, 2, 12, 22, 21)
 
 
-def test_only_turn_via_ways_holds_along_the_whole_path():
+def test_only_turn_via_ways_binds_at_the_end_of_the_via():
     net = osm_network(*grid(), [("only_left_turn", 11012, [12013, 13014], 14024)])
     assert allows(net, 11, 12, 13, 14, 24)
     assert not allows(net, 11, 12, 13, 14, 4)
-    assert not allows(net, 11, 12, 13, 23)
-    assert allows(net, 2, 12, 13, 23)
+    assert allows(net, 11, 12, 22)
+    assert allows(net, 11, 12, 13, 23)
+    assert allows(net, 2, 12, 13, 14, 4)
 
 
 def test_restriction_on_unsplit_ways_follows_its_sign():
@@ -63,8 +64,8 @@ def test_restriction_on_unsplit_ways_follows_its_sign():
     assert allows(net, 3, 2, 4)
 
 
-def test_unusable_and_conditional_restrictions_are_counted():
-    timed = {"restriction:conditional": "no_left_turn @ (07:00-09:00)"}
+def test_unusable_and_unreadable_restrictions_are_counted():
+    timed = {"restriction:conditional": "no_left_turn @ (market days)"}
     net = osm_network(*grid(), [("only_left_turn", 11012, 12, 777), (timed, 11012, 12, 12022)])
     assert allows(net, 11, 12, 22)
     assert sorted(net.skipped.values()) == [1, 1]

@@ -54,8 +54,9 @@ def clock(network, costs, rain_at=lambda _time_s: 0.0, live=None):
 def dijkstra(network, starts, ends, link_cost, turn_cost, drive=None, start=0.0):
     """Return the least cost from any (link, share) in `starts` to any in `ends`."""
     drive = drive or (lambda _link, at, cost: at + cost)
-    turns = network.graph.turns
-    link_cost, turn_cost = np.asarray(link_cost).tolist(), np.asarray(turn_cost).tolist()
+    access = network.access()
+    turns, turn_cost = access.turns, np.asarray(turn_cost)[access.base_turn].tolist()
+    link_cost = np.where(access.is_open, link_cost, np.inf).tolist()
     first, to_state, state_link = (
         x.tolist() for x in (turns.first_turn, turns.to_state, turns.state_link)
     )
@@ -94,7 +95,7 @@ def best_for(route, link_cost, turn_cost, drive=None):
 
 def is_legal(network, link_ids):
     """Return whether the edge-based graph allows a sequence of links."""
-    turns, state = network.graph.turns, link_ids[0] if len(link_ids) else 0
+    turns, state = network.graph.legal, link_ids[0] if len(link_ids) else 0
     for link in link_ids[1:]:
         onward = turns.to_state[turns.first_turn[state] : turns.first_turn[state + 1]]
         onward = onward[turns.state_link[onward] == link]

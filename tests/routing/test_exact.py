@@ -196,7 +196,8 @@ def test_reached_links_have_the_times_of_routes(network, model, direction, when)
         ]
     )
     by_node = by_node.groupby(node)["duration_s"].min()
-    for node_id, spot in network.nodes.sample(20, random_state=0)[["lon", "lat"]].iterrows():
+    on_car_roads = network.nodes.loc[np.unique(network.links.query("car")[["u", "v"]])]
+    for node_id, spot in on_car_roads.sample(20, random_state=0)[["lon", "lat"]].iterrows():
         ends = (place, spot) if direction == "from" else (spot, place)
         try:
             duration_s = planner.route(*ends, **options).duration_s

@@ -44,7 +44,7 @@ def test_costs_equal_those_of_networkx(planner):
         graph.remove_node(-1)
         by_link = np.full(len(links.tail), np.inf)
         states = np.fromiter(by_state, int)[1:]
-        np.minimum.at(by_link, network.graph.turns.state_link[states], list(by_state.values())[1:])
+        np.minimum.at(by_link, network.graph.legal.state_link[states], list(by_state.values())[1:])
 
         for route in routes:
             ends = oracle.spots(network, route.waypoints[1], leaving=False)

@@ -1,0 +1,1 @@
+"""What OpenStreetMap tags allow each vehicle, and at what speed. docs/networks.md states it."""
