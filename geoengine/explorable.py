@@ -28,6 +28,8 @@ class LayerOptions(TypedDict, total=False):
     tooltip: Sequence[str] | None
     breaks: Sequence[float] | None
     unit: str | None
+    colour: str | None
+    opacity: float | None
     network: Explorable | None
     compare: Explorable | Sequence[Explorable] | Mapping[str, Explorable] | None
     origin: object

@@ -31,7 +31,9 @@ _MAGIC = b"GEOENGINE\r\n\x00"
 _PREFIX = struct.Struct("<12sIQ")  # magic, CRC-32 of all that follows the prefix, header bytes
 _ALIGNMENT = 64
 _PAGE = "web page"
-_USUAL_SUFFIXES = {"network": (".net",), _PAGE: (".html", ".htm")}  # and .model for the rest
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".pdf", ".svg")  # a map may be saved as one
+# Any other kind ends in .model.
+_USUAL_SUFFIXES = {"network": (".net",), _PAGE: (".html", ".htm", *PICTURE_SUFFIXES)}
 
 
 class Saved(NamedTuple):

@@ -18,7 +18,9 @@ def map(
     layers: Annotated[list[Path] | None, typer.Argument(help=_LAYERS), TABLE] = None,
     *,
     output: Annotated[
-        Path, typer.Option("--output", "-o", help="The HTML file to write."), WRITES_PAGE
+        Path,
+        typer.Option("--output", "-o", help="An .html page, or a .png, .pdf or .svg picture."),
+        WRITES_PAGE,
     ],
     model: Annotated[Path | None, typer.Option(help="Show this model's speeds.")] = None,
     column: Annotated[str | None, typer.Option(help="The column to colour by.")] = None,
@@ -49,15 +51,26 @@ def map(
     size: Annotated[
         str | None, typer.Option(help="The column that gives the width.", rich_help_panel=_TABLES)
     ] = None,
+    colour: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="Such as teal. Give one for each table, in order.", rich_help_panel=_TABLES
+        ),
+    ] = None,
+    opacity: Annotated[
+        list[float] | None,
+        typer.Option(help="From 0 to 1. Give one for each table.", rich_help_panel=_TABLES),
+    ] = None,
     read: Reading,
 ) -> None:
     """Draw a network, a model's speeds, matches or tables as one page that opens offline."""
     import geoengine as ge
     from geoengine.maps.explore import explore, options_of
     from geoengine.maps.page import save_map
+    from geoengine.storage import PICTURE_SUFFIXES
 
-    if output.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"{output}: the name must end in .html")
+    if output.suffix.lower() not in (".html", ".htm", *PICTURE_SUFFIXES):
+        raise InputError(f"{output}: the name must end in .html, .png, .pdf or .svg")
     roads = ge.Network.load(network)
     results = [] if model is None else [ge.TravelTimeModel.load(model, roads)]
     results += [_read_layer(path, roads, read) for path in layers or ()]
@@ -79,7 +92,15 @@ def map(
     chosen: list[dict[str, Any]] = [
         {"network": roads} if "network" in options_of(result) else {} for result in results
     ]
-    chosen[-1] |= {"title": title, "tiles": tiles, "attr": attr}
+    tables = [at for at, result in enumerate(results) if "colour" in options_of(result)]
+    for at in tables:
+        chosen[at]["title"] = (layers or [])[at - (model is not None)].stem
+    for name, values in (("colour", colour or []), ("opacity", opacity or [])):
+        if len(values) > len(tables):
+            raise InputError(f"--{name}: is given more often than there are tables")
+        for at, each in zip(tables, values, strict=False):
+            chosen[at][name] = each
+    chosen[-1] |= {"tiles": tiles, "attr": attr} | ({"title": title} if title else {})
     for name, value in given.items():  # each option goes to the last layer that takes it
         takers = [at for at, result in enumerate(results) if name in options_of(result)]
         if value is not None and not takers:

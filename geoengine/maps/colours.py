@@ -24,8 +24,26 @@ OTHER = "#777777"
 RISING = ("#a5d236", "#35b779", "#21918c", "#31688e", "#443983", "#440154")  # of viridis
 WORSENING = ("#9cc3dc", "#f3c54b", "#f0902e", "#d94a2b", "#a01a4a", "#4a1060")
 RED_TO_BLUE = ("#a50f26", "#e2582b", "#f2ae3c", "#8fc3de", "#3f8ec4", "#22468f")
+DIVERGING = (*RED_TO_BLUE[:2:-1], "#c9c9c9", *RED_TO_BLUE[2::-1])  # less is blue, and more is red
+BLUES = ("#b9d6e8", "#7db4d8", "#3f8ec4", "#22468f", "#101f4d")
 
 _CLASSES = 6
+# The highest speed in km/h -> the breaks: on foot, by bike, in town, and with fast roads.
+_SPEED_BREAKS = {
+    8: (2, 3, 4, 5),
+    26: (5, 8, 12, 16, 20),
+    55: (10, 15, 20, 25, 35),
+    np.inf: (15, 25, 35, 50, 65, 80),
+}
+
+
+def speed_classes(speed_kph: ArrayLike) -> tuple[Sequence[float], Sequence[str]]:
+    """Return breaks that reach up to the highest speeds, and the classes' colours."""
+    known = np.asarray(speed_kph, np.float64)
+    known = known[np.isfinite(known)]
+    highest = np.quantile(known, 0.999) if known.size else 50
+    breaks = next(breaks for most, breaks in _SPEED_BREAKS.items() if highest <= most)
+    return breaks, (*RED_TO_BLUE, "#3d0a63")[: len(breaks) + 1]
 
 
 def ramp(stops: Sequence[str], count: int) -> list[str]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,8 +13,9 @@ from geoengine.jit import Floats, Ints
 from geoengine.maps import colours
 from geoengine.maps.fields import number_measure, text_field
 from geoengine.maps.packing import Numbers
-from geoengine.maps.roads import thinned
+from geoengine.maps.roads import thinned, unplaced
 from geoengine.maps.scene import (
+    Caveat,
     Chart,
     ChartSeries,
     Control,
@@ -25,6 +27,7 @@ from geoengine.maps.scene import (
     Scene,
 )
 from geoengine.network.network import Network
+from geoengine.words import noun_for
 
 if TYPE_CHECKING:
     from geoengine.detectors.monitor import Snapshot
@@ -52,20 +55,22 @@ def detectors_scene(detectors: "Detectors") -> Scene:
     window = served[served > served[-1] - steps]
     times = clock.times[window]
 
-    measures, charts = [], []
+    measures, charts, caveats = [], [], []
     for name in detectors.quantities:
         label, unit, scale = _QUANTITIES[name]
         shown = scale * detectors.shown(name)[window][:, rows]
         observed = scale * detectors.panel.values[name][window][:, rows]
         measures.append(number_measure(label, shown, unit, missing="No reading"))
         charts.append(_chart(name, _clock_labels(times), observed.T, shown.T))
+        caveats.append(_repaired(label, observed, shown))
     fields = [Field("Valid readings", Numbers(100 * sites["valid_share"].iloc[rows]), "%")]
     most_rows = int(np.isfinite(shown).sum(axis=1).argmax())
     slider = Control("Time", "slider", times.strftime("%a %H:%M").tolist(), most_rows)
     layer = _dots(sites.iloc[rows], detectors.network, fields, measures, charts, [slider])
+    layer = replace(layer, caveats=caveats)
     subtitle = f"{times[0]:%Y-%m-%d %H:%M} to {times[-1]:%Y-%m-%d %H:%M}"
     figures = [
-        (f"{len(sites):,}", "detectors"),
+        (f"{len(sites):,}", noun_for(len(sites), "detectors")),
         (f"{sites['valid_share'].mean():.1%}", "readings valid"),
     ]
     return Scene(InfoPanel("Detectors", subtitle, figures, notes=notes), [layer], detectors.network)
@@ -75,7 +80,7 @@ def snapshot_scene(snapshot: "Snapshot") -> Scene:
     """Draw each detector's state. Its popup charts the last hours and the forecast."""
     rows, notes = _placed(snapshot.table)
     table, history = snapshot.table.iloc[rows], snapshot.history
-    measures, figures, charts, fields = [], [], [], []
+    measures, figures, charts, fields, caveats = [], [], [], [], []
     if table["state"].notna().any():
         state = table["state"].astype("str").map({name: i for i, name in enumerate(_STATE_COLOURS)})
         scale, names = [*_STATE_COLOURS.values()], [*_STATE_COLOURS]
@@ -103,6 +108,7 @@ def snapshot_scene(snapshot: "Snapshot") -> Scene:
         measures.append(number_measure(label, factor * table[name], unit, missing="No reading"))
         shown = factor * past(name)
         observed = np.where(past(f"{name}_repaired") == 1, np.nan, shown)
+        caveats.append(_repaired(label, observed[:, steps - 1], shown[:, steps - 1]))
         forecast = []
         if f"{name}_forecast" in table:
             middle, low, high = (
@@ -112,7 +118,7 @@ def snapshot_scene(snapshot: "Snapshot") -> Scene:
             later = f"{label} in {snapshot.ahead_min:g} min"
             fields.append(Field(later, Numbers(factor * table[f"{name}_forecast"]), unit))
         charts.append(_chart(name, labels, observed, shown, forecast))
-    layer = _dots(table, snapshot.network, fields, measures, charts, [])
+    layer = replace(_dots(table, snapshot.network, fields, measures, charts, []), caveats=caveats)
     subtitle = f"{snapshot.time:%a} {snapshot.time.day} {snapshot.time:%b %Y, %H:%M}"
     return Scene(InfoPanel("Detectors", subtitle, figures, notes=notes), [layer], snapshot.network)
 
@@ -123,8 +129,13 @@ def _placed(sites: pd.DataFrame) -> tuple[Ints, list[str]]:
         raise InputError("explore: no detector has a position; give a table of sites")
     kept, notes = thinned(np.zeros(len(rows), int), _MOST_DETECTORS, "detectors")
     if len(rows) < len(sites):
-        notes.append(f"{len(sites) - len(rows):,} detectors have no position and are left out.")
+        notes.append(unplaced(len(sites) - len(rows), "detectors"))
     return rows[kept], [*notes, "Click a detector for its chart."]
+
+
+def _repaired(label: str, observed: Floats, shown: Floats) -> Caveat:
+    is_repaired = np.isnan(observed) & ~np.isnan(shown)
+    return Caveat(f"{label} is repaired, not measured", Numbers(is_repaired))
 
 
 def _clock_labels(times: pd.DatetimeIndex) -> list[str]:

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from importlib import import_module
-from typing import Any, Unpack
+from typing import Any, Unpack, get_args
 
 import folium
 
@@ -27,6 +27,7 @@ _SCENES = {
     "TravelTimeModel": "speeds.model_scene",
     "Detectors": "detectors.detectors_scene",
     "Snapshot": "detectors.snapshot_scene",
+    "Corridor": "studies.corridor_scene",
     "Study": "studies.study_scene",
     "DataFrame": "frames.frame_scene",
 }
@@ -80,7 +81,10 @@ def explore(
 
 def options_of(result: object) -> list[str]:
     """Return the options that are particular to one result's map."""
-    return list(inspect.signature(_scene_function(result)).parameters)[1:]
+    _, *options = inspect.signature(_scene_function(result)).parameters.values()
+    if options and options[0].kind == options[0].VAR_KEYWORD:
+        return list(get_args(options[0].annotation)[0].__annotations__)
+    return [option.name for option in options]
 
 
 def _sentence(text: str) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from geoengine.errors import InputError
+from geoengine.jit import Floats
 from geoengine.maps import colours
 from geoengine.maps.packing import Numbers
 from geoengine.maps.scene import Field, Measure
@@ -25,6 +26,18 @@ _UNITS = {
     "_deg": "°",
     "_pct": "%",
 }
+_NAMED = {
+    "minutes": ("Within", "min"),
+    "depart": ("Leaving", ""),
+    "period_start": ("Period", ""),
+    "time_of_day": ("Time", ""),
+    "weekday": ("Day", ""),
+    "lost_vehicle_h": ("Time lost", "vehicle-hours"),
+    "lost_vehicle_h_per_km": ("Time lost", "vehicle-hours per km"),
+    "low_pct": ("95% interval from", "%"),
+    "high_pct": ("95% interval to", "%"),
+    "vehicle_km": ("Distance driven", "vehicle-km"),
+}
 _IDS = ("id", "u", "v", "component")
 _LONGEST_TEXT = 200
 _SIGNIFICANT_DIGITS = 3
@@ -36,7 +49,9 @@ def label_and_unit(column: object) -> tuple[str, str]:
     >>> label_and_unit("mean_speed_kph")
     ('Mean speed', 'km/h')
     """
-    name = str(column)
+    name = str(column).removeprefix("is_").replace("p95_", "95th_percentile_")
+    if name in _NAMED:
+        return _NAMED[name]
     suffix = next((suffix for suffix in _UNITS if name.endswith(suffix)), "")
     words = name.removesuffix(suffix).replace("_", " ").replace("osm ", "OSM ")
     return words[:1].upper() + words[1:], _UNITS.get(suffix, "")
@@ -55,9 +70,9 @@ def as_numbers(values: Any) -> Numbers:
         return Numbers(floats)
     spread = np.subtract(*np.quantile(sizes, [0.9, 0.1])) or np.inf
     typical = min(np.median(sizes), 10 * spread)
-    return Numbers(
-        floats, int(np.clip(_SIGNIFICANT_DIGITS - 1 - np.floor(np.log10(typical)), 0, 12))
-    )
+    decimals = int(np.clip(_SIGNIFICANT_DIGITS - 1 - np.floor(np.log10(typical)), 0, 12))
+    digits = decimals + 1 + int(np.floor(np.log10(np.median(sizes))))
+    return Numbers(floats, decimals, digits=max(digits, _SIGNIFICANT_DIGITS))
 
 
 def as_texts(values: Any) -> tuple[np.ndarray, list[str]]:
@@ -99,21 +114,26 @@ def number_measure(
     breaks: Sequence[float] | None = None,
     stops: Sequence[str] | None = None,
     missing: str = "No value",
+    among: Floats | None = None,
 ) -> Measure:
-    """Return numbers in classes. Speeds run from red to blue, and changes part at zero."""
+    """Return numbers in classes, which are fitted to them or to a wider set that they are `among`.
+
+    Speeds run from red to blue, and changes part at zero.
+    """
     numbers = as_numbers(values)
-    shown = np.round(np.asarray(numbers.values), numbers.decimals)
+    shown = np.round(np.asarray(numbers.values if among is None else among), numbers.decimals)
     shown = shown[np.isfinite(shown)]
     is_speed = unit == "km/h"
+    top: Any = "low" if is_speed else "high"
     if breaks is None and stops is None and (shown < 0).any() and (shown > 0).any():
         steps = colours.round_breaks(np.abs(shown[shown != 0]))[::2] or [np.abs(shown).max()]
         breaks = [*(-step for step in reversed(steps)), *steps]
-        order = 1 if is_speed else -1
-        stops = [*colours.RED_TO_BLUE[:3], "#c9c9c9", *colours.RED_TO_BLUE[3:]][::order]
+        stops, top = colours.DIVERGING[:: -1 if is_speed else 1], "both"
+    elif breaks is None and stops is None and is_speed:
+        breaks, stops = colours.speed_classes(shown)
     breaks = colours.round_breaks(shown) if breaks is None else _checked(breaks)
     stops = stops or (colours.RED_TO_BLUE if is_speed else colours.RISING)
     scale = colours.ramp(stops, len(breaks) + 1)
-    top: Any = "low" if is_speed else "high"
     return Measure(label, scale, numbers, unit, breaks, missing=missing, top=top)
 
 

@@ -1,9 +1,10 @@
 """A thematic map of any table of links, points or zones."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,7 @@ from geoengine.maps.fields import (
 )
 from geoengine.maps.geometry import KINDS, has_opposite, shapes_of
 from geoengine.maps.packing import Numbers
-from geoengine.maps.scene import Control, Field, InfoPanel, Layer, Measure, Scene
+from geoengine.maps.scene import Caveat, Control, Field, InfoPanel, Layer, Measure, Scene
 from geoengine.network.network import Network
 
 MOST_STEPS = 2016
@@ -35,20 +36,10 @@ _KEYS = ("node_id", "origin_id", "destination_id", "from_link_id", "to_link_id")
 _NOT_IN_TOOLTIP = ("u", "v", "lon", "lat")
 
 
-def frame_scene(
-    frame: pd.DataFrame,
-    *,
-    column: str | Sequence[str] | None = None,
-    slider: str | Sequence[str] | None = None,
-    size: str | None = None,
-    tooltip: Sequence[str] | None = None,
-    breaks: Sequence[float] | None = None,
-    unit: str | None = None,
-    network: Network | None = None,
-) -> Scene:
-    """Draw a GeoDataFrame, a table with lon and lat, or one with the link_id of a `network`.
+class TableOptions(TypedDict, total=False):
+    """How to draw a table.
 
-    Parameters
+    Attributes
     ----------
     column
         What gives the colour. With several, the reader switches between them.
@@ -61,21 +52,49 @@ def frame_scene(
         The columns to show; the first few unless given.
     breaks, unit
         The limits between the colours, and the unit where the column's name does not end in it.
+    colour, opacity
+        One colour in place of a column, such as "teal" or "#008080"; and from 0 to 1.
     network
         The roads to draw beneath.
     """
+
+    column: str | Sequence[str] | None
+    slider: str | Sequence[str] | None
+    size: str | None
+    tooltip: Sequence[str] | None
+    breaks: Sequence[float] | None
+    unit: str | None
+    colour: str | None
+    opacity: float | None
+    network: Network | None
+
+
+def frame_scene(frame: pd.DataFrame, **options: Unpack[TableOptions]) -> Scene:
+    """Draw a GeoDataFrame, a table with lon and lat, or one with the link_id of a `network`."""
+    measure_of = partial(column_measure, unit=options.get("unit"), breaks=options.get("breaks"))
+    return table_scene(frame, options, measure_of, {})
+
+
+def table_scene(
+    frame: pd.DataFrame,
+    options: TableOptions,
+    measure_of: Callable[[pd.Series], Measure],
+    caveats: Mapping[str, str],
+) -> Scene:
+    """Draw a table. `caveats` has the words for the rows in which a column is false."""
     if not isinstance(frame, pd.DataFrame):
         raise InputError("explore: takes a pandas frame; call to_pandas() first")
     if not frame.columns.is_unique:
         raise InputError("explore: the table has two columns of one name")
-    columns, sliders = as_names(column), as_names(slider)
-    if not columns and any(option is not None for option in (slider, breaks, unit)):
+    columns, sliders = as_names(options.get("column")), as_names(options.get("slider"))
+    network, size = options.get("network"), options.get("size")
+    if not columns and any(options.get(name) is not None for name in ("slider", "breaks", "unit")):
         raise InputError("slider, breaks and unit: need a column to colour by")
     if network is not None and "link_id" in frame and "lon" not in frame:
         frame = _with_roads(frame, network)
     geometries = _geometries(frame)
     placed = np.isfinite(shapely.bounds(geometries)).all(axis=1)
-    notes = [] if placed.all() else [f"{(~placed).sum():,} rows have no position and are left out."]
+    notes = [] if placed.all() else [roads.unplaced((~placed).sum(), "rows")]
     frame = pd.DataFrame(frame.select_dtypes(exclude="geometry"))[placed].reset_index(drop=True)
     geometries = geometries[placed]
 
@@ -88,20 +107,24 @@ def frame_scene(
     geometries, simplified = _simplified(geometries)
 
     by_step = frame.reindex(rows.ravel()) if sliders else frame.iloc[first]
-    measures = [
-        column_measure(require_column(by_step, name, "column"), unit=unit, breaks=breaks)
-        for name in columns
-    ]
+    measures = [measure_of(require_column(by_step, name, "column")) for name in columns]
     style: dict[str, Any] = {
-        "fields": _fields(frame, rows, by_step, tooltip, {*sliders, *columns}),
+        "fields": _fields(frame, rows, by_step, options.get("tooltip"), {*sliders, *columns}),
         "measures": measures,
         "controls": controls,
         "sizes": _sizes(frame, rows, size),
-        "colour": colours.BLUE,
+        "caveats": [
+            Caveat(words, Numbers(by_step[name].eq(False))) for name, words in caveats.items()
+        ],
+        "label": "",
+        "ranked": bool(columns) and "name" in frame,
     }
     layers = _layers(geometries, ranks[kept], network, style)
-    notes += [f"Width shows {label_and_unit(size)[0].lower()}."] if size else []
-    panel = InfoPanel(_title(measures), notes=notes + left_out + simplified)
+    layers = [replace(layer, **_own_style(options)) for layer in layers]
+    if size:
+        notes.append(f"Width shows {measure_of(frame[size]).label.lower()}.")
+    titles = [measure.label for measure in measures] or [layer.kind.title() for layer in layers]
+    panel = InfoPanel(", ".join(titles) or "Empty table", notes=notes + left_out + simplified)
     return Scene(panel, layers, network)
 
 
@@ -110,8 +133,18 @@ def as_names(given: str | Sequence[str] | None) -> list[str]:
     return [given] if isinstance(given, str) else list(() if given is None else given)
 
 
-def _title(measures: Sequence[Measure]) -> str:
-    return ", ".join(measure.label for measure in measures) or "Features"
+def _own_style(options: TableOptions) -> dict[str, Any]:
+    """Return the colour and any opacity that the caller gave, checked."""
+    colour, opacity = options.get("colour"), options.get("opacity")
+    if colour is not None:
+        from matplotlib.colors import is_color_like, to_hex
+
+        if not is_color_like(colour) or as_names(options.get("column")):
+            raise InputError(f"colour: give one, such as teal, and no column; not {colour!r:.60}")
+        colour = to_hex(colour)
+    if opacity is not None and not (isinstance(opacity, int | float) and 0 <= opacity <= 1):
+        raise InputError(f"opacity: must be from 0 to 1, not {opacity!r:.60}")
+    return {"colour": colour or ""} | ({} if opacity is None else {"opacity": opacity})
 
 
 def _with_roads(frame: Any, network: Network) -> pd.DataFrame:
@@ -155,8 +188,8 @@ def _rows_by_step(
     shape, named = [*map(len, options)], ", ".join(map(str, sliders))
     if np.isnan(steps).any() or math.prod(shape) > MOST_STEPS:
         raise InputError(f"slider: {named!r} must have no blank and up to {MOST_STEPS} values")
-    if "link_id" in frame:
-        keys = frame[["link_id"]]
+    if ids := [name for name in ("link_id", "street_id") if name in frame]:
+        keys = frame[ids[:1]]
     else:
         keys = frame[[name for name in _KEYS if name in frame and name not in sliders]]
         keys = keys.assign(shape=shapely.to_wkb(geometries))
@@ -169,7 +202,8 @@ def _rows_by_step(
     controls: list[Control] = []
     for name, texts, chosen in zip(sliders, options, most_rows, strict=True):
         label, unit = label_and_unit(name)
-        kind: Any = "slider" if not controls else "switch" if len(texts) <= 7 else "list"
+        is_slider = not controls and name not in ("mode", "weekday")
+        kind: Any = "slider" if is_slider else "switch" if len(texts) <= 8 else "list"
         if frame[name].dtype.kind in "iuf":
             texts = [f"{text.removesuffix('.0')} {unit}".strip() for text in texts]
         controls.append(Control(label, kind, texts, int(chosen)))
@@ -203,7 +237,7 @@ def _fields(
     if names is None:
         others = [name for name in frame if name not in (*shown, *_NOT_IN_TOOLTIP)]
         most = int(np.clip(_MOST_VALUES // max(2 * rows.size, 1), 2, _MOST_FIELDS))
-        names = sorted(others, key=lambda name: name not in _HEADINGS)[:most]
+        names = sorted(others, key=lambda name: (name != "name", name not in _HEADINGS))[:most]
     fields = []
     for name in names:
         once = require_column(frame, name, "tooltip").iloc[rows.max(axis=0, initial=-1)]
@@ -241,7 +275,9 @@ def _layers(
             layer = replace(layer, sides=sides, sizes=layer.sizes or roads.widths(ranks))
         elif layer.kind == "points":
             layer = replace(layer, size=10, casing=colours.WHITE, shrinks=len(geometries) > 500)
-        else:
+        elif layer.measures:
             layer = replace(layer, opacity=0.7, casing=colours.WHITE)
+        else:
+            layer = replace(layer, opacity=0.3)
         layers.append(layer)
     return layers

@@ -1,17 +1,25 @@
 """Raw fixes against the paths that they were matched to."""
 
+import itertools
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import polars as pl
+import shapely
 
 from geoengine.errors import InputError
+from geoengine.geodesy import DEGREE_M
 from geoengine.maps import colours
-from geoengine.maps.fields import column_field, number_measure, text_field, text_measure
+from geoengine.maps.fields import column_field, number_measure, text_field
 from geoengine.maps.geometry import segments, shapes_of
-from geoengine.maps.scene import Bounds, Geometries, InfoPanel, Layer, Scene
+from geoengine.maps.packing import Numbers
+from geoengine.maps.roads import unplaced
+from geoengine.maps.scene import Bounds, Field, Geometries, InfoPanel, Layer, Measure, Scene
+from geoengine.matching import status
+from geoengine.network.network import Network
+from geoengine.words import noun_for
 
 if TYPE_CHECKING:
     from geoengine.matching.matched import Matched
@@ -19,7 +27,16 @@ if TYPE_CHECKING:
 _MOST_FIXES = 100_000
 _CONFIDENCE_BREAKS = (0.5, 0.7, 0.9, 0.97)
 _SURE_LAST = ("#d94a2b", "#f0902e", "#f3c54b", "#56a8d8", "#1f5fa6")
+# Dark, so that no cross looks like a confidence. Each status keeps its colour on every map.
+_DARK = "#000000 #7a4a12 #117733 #6f4fd1 #666666 #008b8b #8a7a00 #aa3377 #003f7f #b00020 #4d0f4d"
 _COLUMNS = "vehicle_id trip_id path_id time lon lat snapped_lon snapped_lat confidence match_status"
+_ROADS = ("link_id", "rival_link_id")  # older matches have no rival
+_BREAKS = {
+    "occupied": "a passenger got in or out",
+    "gap": "a long gap between fixes",
+    "parked": "the vehicle was parked",
+    "no_path": "no road leads here from the fix before",
+}
 
 
 def matched_scene(
@@ -38,7 +55,7 @@ def matched_scene(
         notes.append(f"Showing a sample: {points.height:,} of {total:,} fixes.")
     placed = points.filter(pl.col("lon").abs() <= 360, pl.col("lat").abs() <= 90)
     if placed.height < points.height:
-        notes.append(f"{points.height - placed.height:,} fixes have no position and are left out.")
+        notes.append(unplaced(points.height - placed.height, "fixes"))
 
     network, table = matched.network, placed.to_pandas()
     for name in ("lon", "snapped_lon"):
@@ -48,10 +65,15 @@ def matched_scene(
         matched.paths["path_id"].isin(points["path_id"].drop_nulls().unique().to_numpy())
     ]
     is_few = len(table) <= 600
-    layers = [_paths(paths, matched, is_few), *_used(table[is_used], is_few)]
+    layers = [_paths(paths, matched, is_few), *_used(table[is_used], network, is_few)]
     if not is_used.all():
         layers.append(_rejected(table[~is_used], is_few))
-    figures = [(f"{total:,}", "fixes"), (f"{used / max(total, 1):.1%}", "on a path")]
+    if len(breaks := paths[paths["split_reason"].isin(_BREAKS)]):
+        layers.append(_breaks(breaks, network, is_few))
+    figures = [
+        (f"{total:,}", noun_for(total, "fixes")),
+        (f"{used / max(total, 1):.1%}", "on a path"),
+    ]
     return Scene(
         InfoPanel("GPS fixes and matched paths", _span(table), figures, notes=notes),
         layers,
@@ -61,7 +83,9 @@ def matched_scene(
 
 
 def _chosen(matched: "Matched", **wanted: Any) -> pl.LazyFrame:
-    fixes = matched.scan("points").select(_COLUMNS.split())
+    fixes = matched.scan("points").select(
+        *_COLUMNS.split(), pl.selectors.by_name(_ROADS, require_all=False)
+    )
     for name, ids in wanted.items():
         if ids is not None:
             texts = [str(each) for each in (ids if pd.api.types.is_list_like(ids) else [ids])]
@@ -114,11 +138,11 @@ def _paths(paths: Any, matched: "Matched", is_few: bool) -> Layer:
     )
 
 
-def _fix_fields(table: pd.DataFrame) -> list[Any]:
+def _fix_fields(table: pd.DataFrame) -> list[Field]:
     return [text_field("Vehicle", table["vehicle_id"]), text_field("Time", table["time"])]
 
 
-def _used(table: pd.DataFrame, is_few: bool) -> list[Layer]:
+def _used(table: pd.DataFrame, network: Network, is_few: bool) -> list[Layer]:
     raw, snapped = table[["lon", "lat"]], table[["snapped_lon", "snapped_lat"]]
     confidence = number_measure(
         "Confidence", 100 * table["confidence"], "%",
@@ -128,7 +152,7 @@ def _used(table: pd.DataFrame, is_few: bool) -> list[Layer]:
         "points",
         Geometries.of(table["lon"], table["lat"]),
         measures=[replace(confidence, top="low")],
-        fields=[*_fix_fields(table), text_field("Status", table["match_status"])],
+        fields=[*_fix_fields(table), *_road_fields(table, network)],
         size=10 if is_few else 6,
         shrinks=not is_few,
         casing=colours.WHITE if is_few else None,
@@ -136,16 +160,56 @@ def _used(table: pd.DataFrame, is_few: bool) -> list[Layer]:
     return [Layer("lines", segments(raw, snapped), "#8a949f", size=1), dots]
 
 
+def _road_fields(table: pd.DataFrame, network: Network) -> list[Field]:
+    """Return each fix's road, how far off it lies, and the likeliest other road."""
+
+    def road(label: str, links: pd.Series) -> Field:
+        links = links.astype("Int64")
+        names = network.links["name"].fillna("Unnamed").reindex(links.fillna(-1).astype(int))
+        return text_field(
+            label, names.reset_index(drop=True) + " (link " + links.astype("str").to_numpy() + ")"
+        )
+
+    east = (table["lon"] - table["snapped_lon"]) * np.cos(np.radians(table["lat"]))
+    off_m = DEGREE_M * np.hypot(east, table["lat"] - table["snapped_lat"])
+    fields = [road("Road", table["link_id"]), Field("Off the road by", Numbers(off_m), "m")]
+    if "rival_link_id" in table:
+        fields.append(road("Rival road", table["rival_link_id"]))
+    return [
+        *fields,
+        text_field("Status", table["match_status"].astype("str").str.replace("_", " ")),
+    ]
+
+
+def _breaks(paths: Any, network: Network, is_few: bool) -> Layer:
+    """Return a ring where each path starts again after a break, with the reason."""
+    starts = shapely.get_point(paths.geometry.to_numpy(), 0)
+    fields = [
+        text_field("Vehicle", paths["vehicle_id"]),
+        text_field("Path breaks because", paths["split_reason"].astype("str").map(_BREAKS)),
+        text_field("Starts again", paths["start_time"]),
+    ]
+    return Layer(
+        "points",
+        shapes_of(starts, network, 0),
+        colours.WHITE,
+        fields=fields,
+        label="Break in a path",
+        size=12 if is_few else 6,
+        shrinks=False,
+        casing=colours.INK,
+    )
+
+
 def _rejected(table: pd.DataFrame, is_few: bool) -> Layer:
-    reasons = text_measure("Left out", table["match_status"].astype("str").str.replace("_", " "))
-    # Dark colours, so that no cross looks like a confidence.
-    dark = ("#000000", "#aa3377", "#117733", "#7a4a12", "#6f4fd1", "#666666")
+    names = status.NAMES[1:]
+    codes = pd.Index(names).get_indexer(table["match_status"].astype("str"))
+    scale = list(itertools.islice(itertools.cycle(_DARK.split()), len(names)))
+    texts = [name.replace("_", " ") for name in names]
     return Layer(
         "crosses",
         Geometries.of(table["lon"], table["lat"]),
-        measures=[
-            replace(reasons, colours=[dark[i % len(dark)] for i in range(len(reasons.colours))])
-        ],
+        measures=[Measure("Left out", scale, Numbers(codes), texts=texts)],
         fields=_fix_fields(table),
         size=9,
         shrinks=not is_few,

@@ -16,12 +16,14 @@ _LARGEST = 2**50  # with its sign and the code for NaN, a browser still holds th
 class Numbers:
     """An array that reaches the page rounded to `decimals`. Infinity becomes NaN.
 
-    `stepwise` stores differences, which are short along a line. It does not take NaN.
+    `stepwise` stores differences, which are short along a line. It does not take NaN. A tooltip
+    drops the decimals that lie beyond so many significant `digits`.
     """
 
     values: ArrayLike
     decimals: int = 0
     stepwise: bool = False
+    digits: int = 20
 
 
 def to_script(value: object) -> str:
@@ -35,7 +37,11 @@ def _plain(value: Any) -> Any:
         return _packed(value)
     if isinstance(value, np.generic):
         return value.item()
-    fields = ((field.name, getattr(value, field.name)) for field in dataclasses.fields(value))
+    fields = (
+        (field.name, getattr(value, field.name))
+        for field in dataclasses.fields(value)
+        if field.repr
+    )
     return {name: item for name, item in fields if item is not None}
 
 
@@ -50,6 +56,7 @@ def _packed(numbers: Numbers) -> dict[str, Any]:
         "packed": base64.b64encode(_varints(codes)).decode(),
         "count": len(codes),
         "decimals": numbers.decimals,
+        "digits": numbers.digits,
         "stepwise": numbers.stepwise,
     }
 

@@ -14,6 +14,7 @@ from geoengine.maps.geometry import segments, shapes_of
 from geoengine.maps.packing import Numbers
 from geoengine.maps.routes import conditions, minutes, pins, weather
 from geoengine.maps.scene import Control, Field, Geometries, InfoPanel, Layer, Measure, Scene
+from geoengine.words import noun_for
 
 if TYPE_CHECKING:
     from geoengine.planner.isochrones import Isochrones
@@ -154,7 +155,7 @@ def _time_measure(seconds: Floats) -> Measure:
 
 def _figures(seconds: Floats) -> list[tuple[str, str]]:
     known = seconds[np.isfinite(seconds)]
-    figures = [(f"{seconds.size:,}", "trips")]
+    figures = [(f"{seconds.size:,}", noun_for(seconds.size, "trips"))]
     figures += [(minutes(float(np.median(known))), "median")] if known.size else []
     return figures + [(f"{seconds.size - known.size:,}", "no route")] * (known.size < seconds.size)
 
@@ -172,5 +173,5 @@ def _sample(placed: np.ndarray, most: int, noun: str) -> tuple[Ints, list[str]]:
     rows = np.flatnonzero(placed)
     kept, notes = roads.thinned(np.zeros(len(rows), int), most, noun)
     if not placed.all():
-        notes.append(f"{(~placed).sum():,} {noun} have no position and are left out.")
+        notes.append(roads.unplaced((~placed).sum(), noun))
     return rows[kept], notes

@@ -11,6 +11,7 @@ from geoengine.maps.scene import Bounds, Field, Geometries, Layer
 from geoengine.network.arrays import NONE, ROAD_CLASSES
 from geoengine.network.network import Network
 from geoengine.network.ragged import ranges
+from geoengine.words import counted
 
 MOST_LINES = 200_000  # in one layer
 
@@ -55,6 +56,11 @@ def thinned(ranks: Ints, most: int, noun: str) -> tuple[Ints, list[str]]:
         shuffled = np.random.default_rng(0).permutation(len(ranks))
         rows, how = np.sort(shuffled[np.argsort(ranks[shuffled], kind="stable")[:most]]), "a sample"
     return rows, [f"Showing {len(rows):,} of {len(ranks):,} {noun}: {how}."]
+
+
+def unplaced(count: int, noun: str) -> str:
+    """Return the note on rows that cannot be drawn."""
+    return f"Left out for want of a position: {counted(count, noun)}."
 
 
 def link_shapes(network: Network, links: Ints) -> Geometries:

@@ -137,8 +137,7 @@ def _parts(route: Route) -> list[Layer]:
 
     pieces, joints = _cut(route.coordinates, np.cumsum(length_m))
     speed_kph = np.divide(3.6 * length_m, seconds, np.full(len(starts), np.nan), where=seconds > 0)
-    breaks = [10, 15, 20, 30, 40] if np.nansum(speed_kph > 55) == 0 else [15, 30, 45, 60, 80]
-    speed = number_measure("Speed", speed_kph, "km/h", breaks=breaks)
+    speed = number_measure("Speed", speed_kph, "km/h")
     style: dict[str, Any] = {"size": _WIDTH, "shrinks": False, "casing": colours.INK}
     line = Layer("lines", pieces, measures=[speed], fields=fields, arrows=True, **style)
     dots = Layer("points", joints, colours.WHITE, label="End of a sub-path", **style)

@@ -1,5 +1,6 @@
 """The scene description: what a map shows, as data that the page's scripts read by name."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -12,6 +13,8 @@ from geoengine.maps.packing import Numbers
 from geoengine.network.network import Network
 
 Bounds = tuple[float, float, float, float]  # west, south, east, north
+
+KIND_ORDER = {"areas": 0, "lines": 1, "points": 2, "crosses": 2, "pins": 3}  # from the bottom up
 
 _DEGREE_DECIMALS = 6  # a tenth of a metre
 
@@ -63,7 +66,8 @@ class Measure:
     """What colours the features: numbers cut at `breaks`, or indexes into `texts`.
 
     `values` has an axis for each of the layer's controls, and last one for its features. In its
-    place, `formula` names a function in assets/data.js.
+    place, `formula` names a function in assets/data.js, and `opening` has the values at the
+    controls' first positions. Those are for pictures, and stay out of the page.
     """
 
     label: str
@@ -75,7 +79,29 @@ class Measure:
     missing: str = "No value"
     formula: str | None = None
     legend: bool = True
-    top: Literal["high", "low"] = "high"  # which end of the scale is drawn over the other
+    top: Literal["high", "low", "both"] = "high"  # the end that is ranked first, and drawn on top
+    opening: Numbers | None = field(default=None, repr=False)
+
+    def class_labels(self) -> list[str]:
+        """Return what each colour stands for."""
+        if not self.breaks:
+            return list(self.texts or ["all"])
+        cuts = [f"{cut:,.8g}" for cut in self.breaks]
+        between = [f"{low} to {high}" for low, high in itertools.pairwise(cuts)]
+        return [f"under {cuts[0]}", *between, f"{cuts[-1]} or more"]
+
+
+@dataclass(frozen=True)
+class Caveat:
+    """Why some figures are not plain facts. Their features are drawn pale, and tooltips say so.
+
+    `values` is 1 where it applies. It is shaped as a measure's, or has only the features' axis, or
+    with `by_step` only the controls' axes.
+    """
+
+    label: str
+    values: Numbers
+    by_step: bool = False
 
 
 @dataclass(frozen=True)
@@ -114,12 +140,12 @@ class Layer:
 
     kind: Literal["lines", "areas", "points", "crosses", "pins"]
     shapes: Geometries
-    colour: str = "#333333"
+    colour: str = "#333333"  # with "", the page picks one
     measures: Sequence[Measure] = ()
     controls: Sequence[Control] = ()
     fields: Sequence[Field] = ()  # the first is the tooltip's heading
     charts: Sequence[Chart] = ()  # in popups
-    label: str | None = None  # the legend's entry for a layer of one colour
+    label: str | None = None  # the legend's entry for a layer of one colour; "" is the title
     size: float = 3  # pixels across, in a street-level view
     sizes: Numbers | None = None  # a factor for each feature
     sides: Numbers | None = None  # how many of its widths a line lies to the right
@@ -128,7 +154,9 @@ class Layer:
     covers: bool = False  # it holds every road, so the background need not be drawn
     arrows: bool = False
     opacity: float = 1
-    faint: Numbers | None = None  # 1 for a feature that is drawn pale
+    caveats: Sequence[Caveat] = ()
+    ranked: bool = False  # list the top of the scale, by the names in the first field
+    distances_km: Numbers | None = None  # of features that lie end to end: draws a space-time chart
     letters: Sequence[str] | None = None  # on pins
     hubs: Geometries | None = None  # one for each option of the first control, with rays
     inputs: dict[str, Any] | None = None  # of a measure's formula

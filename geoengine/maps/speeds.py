@@ -9,21 +9,22 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from geoengine.conditions.calendar import SATURDAY
 from geoengine.conditions.slots import DAY_SLOTS, SLOT_S
 from geoengine.errors import InputError
-from geoengine.jit import Ints
+from geoengine.jit import Bools, Floats, Ints
 from geoengine.maps import colours
 from geoengine.maps.packing import Numbers
 from geoengine.maps.roads import MOST_LINES, link_layer, link_ranks, thinned
-from geoengine.maps.scene import Bounds, Control, Field, InfoPanel, Measure, Scene
+from geoengine.maps.scene import Bounds, Caveat, Control, Field, InfoPanel, Measure, Scene
 from geoengine.network.network import Network
 from geoengine.routing.costs import Costs
+from geoengine.studies.learned import DAYS, UNSEEN, day_types, seen_hours
 
 if TYPE_CHECKING:
     from geoengine.planner.planner import Planner
     from geoengine.traveltime.model import TravelTimeModel
 
-_DAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 _STEP_MIN = 15
 _NIGHT_SLOTS = 5 * 3600 // SLOT_S  # midnight to five
 _CONGESTION_BREAKS = (1.1, 1.25, 1.5, 2, 2.5)
@@ -34,7 +35,7 @@ def planner_scene(
     planner: "Planner",
     *,
     column: str | None = None,
-    day: str = "Tue",
+    day: str | None = None,
     time: str | None = None,
     rain_mm_h: float | None = None,
 ) -> Scene:
@@ -45,7 +46,8 @@ def planner_scene(
     column
         "congestion" or "speed_kph": which to show first.
     day, time
-        Where the controls start, such as "Fri" and "16:30". Unless given, at the slowest time.
+        Where the controls start, such as "Fri" or "Holiday", and "16:30". Unless given, at the
+        slowest time of a working day that training saw.
     rain_mm_h
         The rain of the switch, which then starts on. Unless given it is 10, and off.
     """
@@ -60,7 +62,7 @@ def model_scene(
     *,
     network: Network | None = None,
     column: str | None = None,
-    day: str = "Tue",
+    day: str | None = None,
     time: str | None = None,
     rain_mm_h: float | None = None,
 ) -> Scene:
@@ -74,54 +76,69 @@ def model_scene(
 class _Start:
     """Where the controls stand when the page opens."""
 
-    def __init__(self, column: str | None, day: str, time: str | None, mm_h: float | None) -> None:
+    def __init__(
+        self, column: str | None, day: str | None, time: str | None, mm_h: float | None
+    ) -> None:
         if column not in (None, "congestion", "speed_kph"):
             raise InputError(f"column: must be congestion or speed_kph, not {column!r}")
-        if str(day)[:3].title() not in _DAYS:
-            raise InputError(f"day: must be one of {', '.join(_DAYS)}, not {day!r}")
+        days = [name[:3] for name in DAYS]
+        if day is not None and str(day)[:3].title() not in days:
+            raise InputError(f"day: must be one of {', '.join(DAYS)}, not {day!r}")
         clock = re.fullmatch(r"([01]?\d|2[0-3]):([0-5]\d)(:\d\d)?", str(time))
         if time is not None and clock is None:
             raise InputError(f"time: write it like 08:15, not {time!r}")
         if mm_h is not None and not (isinstance(mm_h, int | float) and 0 <= mm_h <= 500):
             raise InputError(f"rain_mm_h: must be from 0 to 500, not {mm_h!r}")
-        self.column, self.day = column, _DAYS.index(str(day)[:3].title())
+        self.column, self.day = column, None if day is None else days.index(day[:3].title())
         self.step = (int(clock[1]) * 60 + int(clock[2])) // _STEP_MIN if clock else None
         self.is_wet, self.mm_h = bool(mm_h), mm_h or _HEAVY_RAIN_MM_H
+
+    def moment(self, slowness: Floats, is_seen: Bools, types: Ints) -> tuple[int, int]:
+        """Return the day and the step: those given, or else the slowest among those seen."""
+        merit = slowness / (slowness.max() or 1) + 2 * (types < SATURDAY)[:, None] + 4 * is_seen
+        by_day = merit.max(axis=1) if self.step is None else merit[:, self.step]
+        day = int(by_day.argmax()) if self.day is None else self.day
+        return day, int(merit[day].argmax()) if self.step is None else self.step
 
 
 def _scene(
     network: Network, costs: Costs, model: "TravelTimeModel | None", start: _Start, notes: list[str]
 ) -> Scene:
     links, left_out = thinned(link_ranks(network), MOST_LINES, "links")
-    by_day = costs.curves.reshape(len(_DAYS), DAY_SLOTS, -1)
-    curves, weights = by_day[:, :: _STEP_MIN * 60 // SLOT_S], costs.weights[links]
+    by_type, types = costs.curves.reshape(7, DAY_SLOTS, -1), day_types(costs.calendar)
+    curves, weights = by_type[types, :: _STEP_MIN * 60 // SLOT_S], costs.weights[links]
     passes = np.ones(len(links)) if model is None else model.observed[links]
-    slowest = int((curves[start.day] @ (passes @ weights)).argmax())
+    seen = np.ones((7, 24), np.bool_) if model is None else seen_hours(model)
+    is_seen = seen[types].repeat(60 // _STEP_MIN, axis=1)
+    day, step = start.moment(curves @ (passes @ weights), is_seen, types)
+    night, rain = by_type[:, :_NIGHT_SLOTS].mean(axis=(0, 1)), costs.rain_factors(start.mm_h)[links]
     is_open = np.isfinite(costs.link_s[links])
     base_kph = 3.6 * network.graph.links.length_m[links] / np.maximum(costs.link_s[links], 1e-3)
+    base_kph = np.where(is_open, base_kph, np.nan)
     inputs = {
-        "baseKph": Numbers(np.where(is_open, base_kph, np.nan), 2),
+        "baseKph": Numbers(base_kph, 2),
         "weights": Numbers(weights, 3),
-        "rainWeights": Numbers(costs.rain_weight[links], 2),
+        "rainFactors": Numbers(rain, 3),
         "curves": Numbers(curves, 4),
-        "night": Numbers(by_day[:, :_NIGHT_SLOTS].mean(axis=(0, 1)), 4),
-        "rainLevels": [0, float(costs.rain_levels(start.mm_h))],
+        "night": Numbers(night, 4),
     }
+    factors = weights @ curves[day, step] * (rain if start.is_wet else 1)
     clock = [f"{minute // 60:02}:{minute % 60:02}" for minute in range(0, 24 * 60, _STEP_MIN)]
     controls = [
-        Control("Day", "switch", _DAYS, start.day),
-        Control("Time", "slider", clock, slowest if start.step is None else start.step),
+        Control("Day", "switch", [name[:3] for name in DAYS], day),
+        Control("Time", "slider", clock, step),
         Control("Weather", "switch", ["Dry", f"Rain, {start.mm_h:g} mm/h"], int(start.is_wet)),
     ]
-    is_town = not is_open.any() or np.quantile(base_kph[is_open], 0.98) < 55
+    breaks, scale = colours.speed_classes(base_kph / (weights @ night))
     measures = [
         Measure(
             "Congestion", colours.WORSENING, unit="\u00d7 night-time travel time",
             breaks=_CONGESTION_BREAKS, missing="Closed", formula="congestion",
+            opening=Numbers(np.where(is_open, factors / (weights @ night), np.nan)),
         ),
         Measure(
-            "Speed", colours.RED_TO_BLUE, unit="km/h", missing="Closed", formula="speed", top="low",
-            breaks=(10, 15, 20, 25, 35) if is_town else (15, 25, 35, 50, 70),
+            "Speed", scale, unit="km/h", breaks=breaks, missing="Closed", formula="speed",
+            top="low", opening=Numbers(base_kph / factors),
         ),
     ]  # fmt: skip
     if start.column == "speed_kph" or (start.column is None and model is None):
@@ -131,8 +148,9 @@ def _scene(
         subtitle, fields = "From the map's tags, the same at every hour", []
     else:
         subtitle, fields = "Usual for the time of week", [Field("Trips seen", Numbers(passes))]
-        seen = np.mean(model.observed > 0)
-        notes.append(f"Trips were seen on {seen:.0%} of the links. The pale ones are estimated.")
+        notes.append(f"Trips were seen on {np.mean(model.observed > 0):.0%} of the links.")
+        if not seen[:, : _NIGHT_SLOTS * SLOT_S // 3600].any():
+            notes.append("No trip was seen at night, so congestion is against an estimate.")
         notes.append(model.rain_note(start.mm_h))
     layer = link_layer(
         network,
@@ -141,7 +159,11 @@ def _scene(
         measures=measures,
         controls=controls,
         inputs=inputs,
-        faint=Numbers((passes == 0) & is_open),
+        caveats=[
+            Caveat(UNSEEN["is_road_seen"], Numbers(passes == 0)),
+            Caveat(UNSEEN["is_time_seen"], Numbers(~is_seen.repeat(2, axis=1)), by_step=True),
+        ],
+        ranked=model is not None,
     )
     panel = InfoPanel("Speeds and congestion", subtitle, notes=notes + left_out)
     return Scene(panel, [layer], network, _driven_area(network, links[passes > 0]))

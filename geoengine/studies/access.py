@@ -1,6 +1,8 @@
-"""Accessibility: how many places lie within some minutes of each node."""
+"""Cumulative-opportunity accessibility: the places within some minutes of each node, by mode."""
 
 import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date
 from typing import Any
 
 import geopandas as gpd
@@ -19,20 +21,21 @@ from geoengine.progress import progress_bar
 from geoengine.studies.planning import amounts, context_of, speeds_of
 from geoengine.studies.result import About, Study, new_study
 from geoengine.threads import thread_count
+from geoengine.words import noun_for
 
 _MOST_ROWS = 30_000_000
 _LONG_JOB = 300_000  # rows
 
 
 def accessibility(
-    planner: Planner,
+    planner: Planner | Mapping[str, Planner] | Sequence[Planner],
     places: Any,
     *,
-    minutes: Any = 10,
+    minutes: float | Iterable[float] = 10,
     weight: str | None = None,
     origins: Any = None,
-    depart: Any = None,
-    rain_mm_h: Any = None,
+    depart: str | date | Iterable[str | date] | None = None,
+    rain_mm_h: float | Iterable[float] | None = None,
     exact: bool = False,
     threads: int | None = None,
 ) -> Study:
@@ -40,6 +43,9 @@ def accessibility(
 
     Parameters
     ----------
+    planner
+        One, or one for each mode, as in ``{"car": by_car, "walk": on_foot}``. All start from the
+        same origins, which by default are the nodes of the first one's network.
     places, origins, threads
         As for `Planner.matrix`.
     minutes, depart, rain_mm_h
@@ -53,54 +59,73 @@ def accessibility(
     Returns
     -------
     Study
-        Points with node_id or origin_id, minutes, rain_mm_h, any depart, reachable, and
+        Points with node_id or origin_id, any mode, minutes, rain_mm_h, any depart, reachable, and
         reachable_pct of all the places. An origin that is off the network has NaN.
     """
-    context, network = context_of(planner), planner.network
+    modes, threads = _modes(planner), thread_count(threads)
+    first = next(iter(modes.values()))
+    context, nodes = first.context, first.network.graph.nodes
     limits = [number(each, "minutes", 0.01, 24 * 60) for each in _each(minutes, "minutes")]
     when = itertools.product(_each(depart, "depart"), _each(rain_mm_h, "rain_mm_h"))
-    queries = [context.query(time, None, mm_h, None, False) for time, mm_h in when]
-    cases = {
-        (query.time_s, query.rain.steady_mm_h, limit): query
-        for query in queries
-        for limit in limits
-    }
-    threads = thread_count(threads)
-    everywhere = np.column_stack([network.graph.nodes.lon, network.graph.nodes.lat])
-    starts = _snapped(context, everywhere if origins is None else origins, LEAVING, "origins")
-    ends = _snapped(context, places, ENTERING, "places")
-    if (rows := len(starts) * len(cases)) > _MOST_ROWS:
-        raise InputError(f"the result would have {rows:,} rows; the limit is {_MOST_ROWS:,}")
-    weights = np.ones(len(ends)) if weight is None else _weights(places, weight)
+    queries = [context.query(time, rain_mm_h=mm_h) for time, mm_h in when]
+    cases = {(q.time_s, q.rain.steady_mm_h, limit): q for q in queries for limit in limits}
+    given = np.column_stack([nodes.lon, nodes.lat]) if origins is None else origins
+
+    found, left_out = [], {}
+    for mode, each in modes.items():
+        starts = _snapped(each.context, given, LEAVING, "origins")
+        ends = _snapped(each.context, places, ENTERING, "places")
+        if (rows := len(starts) * len(cases) * len(modes)) > _MOST_ROWS:
+            raise InputError(f"the result would have {rows:,} rows; the limit is {_MOST_ROWS:,}")
+        weights = np.ones(len(ends)) if weight is None else _weights(places, weight)
+        counter = RangeQuery(each.context, starts, ends, weights)
+        is_long = rows > _LONG_JOB and not exact
+        with progress_bar("Counting places", total=len(cases), show=is_long) as advance:
+            for (*_, limit), query in cases.items():
+                counts = counter.within(query, 60 * limit, exact=exact, threads=threads)
+                found.append(np.where(starts.located.is_off, np.nan, counts))
+                advance(1)
+        for name, snapped in (("places", ends), ("origins", starts)):
+            if count := int(snapped.located.is_off.sum()):
+                left_out[" ".join(f"{name} off the {mode} network".split())] = count
+
     if origins is None:
-        nodes = network.nodes
-        ids, points = {"node_id": nodes.index}, nodes.geometry.array
+        frame = first.network.nodes
+        ids, points = {"node_id": frame.index}, frame.geometry.array
     else:
         ids, points = {"origin_id": starts.ids}, gpd.points_from_xy(*starts.lonlat.T, crs=4326)
         points[~np.isfinite(starts.lonlat).all(axis=1)] = None
-    table = pd.DataFrame(ids).merge(_case_table(list(cases), context), how="cross")
-
-    counter, found = RangeQuery(context, starts, ends, weights), []
-    with progress_bar(
-        "Counting places", total=len(cases), show=rows > _LONG_JOB and not exact
-    ) as advance:
-        for (*_, limit), query in cases.items():
-            found.append(counter.within(query, 60 * limit, exact=exact, threads=threads))
-            advance(1)
-    table["reachable"] = np.where(starts.located.is_off, np.nan, found).T.ravel()
+    steps = _case_table(list(cases), context)
+    if not isinstance(planner, Planner):
+        steps = pd.DataFrame({"mode": pd.Categorical([*modes], [*modes])}).merge(steps, how="cross")
+    table = pd.DataFrame(ids).merge(steps, how="cross")
+    table["reachable"] = np.transpose(found).ravel()
     table["reachable_pct"] = 100 * table["reachable"] / (weights.sum() or np.nan)
 
-    off = {"places": ends.located.is_off.sum(), "origins": starts.located.is_off.sum()}
-    within = f"{limits[0]:g} minutes" if len(limits) == 1 else "reach"
+    within = f"{limits[0]:g} {noun_for(limits[0], 'minutes')}" if len(limits) == 1 else "reach"
+    sources = " and ".join(dict.fromkeys(map(speeds_of, modes.values()))).capitalize()
     about = About(
         f"{str(weight or 'places').capitalize()} within {within}",
-        f"{speeds_of(planner)}, {_shared(queries, context)}{weights.sum():,.0f} in all",
-        network,
+        f"{sources}, {_shared(queries, context)}{weights.sum():,.0f} in all",
+        first.network,
         colour=["reachable", "reachable_pct"],
-        steps=[name for name in ("depart", "minutes", "rain_mm_h") if name in table],
-        left_out={f"{name} off the network": int(count) for name, count in off.items() if count},
+        steps=[name for name in ("depart", "minutes", "rain_mm_h", "mode") if name in table],
+        left_out=left_out,
     )
-    return new_study(table, points.repeat(len(cases)), about)
+    return new_study(table, points.repeat(len(steps)), about)
+
+
+def _modes(given: Any) -> dict[str, Planner]:
+    """Return planners by name. Those of a list are named after their vehicles."""
+    if isinstance(given, list | tuple):
+        names = [context_of(each) and each.vehicle.kind for each in given]
+        if len(set(names)) < len(names):
+            raise InputError("planner: two have one kind of vehicle, so name them in a dict")
+        given = dict(zip(names, given, strict=True))
+    modes = given if isinstance(given, Mapping) and given else {"": given}
+    for each in modes.values():
+        context_of(each)
+    return {str(name): each for name, each in modes.items()}
 
 
 def _snapped(context: PlannerContext, given: Any, side: int, name: str) -> Snapped:

@@ -1,6 +1,5 @@
 """Control delay at junctions, by turning movement."""
 
-from datetime import timedelta
 from typing import Unpack
 
 import numpy as np
@@ -13,18 +12,19 @@ from geoengine.jit import Bools, Floats, Ints
 from geoengine.matching.matched import Matched
 from geoengine.network.arrays import ROAD_CLASSES, Graph
 from geoengine.network.turns import end_bearings, turn_angles
-from geoengine.planner.places import number
-from geoengine.studies.links import FREE_FLOW
 from geoengine.studies.passes import (
     COUNTS,
+    FREE_FLOW,
     LINK,
     SECONDS,
     Passes,
     PassSelection,
     by_link,
+    enough,
+    needs,
     seconds_between,
 )
-from geoengine.studies.periods import Fold, period_keys
+from geoengine.studies.periods import Fold, Period
 from geoengine.studies.result import About, Study, new_study
 
 _STRAIGHT_DEG = 30
@@ -35,7 +35,7 @@ _CURVE_POINTS = 9
 def junction_delays(
     matched: Matched,
     *,
-    period: str | timedelta | None = None,
+    period: Period = None,
     fold: Fold = None,
     min_passes: int = 5,
     **selection: Unpack[PassSelection],
@@ -52,9 +52,8 @@ def junction_delays(
         node_id, turn (left, straight, right or u_turn), the roads' names and link ids, delay_s (the
         mean), p95_delay_s, free_flow_s, passes and vehicles, with a curve through the junction.
     """
-    keys, passes = period_keys(period, fold), Passes(matched, **selection)
-    enough = pl.when(pl.col("passes") >= number(min_passes, "min_passes", 1))
-    network = passes.network
+    passes = Passes(matched, **selection)
+    keys, network = passes.period_keys(period, fold), passes.network
     turns = _turns(passes)
     free_s, delay_s = passes.free_flow_s(turns), pl.col("delay_s")
     found = (
@@ -65,17 +64,17 @@ def junction_delays(
             delay_s.quantile(0.95, "linear").alias("p95_delay_s"),
             *COUNTS,
         )
-        .with_columns(enough.then(pl.col("delay_s", "p95_delay_s")), free_flow_s=free_s)
+        .with_columns(free_flow_s=free_s)
+        .with_columns(enough(min_passes).then(pl.col("delay_s", "p95_delay_s", "free_flow_s")))
         .sort(delay_s, descending=True, nulls_last=True, maintain_order=True)
         .to_pandas()
     )
     from_link, to_link = found.pop("link_id").to_numpy(), found.pop("to_link_id").to_numpy()
     links, angle_deg = network.links, turn_angles(network.graph, from_link, to_link)
-    kinds = [angle_deg == 180, angle_deg > _STRAIGHT_DEG, angle_deg < -_STRAIGHT_DEG]
     names = {
         "from_name": links["name"].array[from_link],
         "to_name": links["name"].array[to_link],
-        "turn": np.select(kinds, ["u_turn", "right", "left"], "straight"),
+        "turn": turn_kinds(angle_deg),
     }
     ids = {"node_id": links["v"].array[from_link], "from_link_id": from_link, "to_link_id": to_link}
     about = About(
@@ -85,13 +84,17 @@ def junction_delays(
         colour=["delay_s", "p95_delay_s"],
         width="passes",
         steps=list(keys),
-        notes=[
-            f"Time lost since the junction before. {FREE_FLOW} A turn needs {min_passes:g} passes."
-        ],
+        notes=[f"Time lost since the junction before. {FREE_FLOW} {needs('A turn', min_passes)}"],
         left_out=passes.left_out,
     )
     table = pd.concat([pd.DataFrame(names), found, pd.DataFrame(ids)], axis=1)
     return new_study(table, _curves(network.graph, from_link, to_link), about)
+
+
+def turn_kinds(angle_deg: Ints) -> np.ndarray:
+    """Return left, straight, right or u_turn for each turn."""
+    kinds = [angle_deg == 180, angle_deg > _STRAIGHT_DEG, angle_deg < -_STRAIGHT_DEG]
+    return np.select(kinds, ["u_turn", "right", "left"], "straight")
 
 
 def _turns(passes: Passes) -> pl.LazyFrame:

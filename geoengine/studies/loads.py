@@ -1,94 +1,62 @@
-"""Trips put on their fastest routes: the load on each link, and what a closure changes."""
+"""Link loads, the impact of a closure, and link criticality by closing each road in turn."""
 
-from typing import Any, Literal, NamedTuple
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Literal, Unpack
 
 import numpy as np
 import pandas as pd
 
 from geoengine.errors import InputError
 from geoengine.jit import Floats, Ints
-from geoengine.network.hierarchy import ENTERING, LEAVING
-from geoengine.planner.batches import Job, find_pairs
+from geoengine.planner.places import number
 from geoengine.planner.planner import Planner
+from geoengine.progress import progress_bar
 from geoengine.routing.paths import PathBatch
-from geoengine.studies.planning import amounts, conditions, context_of, speeds_of
-from geoengine.studies.result import About, Study, link_study, new_study
-from geoengine.studies.zones import ENDS, desire_lines, zone_points
-from geoengine.tables.pairs import read_pairs
-from geoengine.tables.times import to_utc_ns
+from geoengine.studies.assignment import FASTEST, Demand, DemandOptions
+from geoengine.studies.result import About, Study, new_study
+from geoengine.studies.streets import By, Grouping
+from geoengine.studies.zones import desire_lines
+from geoengine.threads import thread_count
+from geoengine.words import counted
 
-_IDS = ["origin_id", "destination_id"]
-_FASTEST = "Every trip takes its fastest route, and more traffic does not slow a road."
-_SLOWER_S = 0.5
-
-
-class _Demand(NamedTuple):
-    """An origin-destination table, read."""
-
-    ids: pd.DataFrame  # whichever of id, origin_id and destination_id it has
-    ends: Floats  # (pairs, 4), as `ENDS`
-    trips: Floats
-    depart_s: Floats | None  # where each pair has its own
-
-
-class _Routed(NamedTuple):
-    """Where the demand went."""
-
-    load: Floats  # by link
-    duration_s: Floats  # by pair; NaN with no route
-    distance_m: Floats
-    snapped: Floats  # (pairs, 4); NaN off the network
-    words: str
+_MOST_CLOSURES = 100_000
+_LONG_JOB = 5_000_000  # links in the network, times closures
 
 
 def link_loads(
-    planner: Planner,
-    od: pd.DataFrame,
-    *,
-    trips: str | None = None,
-    zones: Any = None,
-    zone_id: str | None = None,
-    depart: Any = None,
-    rain_mm_h: float | None = None,
+    planner: Planner, od: pd.DataFrame, *, by: By = "link", **options: Unpack[DemandOptions]
 ) -> Study:
-    """Return how many trips use each link when all take their fastest route, the most first.
+    """Return how many trips use each link or street on their fastest route, the most first.
 
-    Parameters
-    ----------
-    od
-        A row for each pair, with origin_lon, origin_lat, destination_lon and destination_lat, such
-        as `od_table` gives. It may have a depart for each.
-    trips
-        The column with the number of trips. By default it is "trips".
-    zones, zone_id
-        Polygons or places, for a table that has origin_id and destination_id for positions.
+    `od` has a row for each pair, with trips, origin_lon, origin_lat, destination_lon and
+    destination_lat, such as `od_table` gives.
 
     Returns
     -------
     Study
-        The links that are used, with trips and vehicle_km. A trip that starts or ends on a link
-        counts by the part that it drives.
+        The roads that are used, with trips and vehicle_km. A trip that starts or ends on a link
+        counts by the part that it drives. On a street, a trip counts once.
     """
-    demand = _demand(planner, od, trips, zones, zone_id, depart)
-    routed = _route(planner, demand, depart, rain_mm_h)
-    link = np.argsort(-routed.load, kind="stable")[: np.count_nonzero(routed.load)]
-    table = pd.DataFrame({"link_id": link, "trips": routed.load[link]})
-    table["vehicle_km"] = table["trips"] * planner.network.graph.links.length_m[link] / 1000
+    demand, grouping = Demand(planner, od, **options), Grouping(planner.network, by)
+    assigned, loads = demand.assign(planner, grouping)
+    ids = _busiest(loads.trips)
+    driven_km = grouping.sums(loads.by_link * planner.network.graph.links.length_m / 1000)
+    columns = {grouping.column: ids, "trips": loads.trips[ids], "vehicle_km": driven_km[ids]}
     about = About(
-        "Link loads",
-        routed.words,
+        f"{by.title()} loads",
+        demand.words,
         planner.network,
         colour=["trips"],
         width="trips",
-        notes=[_FASTEST],
+        notes=[FASTEST],
         totals={
-            "trips": demand.trips[~np.isnan(routed.duration_s)].sum(),
-            "vehicle-km": table["vehicle_km"].sum(),
-            "vehicle-hours": np.nansum(demand.trips * routed.duration_s) / 3600,
+            "trips": demand.trips[~np.isnan(assigned.duration_s)].sum(),
+            "vehicle-km": driven_km.sum(),
+            "vehicle-hours": np.nansum(demand.trips * assigned.duration_s) / 3600,
         },
-        left_out=_unrouted(demand, routed),
+        left_out=demand.unrouted(assigned),
     )
-    return link_study(table, about)
+    return grouping.study(pd.DataFrame(columns), about, np.flatnonzero(loads.by_link))
 
 
 def closure_impact(
@@ -96,12 +64,8 @@ def closure_impact(
     od: pd.DataFrame,
     *,
     closed: Any,
-    by: Literal["link", "pair"] = "link",
-    trips: str | None = None,
-    zones: Any = None,
-    zone_id: str | None = None,
-    depart: Any = None,
-    rain_mm_h: float | None = None,
+    by: By | Literal["pair"] = "link",
+    **options: Unpack[DemandOptions],
 ) -> Study:
     """Return what closing some roads does to the trips of a table, before against after.
 
@@ -110,139 +74,130 @@ def closure_impact(
     Returns
     -------
     Study
-        By link: is_closed, trips_before, trips_after and trips_change, the largest change first.
-        By pair, in the table's order: trips, before_s, after_s, extra_s, extra_m and an outcome,
-        which is "unchanged", "slower", "cut off", "no route before", or "end moved" where a trip
-        must start or end elsewhere. Only the first two have an extra time and distance.
+        By link or street: is_closed, trips_before, trips_after and trips_change, the largest change
+        first. By pair, in the table's order: trips, before_s, after_s, extra_s, extra_m and an
+        outcome, which is "unchanged", "slower", "cut off", "no route before", or "end moved" where
+        a trip must start or end elsewhere. Only the first two have an extra time and distance.
     """
-    if by not in ("link", "pair"):
-        raise InputError(f"by: expected link or pair, not {by!r:.60}")
-    demand = _demand(planner, od, trips, zones, zone_id, depart)
-    changed = planner.with_scenario(closed=closed)
-    if changed.scenario is None or not len(changed.scenario.closed):
+    if by not in ("link", "street", "pair"):
+        raise InputError(f"by: expected link, street or pair, not {by!r:.60}")
+    demand, changed = Demand(planner, od, **options), planner.with_scenario(closed=closed)
+    if changed.scenario is None or not len(links := changed.scenario.closed):
         raise InputError("closed: names no road")
-    before, after = (_route(each, demand, depart, rain_mm_h) for each in (planner, changed))
-    pairs = _compare(demand, before, after)
-    outcomes = pairs.groupby("outcome")["trips"].sum()
-    totals = {f"trips {each}": outcomes.get(each, 0.0) for each in ("slower", "cut off")}
-    totals["extra vehicle-hours"] = (pairs["trips"] * pairs["extra_s"]).sum() / 3600
-    notes = [_FASTEST]
-    if moved := outcomes.get("end moved"):
-        notes.append(f"{moved:,.0f} trips must start or end elsewhere, and add no extra time.")
-    title, network = "Impact of a closure", planner.network
+    network = planner.network
+    grouping = Grouping(network, "link" if by == "pair" else by)
+    (before, old), (after, new) = (demand.assign(each, grouping) for each in (planner, changed))
+    outcomes, extra_s = before.outcomes(after)
+    totals = {f"trips {each}": demand.trips[outcomes[each]].sum() for each in ("slower", "cut off")}
+    totals["extra vehicle-hours"] = np.nansum(demand.trips * extra_s) / 3600
+    notes = [FASTEST]
+    if moved := demand.trips[outcomes["end moved"]].sum():
+        notes.append(f"{counted(moved, 'trips')} must start or end elsewhere, at no extra time.")
+    title = "Impact of a closure"
     shared: dict[str, Any] = {
         "notes": notes,
         "totals": totals,
-        "left_out": _unrouted(demand, before),
+        "closed": links.tolist(),
+        "left_out": demand.unrouted(before),
     }
     if by == "pair":
-        about = About(title, before.words, network, ["extra_s", "outcome"], "trips", **shared)
+        pairs = demand.ids.assign(
+            trips=demand.trips,
+            outcome=np.select(list(outcomes.values()), list(outcomes), "unchanged"),
+            before_s=before.duration_s,
+            after_s=after.duration_s,
+            extra_s=extra_s,
+            extra_m=np.where(np.isnan(extra_s), np.nan, after.distance_m - before.distance_m),
+        )
+        about = About(title, demand.words, network, ["extra_s", "outcome"], "trips", **shared)
         return new_study(pairs, desire_lines(demand.ends, network), about)
 
-    table = pd.DataFrame(
-        {"is_closed": False, "trips_before": before.load, "trips_after": after.load}
-    )
-    table.loc[changed.scenario.closed, "is_closed"] = True
-    table["trips_change"] = (after.load - before.load).round(6)
+    table = pd.DataFrame({"is_closed": False, "trips_before": old.trips, "trips_after": new.trips})
+    table.loc[grouping.of_link[links], "is_closed"] = True
+    table["trips_change"] = (new.trips - old.trips).round(6)
     table = table[table.any(axis=1)].sort_values(
         "trips_change", key=lambda change: -change.abs(), kind="stable"
     )
     colour = ["trips_change", "trips_before", "trips_after"]
-    about = About(title, before.words, network, colour, "trips_change", **shared)
-    return link_study(table.reset_index(names="link_id"), about)
+    about = About(title, demand.words, network, colour, "trips_change", **shared)
+    used = np.union1d(np.flatnonzero(old.by_link + new.by_link), links)
+    return grouping.study(table.reset_index(names=grouping.column), about, used)
 
 
-def _demand(
-    planner: Planner, od: Any, trips: str | None, zones: Any, zone_id: str | None, depart: Any
-) -> _Demand:
-    timezone = context_of(planner).network.timezone
-    if not isinstance(od, pd.DataFrame) or od.empty:
-        raise InputError("od: expected a pandas table with a row for each pair of places")
-    if (trips := trips or "trips") not in od:
-        raise InputError(f"od: has no column {trips!r}; name the one with the counts as trips=")
-    counts, table = (
-        amounts(od[trips], f"od: {trips}"),
-        pd.DataFrame(od.select_dtypes(exclude="geometry")),
+def critical_links(
+    planner: Planner,
+    od: pd.DataFrame,
+    *,
+    top: int = 100,
+    by: By = "link",
+    threads: int | None = None,
+    **options: Unpack[DemandOptions],
+) -> Study:
+    """Return what closing each of the `top` busiest links or streets costs, the most first.
+
+    Each is closed alone, as by `closure_impact`, and the trips that used it are routed again. A
+    link is one direction of a road, and a street is both. The options are as for `link_loads`.
+
+    Returns
+    -------
+    Study
+        rank, extra_vehicle_h, the trips that used it, their mean_extra_s, and trips_slower,
+        trips_cut_off and trips_moved. The last two have no extra time, so read them beside it.
+    """
+    demand, grouping = Demand(planner, od, **options), Grouping(planner.network, by)
+    top, threads = int(number(top, "top", 1, _MOST_CLOSURES)), thread_count(threads)
+    before, loads = demand.assign(planner, grouping)
+    left_out, ids = demand.unrouted(before), _busiest(loads.trips)[:top]
+    users = _users(demand, planner, grouping, ids)
+
+    def close(road: int, rows: Ints) -> list[float]:
+        changed = planner.with_scenario(closed=np.flatnonzero(grouping.of_link == road))
+        outcomes, extra_s = before.take(rows).outcomes(demand.route(changed, rows))
+        trips = demand.trips[rows]
+        lost_s, timed = np.nansum(trips * extra_s), trips[~np.isnan(extra_s)].sum()
+        counts = (trips[outcomes[each]].sum() for each in ("slower", "cut off", "end moved"))
+        advance(1)
+        return [lost_s / 3600, lost_s / (timed or np.nan), *counts]
+
+    is_long = len(ids) * len(grouping.of_link) > _LONG_JOB
+    with (
+        progress_bar("Closing roads", total=len(ids), show=is_long) as advance,
+        ThreadPoolExecutor(threads) as pool,
+    ):
+        costs = list(pool.map(close, ids, users))
+    names = ["extra_vehicle_h", "mean_extra_s", "trips_slower", "trips_cut_off", "trips_moved"]
+    table = pd.DataFrame(costs, columns=names, dtype=float).assign(**{grouping.column: ids})
+    table.insert(1, "trips", loads.trips[ids])
+    table = table.sort_values("extra_vehicle_h", ascending=False, kind="stable")
+    table.insert(0, "rank", np.arange(1, len(table) + 1))
+    cutting = int((table["trips_cut_off"] > 0).sum())
+    about = About(
+        f"Critical {by}s",
+        demand.words,
+        planner.network,
+        colour=["extra_vehicle_h", *["trips_cut_off"] * (cutting > 0), "trips"],
+        width="extra_vehicle_h",
+        notes=[f"Each is closed alone. A trip that is cut off or moved adds no hours. {FASTEST}"],
+        totals={f"{by}s tried": len(ids), "would cut trips off": cutting},
+        left_out=left_out,
     )
-    if zones is not None:
-        table[ENDS] = _zone_ends(table, zone_points(zones, zone_id))
-    elif zone_id is not None:
-        raise InputError("zone_id: names a column of the zones, so give the zones too")
-    try:
-        pairs, depart_s = read_pairs(table), None
-    except InputError as error:
-        hint = "; or give the zones that its ids name" * (set(_IDS) <= set(table))
-        raise InputError(f"od: {str(error).removeprefix('pairs: ')}{hint}") from error
-    if "depart" in pairs:
-        if depart is not None:
-            raise InputError("depart: is given both as an option and as a column")
-        if pairs["depart"].isna().any():
-            raise InputError(f"od: row {od.index[pairs['depart'].isna().argmax()]} has no depart")
-        depart_s = to_utc_ns(pairs["depart"], timezone, name="od: depart") // 1000 / 1e6
-    ids = table[[name for name in ("id", *_IDS) if name in table]].reset_index(drop=True)
-    return _Demand(ids, pairs[ENDS].to_numpy(np.float64, na_value=np.nan), counts, depart_s)
+    return grouping.study(table, about, np.flatnonzero(np.isin(grouping.of_link, ids)))
 
 
-def _zone_ends(od: pd.DataFrame, points: pd.DataFrame) -> Floats:
-    ends = []
-    for name in _IDS:
-        if name not in od:
-            raise InputError(f"od: needs {' and '.join(_IDS)} to go with the zones")
-        row = points.index.get_indexer(od[name])
-        if (row < 0).any():  # one file's ids may have been read as text, and the other's not
-            row = points.index.astype(str).get_indexer(od[name].astype(str))
-        if (row < 0).any():
-            raise InputError(f"od: {name} {od[name].iloc[row.argmin()]} is not among the zones")
-        ends.append(points.to_numpy()[row])
-    return np.hstack(ends)
+def _busiest(trips: Floats) -> Ints:
+    return np.argsort(-trips, kind="stable")[: np.count_nonzero(trips)]
 
 
-def _route(planner: Planner, demand: _Demand, depart: Any, rain_mm_h: float | None) -> _Routed:
-    context, count = context_of(planner), len(demand.trips)
-    query = context.query(depart, None, rain_mm_h, None, False)
-    starts = context.snapper.many(demand.ends[:, :2], LEAVING, "origins")
-    ends = context.snapper.many(demand.ends[:, 2:], ENTERING, "destinations")
-    load, depart_s = np.zeros(len(context.network.graph.links.tail)), demand.depart_s
-    if depart_s is not None:
-        query = query._replace(time_s=float(depart_s[0]))
-    elif query.time_s is not None:
-        depart_s = np.full(count, query.time_s)
+def _users(demand: Demand, planner: Planner, grouping: Grouping, ids: Ints) -> list[Ints]:
+    """Return the pairs whose routes use each of some links or streets."""
+    place = np.full(len(grouping.of_link), -1)
+    place[ids] = np.arange(len(ids))
+    place, count, uses = place[grouping.of_link], len(demand.trips), [np.zeros(0, np.int64)]
 
-    def add(rows: Ints, paths: PathBatch) -> None:
-        np.add.at(load, paths.links, paths.share * demand.trips[rows].repeat(np.diff(paths.first)))
+    def note(rows: Ints, paths: PathBatch) -> None:
+        road, pair = place[paths.links], rows.repeat(np.diff(paths.first))
+        uses.append(np.unique((road * count + pair)[road >= 0]))
 
-    pairs = find_pairs(
-        Job.checked(context, query, False, None, 1, None), starts, ends, depart_s, add
-    )
-    words = conditions(planner, query)
-    if demand.depart_s is not None:
-        words = f"{speeds_of(planner)}, at each trip's own time, {query.rain}"
-    snapped = np.hstack([pairs.origins.snapped_lonlat, pairs.destinations.snapped_lonlat])
-    return _Routed(load, pairs.durations_s, pairs.distances_m, snapped, words)
-
-
-def _unrouted(demand: _Demand, routed: _Routed) -> dict[str, float]:
-    """Count the trips with no route by cause, and raise if that is all of them."""
-    is_off, is_lost = np.isnan(routed.snapped).any(axis=1), np.isnan(routed.duration_s)
-    if is_off.all():
-        raise InputError("od: no pair has both ends on the network; check longitude and latitude")
-    causes = {"trips with an end off the network": is_off, "trips with no route": is_lost & ~is_off}
-    return {cause: float(demand.trips[rows].sum()) for cause, rows in causes.items() if rows.any()}
-
-
-def _compare(demand: _Demand, before: _Routed, after: _Routed) -> pd.DataFrame:
-    extra_s = after.duration_s - before.duration_s
-    tests = {
-        "no route before": np.isnan(before.duration_s),
-        "cut off": np.isnan(after.duration_s),
-        "end moved": (np.abs(after.snapped - before.snapped) > 1e-6).any(axis=1),
-    }
-    is_like = ~np.any(list(tests.values()), axis=0)
-    return demand.ids.assign(
-        trips=demand.trips,
-        outcome=np.select([*tests.values(), extra_s > _SLOWER_S], [*tests, "slower"], "unchanged"),
-        before_s=before.duration_s,
-        after_s=after.duration_s,
-        extra_s=np.where(is_like, extra_s, np.nan),
-        extra_m=np.where(is_like, after.distance_m - before.distance_m, np.nan),
-    )
+    demand.route(planner, on_paths=note)
+    road, pair = np.divmod(np.sort(np.concatenate(uses)), count)
+    return np.split(pair, np.searchsorted(road, np.arange(1, len(ids))))

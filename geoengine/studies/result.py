@@ -2,16 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import geopandas as gpd
 import pandas as pd
 
 from geoengine.explorable import Explorable
+from geoengine.jit import Floats
 from geoengine.network.network import Network
 from geoengine.storage import PathLike
-
-_OF_LINK = ["link_id", "name", "road_class", "length_m", "u", "v", "osm_way_id"]
 
 
 @dataclass(frozen=True)
@@ -24,10 +23,12 @@ class About:
         Figures for the whole study by what they are, and counts of unused input by cause.
     colour, width, steps
         The columns that give the colour and the width, and those that tell a feature's rows apart.
-    zones
-        The polygons to draw beneath, by id.
-    rows
-        How many the study had, before any selection.
+    caveats
+        For columns of yes or no, what a map says of a row that has no.
+    zones, closed
+        The polygons to draw beneath, by id, and the links to mark as closed.
+    rows, whole
+        The number of rows and the `colour` columns, before any selection.
     """
 
     title: str
@@ -40,7 +41,10 @@ class About:
     totals: Mapping[str, float] = field(default_factory=dict)
     left_out: Mapping[str, float] = field(default_factory=dict)
     zones: "gpd.GeoSeries | None" = field(default=None, repr=False)
+    caveats: Mapping[str, str] = field(default_factory=dict)
+    closed: Sequence[int] = field(default=(), repr=False)
     rows: int = 0
+    whole: Mapping[str, Floats] = field(default_factory=dict, repr=False)
 
 
 class Study(Explorable, gpd.GeoDataFrame):  # type: ignore[misc]
@@ -62,16 +66,17 @@ class Study(Explorable, gpd.GeoDataFrame):  # type: ignore[misc]
         write_table(self, path)
 
 
-def new_study(table: pd.DataFrame, geometry: Any, about: About) -> Study:
+_Study = TypeVar("_Study", bound=Study)
+
+
+def new_study(
+    table: pd.DataFrame,
+    geometry: Any,
+    about: About,
+    kind: type[_Study] = Study,  # type: ignore[assignment]
+) -> _Study:
     """Return a table with a WGS84 geometry for each row."""
-    study = Study(table.reset_index(drop=True), geometry=geometry, crs=4326)
-    study.about = replace(about, rows=len(study))
+    study = kind(table.reset_index(drop=True), geometry=geometry, crs=4326)
+    whole = {name: study[name].to_numpy(copy=True) for name in about.colour if name in study}
+    study.about = replace(about, rows=len(study), whole=whole)
     return study
-
-
-def link_study(table: pd.DataFrame, about: About) -> Study:
-    """Return a table with ``link_id``, given each link's name, ids and line."""
-    links = about.network.links.iloc[table["link_id"]].reset_index(drop=True)
-    own = table.drop(columns="link_id").reset_index(drop=True)
-    columns = pd.concat([links[_OF_LINK[:2]], own, links[_OF_LINK[2:]]], axis=1)
-    return new_study(columns, links.geometry.array, about)

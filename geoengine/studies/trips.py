@@ -18,7 +18,7 @@ from geoengine.studies.passes import (
     partitions,
     seconds_between,
 )
-from geoengine.studies.periods import TIME, Fold, period_keys
+from geoengine.studies.periods import TIME, Fold, Period
 from geoengine.studies.result import About, Study, new_study
 from geoengine.studies.zones import ENDS, desire_lines, zone_of, zone_points
 
@@ -32,7 +32,7 @@ def od_table(
     zones: Any,
     *,
     zone_id: str | None = None,
-    period: str | timedelta | None = None,
+    period: Period = None,
     fold: Fold = None,
     **selection: Unpack[Selection],
 ) -> Study:
@@ -56,8 +56,8 @@ def od_table(
         origin_id, destination_id, trips, vehicles, median_duration_s, median_distance_m, and a
         point in each of the two zones, which makes it a table that `link_loads` takes.
     """
-    keys, seen = period_keys(period, fold), Observations(matched, selection, Selection)
-    network = seen.network
+    seen = Observations(matched, selection, Selection)
+    keys, network = seen.period_keys(period, fold), seen.network
     zone_of(zones, network, np.zeros(0), np.zeros(0))  # refuse bad zones before the long work
     points = zone_points(zones, zone_id)
     trips = _trips(_paths(matched), seen.is_vacant)
@@ -65,6 +65,7 @@ def od_table(
     origin, destination = np.split(zone_of(zones, network, lon, lat), 2)
     exclusions = {
         "by vacant vehicles": pl.col("is_vacant"),
+        "with no times": TIME.is_null(),
         "cut by the edge of the map": pl.col("leaves_map"),
         "cut by a gap": pl.col("is_cut"),
         "with an end in no zone": pl.min_horizontal("origin", "destination") == NONE,

@@ -123,7 +123,7 @@ def test_a_table_of_links_by_hour(show, town):
     tab = show(explore(table, column="delay_s", slider="hour", size="passes", network=town))
     assert (
         tab.tooltip(0, 300)
-        == f"Delay 40.00 s Road class residential Link id {link} Passes 6 Trip id {2**60 + 1}"
+        == f"Delay 40.0 s Road class residential Link id {link} Passes 6 Trip id {2**60 + 1}"
     )
     tab.page.locator("input[type=range]").fill("0")
     assert "Delay -1.50 s" in tab.tooltip(0, 290)
@@ -140,7 +140,7 @@ def test_zones_with_holes_beside_points(show, names):
     assert names[0] in tab.tooltip(100, 100)
     assert f"{names[1]} N 2" in tab.tooltip(300, 300)
     assert tab.colour(250, 250) == tab.colour(-20, 300) != tab.colour(100, 300)
-    assert "1 rows have no position" in tab.panel
+    assert "want of a position: 1 row." in tab.panel
 
 
 def test_detectors_by_state_with_a_chart(show, town, names):
@@ -202,7 +202,9 @@ def test_a_study_shows_names_as_text_and_follows_its_controls(show, town, names)
         drive(town, south, seconds, at=f"2024-09-{at}")
         for seconds, at in ((15, "02 07:00"), (90, "02 08:00"), (15, "03 08:00"))
     ]
-    tab = show(ge.studies.link_speeds(made_up_match(town, *drives), fold="week").explore())
+    tab = show(
+        ge.studies.link_speeds(made_up_match(town, *drives), fold="week", min_passes=1).explore()
+    )
     assert "Observed speeds" in tab.panel
     assert "Speed (km/h)" in tab.panel
     for block, name in enumerate(names):

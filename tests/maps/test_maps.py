@@ -112,7 +112,7 @@ def test_the_command_stacks_its_layers(run, town, model, matched, tmp_path):
     )
     assert outcome.code == 0
     titles = re.findall(r'"panel":\{"title":"([^"]*)"', out.read_text(encoding="utf-8"))
-    assert titles == ["Speeds and congestion", "GPS fixes and matched paths", "Features", "Load"]
+    assert titles == ["Speeds and congestion", "GPS fixes and matched paths", "nodes", "loads"]
     assert (
         run("map", net, "--day", "Fri", "-o", out).err
         == "error: --day: applies to nothing on this map\n"

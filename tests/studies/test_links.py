@@ -22,10 +22,10 @@ def test_speed_is_distance_over_time(town):
     [
         ({"share": 0.5}, "partly driven"),
         ({"wrong_way": True}, "wrong way"),
-        ({"fix_gap_s": 300.0}, "gap"),
-        ({"occupied": False}, "vacant"),
-        ({"speed_kph": 900.0}, "fast"),
-        ({"speed_kph": np.nan}, "fast"),
+        ({"fix_gap_s": 300.0}, "over 120 s apart"),
+        ({"occupied": False}, "no passenger"),
+        ({"exit_time": START + pd.Timedelta("1s")}, "impossible speed"),
+        ({"enter_time": pd.Series([pd.NaT], dtype=f"datetime64[us, {START.tz}]")}, "no time"),
     ],
 )
 def test_doubtful_passes_are_left_out_and_counted(town, fault, cause):
@@ -34,13 +34,16 @@ def test_doubtful_passes_are_left_out_and_counted(town, fault, cause):
     speeds = ge.studies.link_speeds(seen)
     assert speeds["passes"].tolist() == [1]
     assert [(cause in why, n) for why, n in speeds.about.left_out.items()] == [(True, 1)]
-    assert ge.studies.bottlenecks(seen)["lost_vehicle_h"].tolist() == [0]
+    assert ge.studies.bottlenecks(seen, min_passes=1)["lost_vehicle_h"].tolist() == [0]
 
 
 def test_long_gaps_and_vacant_vehicles_can_be_let_in(town):
     sparse = [drive(town, [1, 2], 20, fix_gap_s=120.0, occupied=each) for each in (False, True)]
+    assert ge.studies.link_speeds(matched(town, *sparse))["passes"].tolist() == [
+        1
+    ]  # usual for them
     with pytest.raises(ge.InputError, match=r"no usable passes.*max_gap_s"):
-        ge.studies.link_speeds(matched(town, *sparse))
+        ge.studies.link_speeds(matched(town, *sparse), max_gap_s=90)
     speeds = ge.studies.link_speeds(matched(town, *sparse), max_gap_s=150, vacant=True)
     assert speeds["passes"].tolist() == [2]
 
@@ -131,7 +134,9 @@ def test_reliability_takes_free_flow_from_every_hour(varied):
 
 def test_bottlenecks_add_up_the_time_lost(varied):
     worst = ge.studies.bottlenecks(varied, fleet_share=0.1)
-    assert worst["lost_vehicle_h"].tolist() == pytest.approx([10 * 40 * 29.5 / 3600, 0])
+    assert worst["lost_vehicle_h"].tolist() == pytest.approx(
+        [10 * 40 * 29.5 / 3600, np.nan], nan_ok=True
+    )
     assert worst["lost_vehicle_h_per_km"][0] == pytest.approx(5 * worst["lost_vehicle_h"][0], 1e-3)
     assert worst["rank"].tolist() == [1, 2]
 

@@ -1,7 +1,8 @@
 // Draws layers on one canvas, and finds the feature under the pointer.
 
 const NO_VALUE = "#9aa0a6";
-const ROAD_GREYS = ["#c3c1b9", "#c8c6bf", "#cfcdc6", "#d4d2cc", "#dad8d2", "#e2e0db"];
+const FAINT = 0.33; // the opacity of a feature with a caveat
+const ROAD_GREYS = ["#c3c1b9", "#c8c6bf", "#cfcdc6", "#d4d2cc", "#dad8d2", "#e2e0db", "#e2e0db"];
 const FONT = '-apple-system, "Segoe UI", Roboto, "Noto Sans", sans-serif';
 const STROKES_AT_ONCE = 100; // browsers slow down on paths with very many lines
 
@@ -96,6 +97,12 @@ function outlineOf(layer, part, view) {
   );
 }
 
+/** Return a class's place in the drawing order, from 1. */
+function levelOf(measure, index) {
+  if (measure?.top === "both") return 500 + Math.abs(4 * index - 2 * measure.colours.length + 1);
+  return measure?.top === "low" ? 999 - index : index + 1;
+}
+
 /** Return the visible parts in groups of one colour and size, in drawing order. */
 function batchesOf(layer, view) {
   const measure = layer.measures[layer.shown],
@@ -103,10 +110,10 @@ function batchesOf(layer, view) {
   for (const part of partsInView(layer.shapes, view)) {
     const feature = featureOf(layer.shapes, part),
       index = layer.classes[feature];
-    const level = index < 0 ? 0 : measure?.top === "low" ? 999 - index : index + 1;
-    const opacity = layer.faint?.[feature] ? 0.35 : layer.opacity;
+    const level = index < 0 ? 0 : levelOf(measure, index);
+    const opacity = layer.faint?.[feature] ? FAINT : layer.opacity;
     const key =
-      (opacity === 1 ? 1e6 : 0) +
+      (opacity === FAINT || index < 0 ? 0 : 1e6) +
       level * 1000 +
       Math.round(10 * (layer.sizes ? layer.sizes[feature] : 1));
     if (!batches.has(key)) {
@@ -190,7 +197,9 @@ const PAINTERS = {
       parts.forEach((part, i) => {
         trace(context, outlineOf(layer, part, view));
         if (featureOf(layer.shapes, part) === featureOf(layer.shapes, parts[i + 1])) return;
+        context.globalAlpha = layer.opacity;
         context.fill("evenodd");
+        if (!layer.measures.length && !layer.casing) context.globalAlpha = 1;
         context.stroke();
         context.beginPath();
       });
@@ -207,9 +216,11 @@ const PAINTERS = {
       }
       context.globalAlpha = 1;
     }
-    for (const { parts, colour, size } of batches) {
-      for (const part of parts)
-        dot(context, outlineOf(layer, part, view), size, colour, layer.casing);
+    for (const { parts, colour, size, opacity } of batches) {
+      // A pale dot would read as another class, so one with a caveat is a ring.
+      const [fill, rim] = opacity === FAINT ? ["#fff", colour] : [colour, layer.casing];
+      const inner = opacity === FAINT ? Math.max(size - 3, 5.5) : size;
+      for (const part of parts) dot(context, outlineOf(layer, part, view), inner, fill, rim);
     }
     if (hub) pin(context, hub, "A", "#1d2733");
   },
@@ -230,6 +241,13 @@ const PAINTERS = {
     }
   },
 };
+
+/** Paint a broad band under some parts, to point them out. */
+function paintHighlight(context, { shapes, parts }, view) {
+  stroke(context, parts, "#ffe14d", 12 + 4 * view.growth, (part) =>
+    trace(context, pixelsOf(shapes, part, view)),
+  );
+}
 
 function paintLayer(context, layer, view) {
   context.globalAlpha = layer.opacity;

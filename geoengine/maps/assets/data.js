@@ -8,7 +8,7 @@ function unpack(value) {
   return value;
 }
 
-function unpackNumbers({ packed, count, decimals, stepwise }) {
+function unpackNumbers({ packed, count, decimals, digits, stepwise }) {
   const bytes = atob(packed),
     numbers = new Float64Array(count),
     unit = 10 ** decimals;
@@ -25,8 +25,7 @@ function unpackNumbers({ packed, count, decimals, stepwise }) {
     total = stepwise ? total + whole : whole;
     numbers[i] = total / unit;
   }
-  numbers.decimals = decimals;
-  return numbers;
+  return Object.assign(numbers, { decimals, digits });
 }
 
 /** Add Web Mercator pixels at zoom 0, where each part starts, and each part's box. */
@@ -59,17 +58,17 @@ function project(shapes) {
 
 const featureOf = (shapes, part) => (shapes.owner ? shapes.owner[part] : part);
 
-/** How many times its base cost a link takes: the factor of routing/costs.py, without live data. */
-function factor(inputs, link, curves, offset, rainLevel) {
+/** How many times its base cost a link takes when dry: its weights times the curves at one step. */
+function factor(inputs, link, curves, offset) {
   const count = inputs.night.length;
   let sum = 0;
   for (let k = 0; k < count; k++) sum += inputs.weights[link * count + k] * curves[offset + k];
-  return sum * (1 + inputs.rainWeights[link] * rainLevel);
+  return sum;
 }
 
 function factorAt({ inputs, controls }, link, [day, time, weather]) {
   const offset = (day * controls[1].options.length + time) * inputs.night.length;
-  return factor(inputs, link, inputs.curves, offset, inputs.rainLevels[weather]);
+  return factor(inputs, link, inputs.curves, offset) * (weather ? inputs.rainFactors[link] : 1);
 }
 
 const FORMULAS = {
@@ -82,7 +81,7 @@ const FORMULAS = {
     value: (layer, link, choices) =>
       Number.isNaN(layer.inputs.baseKph[link])
         ? NaN
-        : factorAt(layer, link, choices) / factor(layer.inputs, link, layer.inputs.night, 0, 0),
+        : factorAt(layer, link, choices) / factor(layer.inputs, link, layer.inputs.night, 0),
   },
 };
 
@@ -91,32 +90,72 @@ const choicesOf = (layer) => layer.controls.map((control) => control.chosen);
 /** Return a feature's value of a measure or a field, with the controls at `choices`. */
 function valueOf(layer, column, feature, choices) {
   if (column.formula) return FORMULAS[column.formula].value(layer, feature, choices);
-  if (column.values.length === layer.count) return column.values[feature];
+  if (!column.by_step && column.values.length === layer.count) return column.values[feature];
   let step = 0;
   for (let i = 0; i < choices.length; i++)
     step = step * layer.controls[i].options.length + choices[i];
-  return column.values[step * layer.count + feature];
+  return column.values[column.by_step ? step : step * layer.count + feature];
 }
 
 /** Write a value of a measure or a field, with its unit. A missing one gives "". */
 function written(column, value) {
   if (Number.isNaN(value)) return "";
-  const decimals = column.formula ? FORMULAS[column.formula].decimals : column.values.decimals;
-  const text = column.texts ? column.texts[value] : value.toFixed(decimals);
+  const { decimals, digits = 99 } = column.formula ? FORMULAS[column.formula] : column.values;
+  const wholeDigits = Math.floor(Math.log10(Math.abs(value) || 1)) + 1;
+  const places = Math.max(0, Math.min(decimals, digits - wholeDigits));
+  const text = column.texts ? column.texts[value] : value.toFixed(places);
   return text && column.unit ? `${text} ${column.unit}` : text;
 }
 
-/** Set `layer.classes`: each feature's index into the measure's colours, or -1 if it has none. */
+/** Return a value's index into a measure's colours, or -1 if it is missing. */
+function classOf(measure, value) {
+  let index = measure.breaks ? 0 : value;
+  while (measure.breaks && value >= measure.breaks[index]) index++;
+  return Number.isNaN(value) ? -1 : index;
+}
+
+/** Set `layer.classes` and `layer.faint` by feature, and `layer.applying`: the caveats in force. */
 function classify(layer) {
   const measure = layer.measures[layer.shown],
-    choices = choicesOf(layer);
+    choices = choicesOf(layer),
+    applying = new Set();
   layer.classes = new Int16Array(layer.count);
-  for (let feature = 0; measure && feature < layer.count; feature++) {
-    const value = valueOf(layer, measure, feature, choices);
-    let index = measure.breaks ? 0 : value;
-    while (measure.breaks && value >= measure.breaks[index]) index++;
-    layer.classes[feature] = Number.isNaN(value) ? -1 : index;
+  layer.faint = new Uint8Array(layer.count);
+  for (let feature = 0; feature < layer.count; feature++) {
+    if (measure)
+      layer.classes[feature] = classOf(measure, valueOf(layer, measure, feature, choices));
+    for (const caveat of layer.caveats) {
+      if (layer.classes[feature] < 0 || !valueOf(layer, caveat, feature, choices)) continue;
+      layer.faint[feature] = 1;
+      applying.add(caveat);
+    }
   }
+  layer.applying = [...applying];
+}
+
+/** Return the features at the end of the scale that is drawn on top, one for each name. */
+function topFeatures(layer, most) {
+  const measure = layer.measures[layer.shown],
+    choices = choicesOf(layer),
+    [names] = layer.fields;
+  const score = { high: (v) => v, low: (v) => -v, both: Math.abs }[measure.top];
+  const scores = new Float64Array(layer.count),
+    best = new Map();
+  for (let feature = 0; feature < layer.count; feature++) {
+    if (layer.classes[feature] < 0 || layer.faint[feature]) continue;
+    scores[feature] = score(valueOf(layer, measure, feature, choices));
+    const name =
+      (names?.texts && written(names, valueOf(layer, names, feature, choices))) || feature;
+    if (!(scores[best.get(name)] >= scores[feature])) best.set(name, feature);
+  }
+  return [...best]
+    .sort((a, b) => scores[b[1]] - scores[a[1]])
+    .slice(0, most)
+    .map(([name, feature]) => ({
+      feature,
+      name: name === feature ? "No name" : name,
+      text: written(measure, valueOf(layer, measure, feature, choices)),
+    }));
 }
 
 function prepare(layer) {

@@ -34,7 +34,8 @@ function switchOf(label, options, chosen, choose) {
 function controlOf(control, changed) {
   const { label, kind, options, chosen } = control;
   const choose = (index) => ((control.chosen = index), changed());
-  if (kind === "switch") return switchOf(label, options, chosen, choose);
+  if (kind === "switch")
+    return element("div.control", element("span", label), switchOf(label, options, chosen, choose));
   if (kind === "list") {
     const list = element("select");
     for (const option of options) list.append(element("option", option));
@@ -54,8 +55,9 @@ function controlOf(control, changed) {
   return element("label.control", element("span", label), slider, shown);
 }
 
-function keyOf(kind, colour, text) {
+function keyOf(kind, colour, text, isFaint = false) {
   const mark = element(`i.${kind}`, kind === "crosses" && "\u2715");
+  mark.classList.toggle("ge-faint", isFaint);
   const isWhite = colour === "#ffffff";
   return element(
     "span.key",
@@ -64,59 +66,113 @@ function keyOf(kind, colour, text) {
   );
 }
 
-function legendOf(layer) {
-  const measure = layer.measures[layer.shown];
-  if (!measure)
-    return layer.label && element("div.keys", keyOf(layer.kind, layer.colour, layer.label));
-  if (!measure.legend) return null;
-  const heading = element(
-    "div.heading",
-    element("b", measure.label),
-    measure.unit && ` (${measure.unit})`,
-  );
-  const keys = element("div.keys"),
-    present = new Set(layer.classes);
-  let scale = null;
-  if (measure.breaks?.length) {
-    const steps = measure.colours.map((colour, i) => {
-      const limit =
-        i > 0 &&
-        element(
-          "span",
-          measure.breaks[i - 1].toLocaleString("en", { maximumSignificantDigits: 8 }),
-        );
-      return styled(element("div", limit), { background: colour });
-    });
-    scale = element("div.scale", ...steps);
-  } else if (measure.breaks) {
+/** Return what a layer's legend holds: any measure, its scale of classes, and single keys. */
+function legendContent(layer) {
+  const measure = layer.measures[layer.shown],
+    present = new Set(layer.classes),
+    keys = [];
+  if (measure && !measure.legend) return { keys };
+  if (!measure && layer.label) keys.push({ colour: layer.colour, text: layer.label });
+  const scale =
+    measure?.breaks?.length &&
+    measure.colours.map((colour, i) => ({
+      colour,
+      from: i ? measure.breaks[i - 1].toLocaleString("en", { maximumSignificantDigits: 8 }) : "",
+    }));
+  if (measure?.breaks?.length === 0) {
     const only = measure.values.find((value) => !Number.isNaN(value));
-    if (only !== undefined)
-      keys.append(keyOf(layer.kind, measure.colours[0], written(measure, only)));
-  } else {
-    const shown = measure.texts
-      .map((text, i) => [text, i])
-      .filter(([, i]) => present.has(i) || layer.controls.length);
-    for (const [text, i] of shown) keys.append(keyOf(layer.kind, measure.colours[i], text));
+    if (only !== undefined) keys.push({ colour: measure.colours[0], text: written(measure, only) });
   }
-  if (present.has(-1)) keys.append(keyOf(layer.kind, NO_VALUE, measure.missing));
-  return element("div", heading, scale, keys);
+  measure?.texts?.forEach((text, i) => {
+    if (present.has(i) || layer.controls.length) keys.push({ colour: measure.colours[i], text });
+  });
+  if (present.has(-1)) keys.push({ colour: NO_VALUE, text: measure.missing });
+  const sample = measure?.colours.at(-2) ?? layer.colour;
+  keys.push(...layer.applying.map(({ label }) => ({ colour: sample, text: label, isFaint: true })));
+  return { measure, scale, keys };
 }
 
-/** A layer's controls above its legend. */
-function toolsOf(layer, redraw) {
-  const legend = element("div.legend", legendOf(layer));
-  const changed = () => {
-    classify(layer);
-    legend.replaceChildren(legendOf(layer) || "");
-    redraw();
-  };
-  const names = layer.measures.map((measure) => measure.label);
-  const show = (index) => ((layer.shown = index), changed());
-  const controls = layer.controls.map((control) => controlOf(control, changed));
+function legendOf(layer) {
+  const { measure, scale, keys } = legendContent(layer);
+  const step = ({ colour, from }) =>
+    styled(element("div", from && element("span", from)), { background: colour });
   return element(
     "div",
-    names.length > 1 && switchOf("Colour by", names, 0, show),
-    ...controls,
+    measure &&
+      element("div.heading", element("b", measure.label), measure.unit && ` (${measure.unit})`),
+    scale && element("div.scale", ...scale.map(step)),
+    element("div.keys", ...keys.map((key) => keyOf(layer.kind, key.colour, key.text, key.isFaint))),
+  );
+}
+
+/** The top of a layer's scale as a list, whose rows lead to the map. */
+function rankingOf(layer, page) {
+  const measure = layer.measures[layer.shown];
+  if (!layer.ranked || !measure?.breaks?.length) return null;
+  const rows = topFeatures(layer, 10).map(({ feature, name, text }) => {
+    const row = element("button", element("span", name), element("b", text));
+    row.onclick = () => page.showFeature(layer, feature);
+    return element("li", row);
+  });
+  const title = { high: "Highest", low: "Lowest", both: "Largest, up or down" }[measure.top];
+  return (
+    rows.length > 1 && element("div.ranking", element("div.heading", title), element("ol", ...rows))
+  );
+}
+
+/** A space-time diagram of a layer whose features lie end to end: time across, distance down. */
+function spaceTimeOf(layer) {
+  const { distances_km: edges, controls } = layer,
+    measure = layer.measures[layer.shown];
+  if (!edges || !controls.length) return null;
+  const [width, height, left, top] = [270, 170, 34, 6],
+    { options, chosen } = controls[0];
+  const x = (step) => left + ((width - left) * step) / options.length;
+  const y = (km) => top + ((height - top - 18) * km) / edges.at(-1);
+  const svg = drawing("svg", { viewBox: `0 0 ${width} ${height}`, class: "ge-chart" });
+  for (let feature = 0; feature < layer.count; feature++) {
+    options.forEach((_, step) => {
+      const value = valueOf(layer, measure, feature, choicesOf(layer).with(0, step));
+      const fill = measure.colours[classOf(measure, value)] ?? "#e3e6ea";
+      const size = {
+        width: x(1) - left + 0.4,
+        height: y(edges[feature + 1]) - y(edges[feature]) + 0.4,
+      };
+      svg.append(drawing("rect", { x: x(step), y: y(edges[feature]), ...size, fill }));
+    });
+  }
+  const label = (text, at) => svg.append(drawing("text", at, text));
+  for (const share of [0, 0.25, 0.5, 0.75, 1]) {
+    const km = share * edges.at(-1),
+      step = Math.floor(share * options.length);
+    label(share ? km.toFixed(km < 10 ? 1 : 0) : "A", {
+      x: left - 4,
+      y: y(km) + 3,
+      "text-anchor": "end",
+    });
+    if (share < 1 && !((share * 4) % 2 && options[0].length > 10))
+      label(options[step], { x: x(step), y: height - 4 });
+  }
+  const marked = { x: x(chosen), y: top, width: x(1) - left, height: height - top - 18 };
+  svg.append(drawing("rect", { ...marked, fill: "none", stroke: "#1d2733" }));
+  return element("div", element("div.heading", `${measure.label} by time, and km from A`), svg);
+}
+
+/** A layer's controls above its legend, and its ranking. */
+function toolsOf(layer, page) {
+  const legend = element("div.legend");
+  const fill = () =>
+    legend.replaceChildren(
+      element("div", legendOf(layer), spaceTimeOf(layer), rankingOf(layer, page)),
+    );
+  const changed = () => (classify(layer), fill(), page.redraw());
+  const names = layer.measures.map((measure) => measure.label);
+  const show = (index) => ((layer.shown = index), changed());
+  fill();
+  return element(
+    "div",
+    names.length > 1 && switchOf("Colour by", names, layer.shown, show),
+    ...layer.controls.map((control) => controlOf(control, changed)),
     legend,
   );
 }
@@ -206,7 +262,7 @@ function rowOf(chart, feature) {
 }
 
 /** A scene's words, controls and legends. Where scenes are stacked, each can be hidden. */
-function sectionOf(scene, isStacked, redraw) {
+function sectionOf(scene, isStacked, page) {
   const { title, subtitle, figures, bars, chart, notes } = scene.panel;
   const body = element(
     "div",
@@ -218,11 +274,11 @@ function sectionOf(scene, isStacked, redraw) {
       ),
     ...barsOf(bars),
     chart && chartOf(chart),
-    ...scene.layers.map((layer) => toolsOf(layer, redraw)),
+    ...scene.layers.map((layer) => toolsOf(layer, page)),
     ...notes.map((note) => element("p.note", note)),
   );
   const box = Object.assign(element("input"), { type: "checkbox", checked: !scene.hidden });
-  box.onchange = () => ((body.hidden = scene.hidden = !box.checked), redraw());
+  box.onchange = () => ((body.hidden = scene.hidden = !box.checked), page.redraw());
   body.hidden = Boolean(scene.hidden);
   return element("section", element("h2", isStacked ? element("label", box, title) : title), body);
 }
@@ -241,6 +297,9 @@ function detailsOf(layer, feature, withChart) {
     "div.details",
     isNamed && element("b", text(first)),
     element("table", ...rows),
+    ...layer.caveats
+      .filter((caveat) => valueOf(layer, caveat, feature, choices))
+      .map(({ label }) => element("p.caveat", label)),
   );
 
   const axis = layer.controls.findIndex((control) => control.kind === "slider"),
