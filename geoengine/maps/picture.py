@@ -272,7 +272,7 @@ def _legend(layer: Layer) -> tuple[str, list[Any]]:
         marker = {"lines": "", "areas": "s", "crosses": "x"}.get(layer.kind, "o")
         edge = colours.INK if colour == colours.WHITE else colour
         width = 0 if marker else 4
-        return Line2D([], [], width, c=colour, mec=edge, marker=marker, alpha=alpha, label=label)
+        return Line2D([], [], lw=width, c=colour, mec=edge, marker=marker, alpha=alpha, label=label)
 
     if not layer.measures:
         return "", [key(layer.colour, layer.label)] if layer.label else []
