@@ -38,7 +38,7 @@ def read_gauges(table: Any, timezone: str | None, name: str) -> Gauges:
     from geoengine.tables.rain import gauge_numbers, standard_rain
     from geoengine.tables.times import NAT, to_utc_ns
 
-    table = standard_rain(table)
+    table = standard_rain(table, timezone)
     if timezone is None and table["time"].dt.tz is None:
         raise InputError(f"{name}: its times have no zone; give timezone, such as network.timezone")
     timezone = timezone or "UTC"

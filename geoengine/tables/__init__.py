@@ -1,5 +1,6 @@
 """Users' tables in and out.
 
-A reader takes four steps: `files.open_table` opens any file as raw rows, `columns.find_columns`
-says which column plays which role, and `numbers`, `dates` and `positions` parse those columns.
+`files.open_table` opens any file as a `Table`, which knows the column that plays each role.
+`numbers`, `dates` and `positions` parse those columns, and `frames.to_frame` returns them with the
+user's other columns and a `ReadReport` of it all.
 """

@@ -1,4 +1,4 @@
-"""Which of a table's columns plays which role, and in what unit."""
+"""Schema matching: which of a table's columns plays which role, and the unit in its name."""
 
 import re
 import unicodedata
@@ -7,9 +7,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from geoengine.errors import InputError
-from geoengine.tables.options import ReadOptions
 
 _BRACKETS = re.compile(r"[(\[].*[)\]]")
+_WORD_START = re.compile(r"(?<![^\W_])\S|(?<=[a-z])[A-Z]")
 
 
 class Role(NamedTuple):
@@ -34,13 +34,6 @@ class Role(NamedTuple):
     with_unit: str = ""
 
 
-class Column(NamedTuple):
-    """The user's name for a column, and its unit's size. The size is None where none is stated."""
-
-    name: str
-    scale: float | None = None
-
-
 @lru_cache(maxsize=4096)
 def plain(name: object) -> str:
     """Reduce a name to its lower-case letters and digits.
@@ -48,67 +41,69 @@ def plain(name: object) -> str:
     >>> plain(" Débit (veh/h)")
     'debitvehh'
     """
-    return "".join(c for c in unicodedata.normalize("NFKD", str(name)).casefold() if c.isalnum())
+    text = unicodedata.normalize("NFKD", str(name)).casefold().replace("%", "pct")
+    return "".join(filter(str.isalnum, text))
 
 
-def known_names(roles: Iterable[Role], options: ReadOptions) -> set[str]:
-    """Return, in `plain` form, every name that one of the `roles` may go by."""
-    chosen = {plain(name) for name in (options.get("columns") or {}).values()}
-    return chosen.union(*(tier for role in roles for tier in _tiers(role))) - {""}
+def known_names(roles: Iterable[Role], chosen: Mapping[str, str] | None = None) -> dict[str, str]:
+    """Return the role of every name, in `plain` form, that one of the `roles` may go by."""
+    known = {name: role.name for role in roles for tier in _tiers(role) for name in tier}
+    return known | {plain(name): role for role, name in (chosen or {}).items() if plain(name)}
 
 
-def is_known(name: object, known: set[str]) -> bool:
-    """Say whether a name is among the `known_names`, with or without what it has in brackets."""
-    return not known.isdisjoint(_keys(name))
+def role_of(name: object, known: Mapping[str, str]) -> str | None:
+    """Look a name up in the `known_names`, with and without what it has in brackets."""
+    return next((known[key] for key in _keys(name) if key in known), None)
 
 
 def find_columns(
-    names: Sequence[str], roles: Sequence[Role], options: ReadOptions, *, table: str
-) -> dict[str, Column]:
-    """Return the column of each role that has one. Two equal candidates are an error."""
-    chosen, units = options.get("columns") or {}, options.get("units") or {}
-    for role_name in [*chosen, *units]:
-        if role_name not in [role.name for role in roles]:
-            known = ", ".join(role.name for role in roles)
-            raise InputError(f"{table}: {role_name!r} is not one of the standard columns: {known}")
-
-    found = {role: _named(names, name, table) for role, name in chosen.items() if name}
+    names: Sequence[str], roles: Sequence[Role], chosen: Mapping[str, str], *, table: str
+) -> dict[str, list[str]]:
+    """Return the column of each role that has one, or several that fit it equally well."""
+    found = {role: [named(names, name, table)] for role, name in chosen.items() if name}
+    open_roles = {role.name: _tiers(role) for role in roles if role.name not in chosen}
+    free = {name: _keys(name) for name in names if [name] not in found.values()}
     for tier in range(3):
-        for role in roles:
-            if role.name in found or role.name in chosen:
-                continue
-            keys = _tiers(role)[tier]
-            fits = [name for name in names if name not in found.values() and keys & _keys(name)]
-            is_twice = any(re.fullmatch(rf"{role.name} \(\d+\)", name) for name in fits)
-            if len(fits) > 1 and (is_twice or role.name not in fits):
-                raise InputError(
-                    f"{table}: both {fits[0]!r} and {fits[1]!r} could be {role.name}; "
-                    f"choose with the columns option, as in {role.name}={fits[0]}"
-                )
-            if fits:
-                found[role.name] = role.name if role.name in fits else fits[0]
-
-    for role_name in units.keys() - found.keys():
-        raise InputError(f"{table}: the units option names {role_name}, which it does not have")
-    return {
-        role.name: Column(name, _scale(role, name, units.get(role.name), table))
-        for role in roles
-        if (name := found.get(role.name))
-    }
+        for role, tiers in open_roles.items():
+            fits = [name for name, keys in free.items() if not tiers[tier].isdisjoint(keys)]
+            if fits and role not in found:
+                is_twice = any(re.fullmatch(rf"{role} \(\d+\)", name) for name in fits)
+                found[role] = [role] if role in fits and not is_twice else fits
+                del free[found[role][0]]
+    return found
 
 
-def missing_column(role: str, names: Sequence[str], *, table: str) -> InputError:
-    """Return the error for a role that no column plays."""
-    shown = ", ".join(repr(name[:30]) for name in names[:12]) + (", ..." * (len(names) > 12))
-    return InputError(
-        f"{table}: has no {role} column among [{shown}]; name it with the columns option, "
-        "or give the header option if the file has no header row"
-    )
+def named(names: Sequence[str], wanted: str, table: str) -> str:
+    """Return the column that the user means by `wanted`."""
+    fits = [wanted] if wanted in names else [n for n in names if plain(wanted) in _keys(n)]
+    if len(fits) != 1:
+        raise InputError(f"{table}: has no column {wanted!r}, only {', '.join(names[:30])}")
+    return fits[0]
 
 
-def _keys(name: object) -> set[str]:
+def unit_in_name(role: Role, name: str) -> str | None:
+    """Return the unit that ends a column's name or, failing that, what it has in brackets.
+
+    >>> unit_in_name(Role("speed_kph", units={"mph": 1.6}), "avgSpeedMph")
+    'mph'
+    """
+    units = {plain(unit): unit for unit in role.units or ()}
+    name = unicodedata.normalize("NFKC", name)
+    stems = [plain(stem) for stem in f"{role.usual} {role.loose} {role.with_unit}".split()]
+    bracketed = _BRACKETS.search(name)
+    if bracketed and plain(bracketed.group()) in units:
+        return units[plain(bracketed.group())]
+    bare = _BRACKETS.sub("", name)
+    ends = [plain(bare).removeprefix(stem) for stem in stems]
+    ends += [plain(bare[word.start() :]) for word in _WORD_START.finditer(bare)]
+    if stated := [end for end in ends if end and end in units]:
+        return units[max(stated, key=len)]
+    return bracketed.group() if bracketed else None
+
+
+def _keys(name: object) -> tuple[str, str]:
     text = unicodedata.normalize("NFKC", str(name))
-    return {plain(text), plain(_BRACKETS.sub("", text))}
+    return plain(text), plain(_BRACKETS.sub("", text))
 
 
 def _tiers(role: Role) -> tuple[set[str], set[str], set[str]]:
@@ -119,29 +114,3 @@ def _tiers(role: Role) -> tuple[set[str], set[str], set[str]]:
     )
     usual |= {plain(name) + end for name in role.with_unit.split() for end in endings[1:]}
     return {plain(role.name)}, usual, loose
-
-
-def _named(names: Sequence[str], wanted: str, table: str) -> str:
-    fits = [wanted] if wanted in names else [n for n in names if plain(wanted) in _keys(n)]
-    if len(fits) != 1:
-        raise InputError(f"{table}: has no column {wanted!r}, only {', '.join(names[:30])}")
-    return fits[0]
-
-
-def _scale(role: Role, name: str, unit: str | None, table: str) -> float | None:
-    sizes = {plain(spelling): size for spelling, size in (role.units or {}).items()}
-    if unit is None:
-        if plain(name) == plain(role.name):
-            return 1.0
-        stems = [plain(stem) for stem in f"{role.usual} {role.loose} {role.with_unit}".split()]
-        stated = [end for end in sizes if end and plain(name) in [stem + end for stem in stems]]
-        bracketed = _BRACKETS.search(unicodedata.normalize("NFKC", name))
-        if not (sizes and (stated or bracketed)):
-            return None
-        unit = stated[0] if stated or not bracketed else bracketed.group()
-    if plain(unit) not in sizes:
-        raise InputError(
-            f"{table}: column {name!r} has the unknown unit {unit!r}; with the units option, "
-            f"{role.name} takes: {', '.join(role.units or ['none'])}"
-        )
-    return sizes[plain(unit)]

@@ -9,34 +9,37 @@ import polars as pl
 import shapely
 
 from geoengine.storage import PathLike
-from geoengine.tables.columns import Role, find_columns
-from geoengine.tables.files import open_table, read_geometries
-from geoengine.tables.geometry import in_wgs84
+from geoengine.tables.columns import Role
+from geoengine.tables.files import file_kind, open_table
+from geoengine.tables.frames import to_frame
+from geoengine.tables.geometry import in_wgs84, read_layer
 from geoengine.tables.numbers import parse_numbers
 from geoengine.tables.options import ReadOptions
 from geoengine.tables.positions import parse_positions, position_columns
-from geoengine.tables.result import to_frame
+from geoengine.tables.report import ReadReport
 from geoengine.tables.roles import POSITION
-
-_ROLES = (Role("link_id"), *POSITION)
 
 
 def read_features(path: PathLike, **options: Unpack[ReadOptions]) -> pd.DataFrame:
     """Return a GeoDataFrame in WGS84, or a frame with lon and lat, or else with link_id."""
-    layer = read_geometries(Path(path), options)
-    if layer is not None:
-        return in_wgs84(layer, options.get("crs"), name=str(path))
-
-    table = open_table(path, _ROLES, options)
-    found = find_columns(table.columns, _ROLES, options, table=table.name)
-    rows, used = table.read(), position_columns(table, found)
-    if len(used) == 1:
-        shapes = shapely.from_wkt(rows[used[0]].cast(pl.String).to_numpy(), on_invalid="ignore")
-        unread = pl.Series(shapely.is_missing(shapes)) & rows[used[0]].is_not_null()
-        table.refuse(rows, used[0], unread, "is not a geometry in WKT")
-        layer = gpd.GeoDataFrame(to_frame(table, rows, [], used), geometry=shapes, crs=4326)
-        return in_wgs84(layer, options.get("crs"), name=table.name)
-    if used or "link_id" not in found:
-        return to_frame(table, rows, parse_positions(table, rows, found), used)
-    name = found["link_id"].name
-    return to_frame(table, rows, [parse_numbers(table, rows, name).alias("link_id")], [name])
+    if file_kind(Path(path)) == "GIS layer":
+        layer = read_layer(Path(path), options, report := ReadReport.of(str(path)))
+        report.update(rows=len(layer), other_columns=[str(n) for n in layer if n != "geometry"])
+    else:
+        table = open_table(path, (Role("link_id"), *POSITION), options)
+        given, report = position_columns(table), table.report
+        if not given and "link_id" in table:
+            return to_frame(table, [parse_numbers(table, "link_id")])
+        if len(given) != 1 or "geometry" not in table:
+            return to_frame(table, parse_positions(table))
+        text = table.take("geometry").cast(pl.String)
+        shapes = shapely.from_wkt(text.to_numpy(), on_invalid="ignore")
+        table.refuse(
+            text,
+            pl.Series(shapely.is_missing(shapes)) & text.is_not_null(),
+            "is not a geometry in WKT",
+        )
+        layer = gpd.GeoDataFrame(to_frame(table, []), geometry=shapes, crs=4326)
+    layer = in_wgs84(layer, options.get("crs"), name=str(path))
+    layer.attrs["report"] = report
+    return layer

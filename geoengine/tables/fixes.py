@@ -1,6 +1,6 @@
-"""How the columns of a table of GPS fixes are recognised and parsed."""
+"""GPS fixes: how the columns of a table of traces are recognised and parsed."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -9,23 +9,24 @@ import polars as pl
 
 from geoengine.errors import InputError
 from geoengine.geodesy import DEGREE_M
-from geoengine.tables.columns import Column, find_columns, is_known, known_names
-from geoengine.tables.dates import TimeReader, time_columns
+from geoengine.tables.columns import known_names, role_of
+from geoengine.tables.dates import TimeParser, looks_like_times
 from geoengine.tables.files import Source, open_table
-from geoengine.tables.numbers import parse_flags, parse_ids, parse_numbers
+from geoengine.tables.frames import to_frame
+from geoengine.tables.numbers import ASSUMED, as_ids, parse_flags, parse_ids, parse_numbers
 from geoengine.tables.options import ReadOptions
 from geoengine.tables.polylines import ELAPSED, holds_trips, unroll
-from geoengine.tables.positions import parse_positions, position_columns
-from geoengine.tables.result import to_frame, with_zone
+from geoengine.tables.positions import parse_positions
 from geoengine.tables.roles import SPEED_UNITS, TRACES
 from geoengine.tables.table import Table
+from geoengine.tables.times import with_zone
 
 _FLAG_WORDS = {
     "occupied": {"occupied": True, "hired": True, "重车": True, "载客": True, "重": True}
     | {"vacant": False, "empty": False, "free": False, "空车": False, "空载": False, "空": False},
     "valid": {"a": True, "valid": True, "有效": True, "v": False, "invalid": False, "无效": False},
 }
-_MEASURES = ("speed_kph", "heading_deg", "accuracy_m")
+_OPTIONAL = ("trip_id", "occupied", "speed_kph", "heading_deg", "accuracy_m", "valid")
 _SAMPLE_FIXES = 200_000
 
 
@@ -36,105 +37,125 @@ def read_fixes(
     if step_s is not None and not 0 < step_s < np.inf:
         raise InputError(f"step_s: must be a positive number of seconds, not {step_s}")
     table = open_table(source, TRACES, options, name="traces", in_chunks=chunk_rows is not None)
-    parser = _Parser(table, step_s)
-    for raw in [table.read()] if chunk_rows is None else table.chunks(chunk_rows):
-        rows, standard, used = parser.parse(raw)
-        frame = to_frame(table, rows, standard, used, whole=chunk_rows is None)
+    parser = _FixParser(table, step_s)
+    for _ in [None] if chunk_rows is None else table.chunks(chunk_rows):
+        frame = to_frame(table, parser.parse(), whole=chunk_rows is None)
         frame["time"] = with_zone(table, frame["time"], frame["vehicle_id"])
         yield frame
 
 
 def standardise(frame: pd.DataFrame, crs: object) -> pd.DataFrame:
     """Parse those columns of a caller's frame that play a role, and leave the others alone."""
-    if not frame.columns.is_unique:
-        raise InputError(
-            f"traces: has two columns called {frame.columns[frame.columns.duplicated()][0]!r}"
-        )
-    geometry = getattr(frame, "active_geometry_name", None)
-    names = known_names(TRACES, {})
-    known = [name for name in frame if name == geometry or is_known(name, names)]
-    playing = frame[known] if len(known) > 2 else frame  # with too few, a message lists them all
-    table = open_table(playing, TRACES, {"crs": crs}, name="traces")
-    rows, standard, used = _Parser(table, None).parse(table.read())
-    if rows.height != len(frame):  # a trip in each row
+    for name in frame.columns[frame.columns.duplicated()]:
+        raise InputError(f"traces: has two columns called {name!r}")
+    geometry, names = getattr(frame, "active_geometry_name", None), known_names(TRACES)
+    known = [name for name in frame if name == geometry or role_of(name, names)]
+    is_whole = len(known) > 2 and any(role_of(name, names) in ("time", "date") for name in known)
+    table = open_table(frame[known] if is_whole else frame, TRACES, {"crs": crs}, name="traces")
+    if holds_trips(table):
         return next(read_fixes(frame, {"crs": crs}, step_s=None, chunk_rows=None))
-    parsed = to_frame(table, rows.select(), standard, used).set_axis(frame.index)
+    parsed = to_frame(table, _FixParser(table, None).parse(), others=False).set_axis(frame.index)
     for name in {"vehicle_id", "trip_id"} & set(frame):
         parsed[name] = frame[name].array
-    others = [n for n in frame if str(n).strip() not in used and n not in parsed and n != geometry]
+    parsed["time"] = with_zone(table, parsed["time"], parsed["vehicle_id"])
+    taken = {*table.used, *parsed, geometry}
+    others = [name for name in frame if str(name).strip() not in taken]
     return pd.concat([parsed, pd.DataFrame(frame[others])], axis="columns", sort=False)
 
 
-class _Parser:
+class _FixParser:
     """Parses the chunks of one table. What the first chunk settles holds for the rest."""
 
     def __init__(self, table: Table, step_s: float | None) -> None:
-        self.table, self.step_s = table, step_s
-        self.found = find_columns(table.columns, TRACES, table.options, table=table.name)
-        self.times: tuple[TimeReader, list[str]] | None = None
-        self.vehicle: str | None = None
-        self.speed_scale: float | None = None
+        self.table, self.step_s, self.found = table, step_s, table.found
+        self.is_first = True
+        self.times: TimeParser | None = None
+        self.vehicle: str | None = None  # the role that tells vehicles apart
+        self.speed_size = 1.0
 
-    def parse(self, rows: pl.DataFrame) -> tuple[pl.DataFrame, list[pl.Series], list[str]]:
-        """Return the rows with one fix each, their standard columns, and the columns used."""
-        table, found = self.table, self.found
-        if holds_trips(table, rows, found):
-            rows, found = unroll(table, rows, found, self.step_s)
+    def parse(self) -> list[pl.Series]:
+        """Return the standard columns of the rows that are loaded."""
+        table = self.table
+        table.found = self.found  # as it was before the last chunk was unrolled
+        if holds_trips(table):
+            unroll(table, self.step_s)
         elif self.step_s is not None:
             table.fail("has a fix in each row, so the step_s option does not apply")
-        lon, lat = parse_positions(table, rows, found, strict=False)
-        if self.times is None:
-            names = time_columns(table, rows, found)
-            self.times = TimeReader(table, names, rows), names
-            self.vehicle = _vehicle_column(table, rows, found)
-            if self.times[0].bare_dates and rows.height > 1:
-                table.fail(f"column {names[0]!r} has dates with no time of day, which fixes need")
-        time = self.times[0].parse(rows, strict=False)
-        if ELAPSED in rows.columns:
+        lon, lat = parse_positions(table, strict=False)
+        if self.is_first:
+            self.times, self.vehicle = _time_parser(table), _vehicle_role(table)
+        time = (
+            lon.clear(len(lon)).cast(pl.Datetime("us"))
+            if self.times is None
+            else self.times.parse(strict=False)
+        )
+        if ELAPSED in table.rows.columns:
             time += (
-                (rows[ELAPSED].fill_null(0) * 1e6).round().cast(pl.Int64).cast(pl.Duration("us"))
+                (table.rows[ELAPSED].fill_null(0) * 1e6)
+                .round()
+                .cast(pl.Int64)
+                .cast(pl.Duration("us"))
             )
-
         if self.vehicle is None:
-            vehicle = pl.repeat(Path(table.name).name.partition(".")[0], rows.height, eager=True)
+            name = Path(Path(table.name).name.removesuffix(".gz")).stem
+            vehicle = pl.repeat(name, len(lon), eager=True)
+            table.report.add("notes", "no vehicle column, so a file is one vehicle")
         else:
-            vehicle = parse_ids(rows[self.vehicle])
-        standard = {"vehicle_id": vehicle, "time": time, "lon": lon, "lat": lat}
-        standard |= self._optional(rows, found)
+            vehicle = as_ids(table, table.peek(self.vehicle))
+            table.use("vehicle_id", vehicle.name)
+        fixes = pl.DataFrame([vehicle.alias("vehicle_id"), time.alias("time"), lon, lat])
+        fixes = fixes.with_columns(_optional(table, role) for role in _OPTIONAL if role in table)
         if self.vehicle is None and "vehicle_id" not in (table.options.get("columns") or {}):
-            _check_one_vehicle(table, pl.DataFrame(standard))
-        if "speed_kph" in found and found["speed_kph"].scale is None:
-            self.speed_scale = self.speed_scale or _speed_scale(pl.DataFrame(standard))
-            standard["speed_kph"] *= self.speed_scale
-        used = [found[role].name for role in standard if role in found]
-        used += [*position_columns(table, found), *self.times[1], self.vehicle or ""]
-        return rows, [column.alias(name) for name, column in standard.items()], used
+            _check_one_vehicle(table, fixes)
+        if (
+            self.is_first
+            and ASSUMED in table.report["units"].get("speed_kph", "")
+            and (unit := _speed_unit(fixes))
+        ):
+            table.report["units"]["speed_kph"] = f"{unit} (the distances between fixes)"
+            self.speed_size = SPEED_UNITS[unit]
+        self.is_first = False
+        return [c * self.speed_size if c.name == "speed_kph" else c for c in fixes]
 
-    def _optional(self, rows: pl.DataFrame, found: Mapping[str, Column]) -> dict[str, pl.Series]:
-        parsed = {}
-        for role, (name, scale) in found.items():
-            if role == "trip_id":
-                parsed[role] = parse_ids(rows[name])
-            elif role in _FLAG_WORDS:
-                parsed[role] = parse_flags(self.table, rows, name, **_FLAG_WORDS[role])
-            elif role in _MEASURES:
-                numbers = parse_numbers(
-                    self.table, rows, name, strict=False, small=role != "accuracy_m"
+
+def _optional(table: Table, role: str) -> pl.Series:
+    if role in _FLAG_WORDS:
+        return parse_flags(table, table.take(role), **_FLAG_WORDS[role]).alias(role)
+    if role == "trip_id":
+        return parse_ids(table, role)
+    return parse_numbers(table, role, strict=False, small=role != "accuracy_m")
+
+
+def _time_parser(table: Table) -> TimeParser | None:
+    """Return None for fixes with no times, unless a column of another name may hold them."""
+    is_timed = any(role in table for role in ("time", "date", "day"))
+    unknown = [c for c in table.rows if c.name[0] != "\0" and c.name not in table.used]
+    says_none = (table.options.get("columns") or {}).get("time") == ""
+    if is_timed or (not says_none and any(map(looks_like_times, unknown))):
+        is_one = "time" in table and "date" not in table and table.rows.height > 1
+        if not (
+            is_one and table.peek("time").head(9).cast(pl.String).eq("0").all(ignore_nulls=False)
+        ):
+            parser = TimeParser(table)
+            if parser.bare_dates and table.rows.select(parser.columns).n_unique() > 1:
+                table.fail(
+                    f"column {parser.columns[0]!r} has dates with no time of day, which fixes need"
                 )
-                parsed[role] = numbers * (scale or 1)
-        return parsed
+            return parser
+    table.report.add("notes", "no times, so the fixes count in the order of their rows")
+    return None
 
 
-def _vehicle_column(table: Table, rows: pl.DataFrame, found: Mapping[str, Column]) -> str | None:
-    """Return the column that tells vehicles apart, or None if the table is one vehicle's."""
-    if "vehicle_id" in found:
-        return found["vehicle_id"].name
-    if "vehicle_id" in (table.options.get("columns") or {}):
-        return None
-    if "id" in found and rows[found["id"].name].n_unique() < max(rows.height, 2):
-        return found["id"].name  # ids that never repeat number the rows
-    if "trip_id" in found:
-        return found["trip_id"].name
+def _vehicle_role(table: Table) -> str | None:
+    """Return the role that tells vehicles apart, or None if the table is one vehicle's."""
+    if (chosen := (table.options.get("columns") or {}).get("vehicle_id")) is not None:
+        return "vehicle_id" if chosen else None
+    for role in filter(table.__contains__, ("vehicle_id", "id", "trip_id")):
+        values = table.peek(role)
+        is_blank = 0 < values.len() == values.null_count()
+        numbers_rows = role == "id" and values.n_unique() >= max(values.len(), 2)
+        if not (is_blank or numbers_rows):
+            return role
     return None
 
 
@@ -157,22 +178,20 @@ def _check_one_vehicle(table: Table, fixes: pl.DataFrame) -> None:
     """Refuse a fleet whose vehicle column has a name that is not known here."""
     steps = _steps(fixes)
     leaps = int((steps["metres"] > 100 + 70 * steps["seconds"]).sum())
-    if leaps >= max(3, steps.height / 5):
+    if leaps >= max(3, steps.height / 5) and steps["time"].n_unique() > 1:
         table.fail(
             "has no vehicle_id column, and its fixes leap too far to be one vehicle's; "
             f"name one of {table.columns[:12]} with the columns option"
         )
 
 
-def _speed_scale(fixes: pl.DataFrame) -> float:
-    """Return the size of an unnamed unit of speed: km/h, unless the movement shows another."""
+def _speed_unit(fixes: pl.DataFrame) -> str | None:
+    """Return the unit of speed that the movement shows, if it shows one."""
     metres, seconds = pl.col("metres"), pl.col("seconds")
     reported = (pl.col("speed_kph") + pl.col("speed_kph").shift()) / 2
     moving = seconds.is_between(0.5, 30) & (metres > 5 * seconds) & (reported > 0)
     ratios = _steps(fixes).select((3.6 * metres / seconds / reported).filter(moving)).to_series()
-    if ratios.len() >= 20:
-        ratio = float(np.median(ratios))
-        nearest = min(SPEED_UNITS.values(), key=lambda size: abs(ratio / size - 1))
-        if abs(ratio / nearest - 1) < 0.15:
-            return nearest
-    return 1.0
+    if ratios.len() < 20:
+        return None
+    errors = {unit: abs(float(np.median(ratios)) / size - 1) for unit, size in SPEED_UNITS.items()}
+    return min(errors, key=errors.__getitem__) if min(errors.values()) < 0.15 else None

@@ -11,22 +11,28 @@ import shapely
 from geoengine.errors import InputError
 from geoengine.tables.crs import to_wgs84
 from geoengine.tables.options import ReadOptions
-from geoengine.tables.positions import GEOMETRY_LAT, GEOMETRY_LON
-from geoengine.tables.table import unreadable
+from geoengine.tables.report import ReadReport
+from geoengine.tables.table import GEOMETRY_LAT, GEOMETRY_LON, errors_reported
 
 
-def read_layer(path: Path, options: ReadOptions) -> gpd.GeoDataFrame:
-    """Read the one layer of a GIS file, or the named one."""
-    layer, encoding = options.get("sheet"), options.get("encoding")
-    try:
-        layers = [name for name, _ in pyogrio.list_layers(path)]
-        if path.suffix.lower() == ".gpx" and layer is None:
-            return _read_gpx(path)
-        if layer is None and len(layers) > 1:
-            raise InputError(f"{path}: has the layers {layers}; choose with the sheet option")
+def read_layer(
+    path: Path, options: ReadOptions, report: ReadReport, *, lines: bool = False
+) -> gpd.GeoDataFrame:
+    """Read the named layer of a GIS file, or its only one with geometry, or with `lines`."""
+    with errors_reported(str(path), RuntimeError, ValueError, shapely.errors.ShapelyError):
+        if path.suffix.lower().endswith(("parquet", ".pq")):
+            return gpd.read_parquet(path)
+        kinds = dict(pyogrio.list_layers(path))
+        fits = [name for name, kind in kinds.items() if kind] or list(kinds)
+        fits = [name for name in fits if lines and "Line" in str(kinds[name])] or fits
+        if not options.get("sheet") and len(fits) > 1:
+            raise InputError(f"{path}: has the layers {fits}; choose with the sheet option")
+        layer = options.get("sheet") or next(iter(fits), None)
+        report.add(
+            "passed_over", *(f"layer {n!r}" for n in kinds if n not in (layer, "layer_styles"))
+        )
+        encoding = options.get("encoding")
         return pyogrio.read_dataframe(path, layer=layer, encoding=encoding, datetime_as_string=True)
-    except (RuntimeError, shapely.errors.ShapelyError) as error:
-        raise unreadable(str(path), error) from error
 
 
 def in_wgs84(frame: gpd.GeoDataFrame, crs: object, *, name: str) -> gpd.GeoDataFrame:
@@ -64,23 +70,3 @@ def flatten(frame: gpd.GeoDataFrame, crs: object, *, name: str) -> pd.DataFrame:
         else:
             flat[column] = pd.Series(values, owner).reindex(range(len(shapes))).to_numpy()
     return flat
-
-
-def _read_gpx(path: Path) -> gpd.GeoDataFrame:
-    """Read the track points, or the waypoints of a file with no track. A track is a vehicle."""
-    points = pyogrio.read_dataframe(path, layer="track_points", datetime_as_string=True)
-    if points.empty:
-        points = pyogrio.read_dataframe(path, layer="waypoints", datetime_as_string=True)
-        if points.empty:
-            raise InputError(f"{path}: has no track and no waypoint; a planned route is neither")
-        return points.dropna(axis="columns", how="all")
-    points = points.rename(columns={"time": "time_utc"})  # as the format defines it
-    names = pyogrio.read_dataframe(path, layer="tracks", read_geometry=False)["name"]
-    unnamed = path.stem if len(names) == 1 else path.stem + "-" + (names.index + 1).astype(str)
-    names = names.where(names.notna(), unnamed)
-    names = names.mask(names.duplicated(keep=False), names + "-" + (names.index + 1).astype(str))
-    if (points["fix"] == "none").any():
-        points["valid"] = points["fix"] != "none"
-    points["vehicle_id"] = names.to_numpy()[points["track_fid"]]
-    points = points.drop(columns=["track_fid", "track_seg_id", "track_seg_point_id"])
-    return points.rename(columns={"speed": "speed_mps"}).dropna(axis="columns", how="all")

@@ -19,20 +19,20 @@ class ReadOptions(TypedDict, total=False):
     units
         Standard name to the unit that the file uses, such as ``{"speed_kph": "mph"}``.
     header
-        The column names of a file that has no header row.
+        The column names of a file that has no header row. A last "..." stands for the rest.
     separator, encoding
-        Of a text file. The encoding is UTF-8 unless given.
+        Of a text file. Both are detected unless given.
     decimal
         The decimal mark, "." or ",".
     sheet
-        The sheet of a workbook, or the layer of a GIS file.
+        The sheet of a workbook, the layer of a GIS file, or the table in a zip file.
     time_format
         A strftime format, "epoch_s", "epoch_ms", "epoch_us", "epoch_ns", or "excel" for
         spreadsheet serial numbers.
     day_first
         Whether 01/02/2024 is in February.
     timezone
-        The IANA zone of times that have none. Unless given, they are the network's local time.
+        The IANA zone of times for which the file states none. By default, the network's.
     repeated_hour
         With `timezone`: what to make of a time in the hour that occurs twice in autumn, where
         the rows around it do not settle it.

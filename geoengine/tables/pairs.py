@@ -3,68 +3,34 @@
 from typing import Unpack
 
 import pandas as pd
-import polars as pl
 
-from geoengine.tables.columns import Role, find_columns, missing_column
-from geoengine.tables.dates import TimeReader
+from geoengine.tables.dates import TimeParser
 from geoengine.tables.files import Source, open_table
+from geoengine.tables.frames import to_frame
 from geoengine.tables.numbers import parse_ids, parse_numbers
 from geoengine.tables.options import ReadOptions
+from geoengine.tables.places import with_ids
 from geoengine.tables.positions import parse_positions
-from geoengine.tables.result import to_frame, with_zone
+from geoengine.tables.roles import PAIRS, SPEEDS
 from geoengine.tables.table import ROW
-
-_ENDS = {"origin": "origin from start o pickup", "destination": "destination dest to end d dropoff"}
-_AXES = {"lon": "lon lng long longitude x", "lat": "lat latitude y"}
-_PAIRS = (
-    Role("id", "pair_id trip_id"),
-    Role("depart", "departure depart_time departure_time start_time", "time datetime"),
-    *(
-        Role(
-            f"{end}_{axis}",
-            " ".join(f"{a}_{b} {b}_{a}" for a in ends.split() for b in axes.split()),
-        )
-        for end, ends in _ENDS.items()
-        for axis, axes in _AXES.items()
-    ),
-)
-_SPEEDS = (
-    Role("link_id"),
-    Role("osm_way_id", "way_id osmid osm_id"),
-    Role("u", "from_node"),
-    Role("v", "to_node"),
-    Role(
-        "speed_kph", "speed", units={"kph": 1.0, "kmh": 1.0, "mph": 1.609344, "ms": 3.6, "mps": 3.6}
-    ),
-)
+from geoengine.tables.times import with_zone
 
 
 def read_pairs(source: Source, **options: Unpack[ReadOptions]) -> pd.DataFrame:
-    """Read id, origin_lon, origin_lat, destination_lon, destination_lat, and any depart.
+    """Read id, origin_lon, origin_lat, destination_lon, destination_lat, then the other columns.
 
-    With no id column, the id is a frame's index or the row's position.
+    After the positions comes any depart or, failing that, any arrive. The id is as for places.
     """
-    table = open_table(source, _PAIRS, options, name="pairs")
-    found = find_columns(table.columns, _PAIRS, options, table=table.name)
-    for role in _PAIRS[2:]:
-        if role.name not in found:
-            raise missing_column(role.name, table.columns, table=table.name)
-    rows = table.read()
-    ids = (
-        parse_ids(rows[found["id"].name]) if "id" in found else pl.int_range(len(rows), eager=True)
-    )
-    standard = [ids.alias("id")]
-    for end in _ENDS:
-        columns = {axis: found[f"{end}_{axis}"] for axis in _AXES}
-        lonlat = parse_positions(table, rows, columns, strict=False)
-        standard += [each.alias(f"{end}_{each.name}") for each in lonlat]
-    if "depart" in found:
-        standard.append(TimeReader(table, [found["depart"].name], rows).parse(rows).alias("depart"))
-    pairs = to_frame(table, rows, standard, rows.columns)
-    if "depart" in found:
-        pairs["depart"] = with_zone(table, pairs["depart"])
-    if isinstance(source, pd.DataFrame) and ("id" in source or "id" not in found):
-        pairs["id"] = source["id"].array if "id" in source else source.index.to_flat_index()
+    table = open_table(source, PAIRS, options, name="pairs", bare_ids=True)
+    standard = [
+        *parse_positions(table, "origin_", strict=False),
+        *parse_positions(table, "destination_", strict=False),
+    ]
+    role = "arrive" if "arrive" in table and "depart" not in table else "depart"
+    if role not in table and not ("date" in table and "hour" in table):
+        return with_ids(table, standard, source)
+    pairs = with_ids(table, [*standard, TimeParser(table, role).parse()], source)
+    pairs[role] = with_zone(table, pairs[role])
     return pairs
 
 
@@ -73,15 +39,8 @@ def read_roads(source: Source, **options: Unpack[ReadOptions]) -> pd.DataFrame:
 
     A speed that cannot be read is NaN.
     """
-    table = open_table(source, _SPEEDS, options, name="roads")
-    found = find_columns(table.columns, _SPEEDS, options, table=table.name)
-    rows = table.read()
-    standard = [
-        parse_ids(rows[each.name]).alias(r) for r, each in found.items() if r != "speed_kph"
-    ]
-    if "speed_kph" in found:
-        name, scale = found["speed_kph"]
-        speeds = parse_numbers(table, rows, name, strict=False, small=True) * (scale or 1)
-        standard.append(speeds.alias("speed_kph"))
-    frame = to_frame(table, rows, [rows[ROW].alias("row"), *standard], rows.columns)
-    return frame.set_index("row")
+    table = open_table(source, SPEEDS, options, name="roads", bare_ids=True)
+    standard = [parse_ids(table, role.name) for role in SPEEDS[:-1] if role.name in table]
+    if "speed_kph" in table:
+        standard.append(parse_numbers(table, "speed_kph", strict=False, small=True))
+    return to_frame(table, [table.rows[ROW].alias("row"), *standard], others=False).set_index("row")

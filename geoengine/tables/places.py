@@ -5,34 +5,37 @@ from typing import Unpack
 import pandas as pd
 import polars as pl
 
-from geoengine.tables.columns import find_columns
 from geoengine.tables.files import Source, open_table
+from geoengine.tables.frames import to_frame
 from geoengine.tables.numbers import parse_ids
 from geoengine.tables.options import ReadOptions
 from geoengine.tables.positions import parse_positions, position_columns
-from geoengine.tables.result import to_frame
 from geoengine.tables.roles import PLACES
+from geoengine.tables.table import Table
 
 
 def read_places(source: Source, **options: Unpack[ReadOptions]) -> pd.DataFrame:
-    """Read places from a text, Excel, Parquet or GIS file, or from a frame.
+    """Read places from a text, Excel, Parquet, JSON or GIS file, or from a frame.
 
     Returns
     -------
     pandas.DataFrame
         id, lon and lat, then the other columns. A polygon gives a point inside it, and a blank
-        position is NaN. With no id column, the id is a frame's index or the row's position.
+        position is NaN, as are all in a table of addresses. With no id column, the id is a
+        frame's index or the row's position.
     """
-    table = open_table(source, PLACES, options, name="places")
-    found = find_columns(table.columns, PLACES, options, table=table.name)
-    rows = table.read(bare_ids=True)
-    lon, lat = parse_positions(table, rows, found)
-    used = position_columns(table, found)
-    if "id" in found:
-        ids, used = parse_ids(rows[found["id"].name]), [*used, found["id"].name]
+    table = open_table(source, PLACES, options, name="places", bare_ids=True)
+    if "address" in table and not position_columns(table):
+        blank = pl.repeat(None, table.rows.height, dtype=pl.Float64, eager=True)
+        where = [blank.alias("lon"), blank.alias("lat"), table.take("address").alias("address")]
     else:
-        ids = pl.int_range(rows.height, eager=True)
-    places = to_frame(table, rows, [ids.alias("id"), lon, lat], used)
-    if isinstance(source, pd.DataFrame) and ("id" in source or "id" not in found):
-        places["id"] = source["id"].array if "id" in source else source.index.to_flat_index()
-    return places
+        where = parse_positions(table)
+    return with_ids(table, where, source)
+
+
+def with_ids(table: Table, standard: list[pl.Series], source: Source) -> pd.DataFrame:
+    """Return the ids, a caller's own where it gave a frame, and then the other columns."""
+    frame = to_frame(table, [parse_ids(table, "id"), *standard])
+    if isinstance(source, pd.DataFrame) and ("id" in source or "id" not in table):
+        frame["id"] = source["id"].array if "id" in source else source.index.to_flat_index()
+    return frame

@@ -1,12 +1,9 @@
 """Traces with a whole trip in each row, unrolled to a fix in each row."""
 
-from collections.abc import Mapping
-
 import polars as pl
 
-from geoengine.tables.columns import Column
 from geoengine.tables.positions import position_columns
-from geoengine.tables.table import Table
+from geoengine.tables.table import ROW, Table
 
 ELAPSED = "\0elapsed"  # seconds from the time of the row's trip to the fix
 
@@ -14,72 +11,71 @@ ELAPSED = "\0elapsed"  # seconds from the time of the row's trip to the fix
 _POLYLINE_STEP_S = 15.0
 
 
-def holds_trips(table: Table, rows: pl.DataFrame, found: Mapping[str, Column]) -> bool:
+def holds_trips(table: Table) -> bool:
     """Say whether the positions are lists."""
-    names = position_columns(table, found)
-    if not names:
-        return False
-    first = rows[names[0]].head(100)
-    return first.dtype == pl.List or (
-        first.dtype == pl.String and first.str.contains(r"^\s*\[").any()
+    return any(
+        first.dtype == pl.List
+        or (first.dtype == pl.String and first.head(100).str.contains(r"^\s*\[").any())
+        for first in position_columns(table)[: "lon_lat" not in table]
     )
 
 
-def unroll(
-    table: Table, rows: pl.DataFrame, found: Mapping[str, Column], step_s: float | None
-) -> tuple[pl.DataFrame, dict[str, Column]]:
-    """Return one row for each fix, and the columns of each role among them.
+def unroll(table: Table, step_s: float | None) -> None:
+    """Give a table one row for each fix. A trip with no fix keeps one row, with no position.
 
-    A trip with no fix keeps one row, with no position. Times are a list beside the positions,
-    or the trip's start with a list of elapsed seconds or a step.
+    Times are a list beside the positions, or the trip's start with a list of elapsed seconds or a
+    step. A trip may also have none.
     """
-    names, found = position_columns(table, found), dict(found)
-    for name in names:
-        if rows[name].dtype == pl.String:
-            rows = rows.with_columns(_decode(table, rows, name, pairs=len(names) == 1))
-    if len(names) == 1:
-        pairs = pl.col(names[0])
-        rows = rows.with_columns(
-            pairs.list.eval(pl.element().list.get(1, null_on_oob=True)).alias("\0lat"),
-            pairs.list.eval(pl.element().list.get(0, null_on_oob=True)),
-        )
-        found |= {"lon": Column(names[0]), "lat": Column("\0lat")}
-
-    count = rows[names[0]].list.len().fill_null(0)
+    given = position_columns(table)
+    lon, *lat = (_decoded(table, each, pairs=len(given) == 1) for each in given)
+    if not lat:
+        lon, *lat = (lon.list.eval(pl.element().list.get(at, null_on_oob=True)) for at in (0, 1))
+        table.found = table.found | {"lon": [lon.name], "lat": ["\0lat"]}
+        lat = [lat[0].alias("\0lat")]
+    count = lon.list.len().fill_null(0)
+    table.refuse(
+        lat[0],
+        lat[0].list.len().fill_null(0) != count,
+        "does not have one latitude for each longitude",
+    )
+    rows = table.rows.with_columns(lon, *lat)
     lists = [
-        name
-        for name, kind in rows.schema.items()
-        if kind == pl.List and (rows[name].list.len().fill_null(0) == count).all()
+        c.name for c in rows if c.dtype == pl.List and (c.list.len().fill_null(0) == count).all()
     ]
-    for name in names[1:]:
-        uneven = rows[name].list.len().fill_null(0) != count
-        table.refuse(rows, name, uneven, "does not have one latitude for each longitude")
-    if "elapsed_s" in found and found["elapsed_s"].name in lists:
-        rows = rows.rename({found.pop("elapsed_s").name: ELAPSED})
-        lists = [name if name in rows.columns else ELAPSED for name in lists]
-    elif "time" not in found or found["time"].name not in lists:
-        if step_s is None and names[0].lower() != "polyline":
+    beside = {role for role, names in table.found.items() if names[0] in lists}
+    if "fix_times" in beside and "time" not in (table.options.get("columns") or {}):
+        table.found = table.found | {"time": table.found["fix_times"]}
+    if beside & {"elapsed_s", "time", "fix_times"}:
+        if step_s is not None:
+            table.fail("gives the time of each fix, so the step_s option does not apply")
+        if "elapsed_s" in beside:
+            rows = rows.with_columns(table.take("elapsed_s").alias(ELAPSED))
+    elif "time" in table or "date" in table or step_s is not None:
+        if step_s is None and lon.name.lower() != "polyline":
             table.fail(
                 "has a trip in each row; give the seconds between fixes as the step_s option"
             )
         steps = pl.int_ranges(count, eager=True).cast(pl.List(pl.Float64))
-        rows = rows.with_columns((steps * (step_s or _POLYLINE_STEP_S)).alias(ELAPSED))
-        lists.append(ELAPSED)
-    elif step_s is not None:
-        table.fail("gives the time of each fix, so the step_s option does not apply")
-    if "trip_id" not in found:
-        rows = rows.with_columns(pl.col("\0row").cast(pl.Int64).alias("\0trip"))
-        found["trip_id"] = Column("\0trip")
+        rows = rows.with_columns((steps * float(step_s or _POLYLINE_STEP_S)).alias(ELAPSED))
+        table.report.add(
+            "notes", f"a trip in each row, with a fix every {step_s or _POLYLINE_STEP_S:g} s"
+        )
+    lists += [ELAPSED] * (ELAPSED in rows.columns)
+    if "trip_id" not in table:
+        rows = rows.with_columns(pl.col(ROW).cast(pl.Int64).alias("\0trip"))
+        table.found = table.found | {"trip_id": ["\0trip"]}
     filled = [pl.when(count > 0).then(pl.col(name)) for name in lists]
-    return rows.with_columns(filled).explode(lists, keep_nulls=True), found
+    table.rows = rows.with_columns(filled).explode(lists, keep_nulls=True)
 
 
-def _decode(table: Table, rows: pl.DataFrame, name: str, *, pairs: bool) -> pl.Series:
+def _decoded(table: Table, values: pl.Series, *, pairs: bool) -> pl.Series:
+    if values.dtype != pl.String:
+        return values
     number = r"\s*-?\d+(\.\d+)?([eE][-+]?\d+)?\s*"
     item = rf"\s*\[{number}(,{number})+\]\s*" if pairs else number
-    is_list = rows[name].str.contains(rf"^\s*\[({item}(,{item})*|\s*)\]\s*$")
-    table.refuse(
-        rows, name, ~is_list, f"is not a list of {'[lon, lat] pairs' if pairs else 'numbers'}"
-    )
+    is_list = values.str.contains(rf"^\s*\[({item}(,{item})*|\s*)\]\s*$")
+    table.refuse(values, ~is_list, f"is not a list of {'[lon, lat] pairs' if pairs else 'numbers'}")
     kind = pl.List(pl.List(pl.Float64)) if pairs else pl.List(pl.Float64)
-    return table.collect(rows.lazy().select(pl.col(name).str.json_decode(kind))).to_series()
+    return table.collect(
+        values.to_frame().lazy().select(pl.first().str.json_decode(kind))
+    ).to_series()

@@ -10,46 +10,17 @@ import polars as pl
 
 from geoengine.errors import InputError
 from geoengine.jit import Ints
-from geoengine.tables.columns import Column, Role, missing_column, plain
-from geoengine.tables.dates import TimeReader, time_columns
-from geoengine.tables.numbers import is_missing, parse_flags, parse_numbers
-from geoengine.tables.result import with_zone
-from geoengine.tables.roles import SPEED_UNITS, TIME
+from geoengine.tables.columns import plain
+from geoengine.tables.dates import TimeParser
+from geoengine.tables.numbers import as_numbers, is_missing, parse_flags, unit_size
+from geoengine.tables.periods import period_label
+from geoengine.tables.roles import DATE_PARTS
 from geoengine.tables.table import Table
+from geoengine.tables.times import with_zone
 
 QUANTITIES = ("flow", "speed_kph", "occupancy")
 STATES = ("free", "slow", "congested")
 
-_HOURLY = 3600.0  # as the size of a unit of flow: it is a rate over this many seconds
-_FLOW_UNITS = {
-    **dict.fromkeys(("veh", "vehicles", "veh/period", "辆"), 1.0),
-    **{f"veh/{minutes}min": 60.0 * minutes for minutes in (5, 10, 15, 30)},
-    **dict.fromkeys(("veh/h", "veh/hr", "veh/hour", "vph", "per_hour", "horaire"), _HOURLY),
-    "veh/min": 60.0,
-}
-_SHARES = {"%": 0.01, "percent": 0.01, "pct": 0.01, "share": 1.0, "fraction": 1.0}
-READINGS = (
-    TIME[0]._replace(usual=f"{TIME[0].usual} date_et_heure_de_comptage start_time interval_start"),
-    *TIME[1:],
-    Role(
-        "flow",
-        "volume total_flow total_volume traffic_volume traffic_flow vehicle_count débit intensity "
-        "流量 交通量 车流量",
-        "count counts vehicles vol q",
-        _FLOW_UNITS,
-    ),
-    Role(
-        "speed_kph",
-        "speed avg_speed average_speed mean_speed vitesse geschwindigkeit 速度 车速 平均速度",
-        "spd v",
-        SPEED_UNITS,
-    ),
-    Role(
-        "occupancy", "occupancy occ avg_occupancy taux_d'occupation 占有率 时间占有率", "", _SHARES
-    ),
-    Role("state", "traffic_state etat_trafic 交通状态 状态"),
-    Role("pct_observed", "percent_observed observed_pct"),
-)
 _STATE_WORDS = {
     "free": "free free_flow fluid fluide 畅通 通畅",
     "slow": "slow dense heavy pré-saturé 缓行",
@@ -68,49 +39,44 @@ class Layout(NamedTuple):
     start: Any
     period: Any
     states: Mapping[str, str] | None
+    label: str | None
 
 
-def parse_readings(
-    table: Table,
-    rows: pl.DataFrame,
-    found: Mapping[str, Column],
-    ids: pl.Series | None,
-    layout: Layout,
-) -> pd.DataFrame:
-    """Return detector_id, time and the measured columns, whichever way `rows` are laid out."""
-    if not rows.height:
+def parse_readings(table: Table, ids: pl.Series | None, layout: Layout) -> pd.DataFrame:
+    """Return detector_id, time and the measured columns, whichever way the rows are laid out."""
+    if not table.rows.height:
         table.fail("has no readings")
-    times, timed_by = _times(table, rows, found, layout)
+    times, timed_by = _times(table, layout)
     is_daily = bool(timed_by) and (times.dt.truncate("1d") == times).all()
     slots = _slot_columns(table.columns) if is_daily else {}
-    is_long = not slots and any(name in found for name in QUANTITIES)
-    if is_long and layout.quantity not in (None, *found):
-        raise missing_column(str(layout.quantity), table.columns, table=table.name)
-    if is_long:
-        names = [layout.quantity] if layout.quantity else QUANTITIES
-        names = [name for name in (*names, "pct_observed") if name in found]
-        ids = pl.repeat("1", rows.height, eager=True) if ids is None else ids
-        columns = [_numbers(table, rows, found[n].name, n).alias(n) for n in names]
-        columns = [_without_repairs(table, rows, column) for column in columns]
-        if "state" in found:
-            columns.append(_states(table, rows, found["state"].name, layout.states))
+    names = [name for name in QUANTITIES if name in table and not slots]
+    if names:
+        names = [layout.quantity] if layout.quantity else names
+        ids = pl.repeat("1", len(times), eager=True) if ids is None else ids
+        measured = [name for name in (*names, "pct_observed") if name in names or name in table]
+        columns = [
+            _without_repairs(table, _numbers(table, table.take(n), n).alias(n)) for n in measured
+        ]
+        if "state" in table:
+            columns.append(_states(table, layout.states))
         frame = pl.DataFrame([ids.alias("detector_id"), times, *columns]).to_pandas()
-        sizes = {name: _stated_size(table, name, found[name]) for name in names}
     else:
         if ids is not None and not slots:
             table.fail("has no flow, speed or occupancy column; name one with the columns option")
-        cells = list(slots) or [
-            n for n in table.columns if n not in timed_by and plain(n) not in _TOTALS
-        ]
-        quantity = _quantity(table, cells if slots else [], layout.quantity)
-        frame = _melted(table, rows, cells, ids, times, slots, quantity)
-        sizes = {quantity: _stated_size(table, quantity, None)}
+        names = [_quantity(table, list(slots), layout.quantity)]
+        frame = _melted(table, ids, times, slots, names[0])
     if layout.states and "state" not in frame:
         table.fail("has no state column for the states option")
-    if table.options.get("timezone"):
-        frame = _without_skipped_slots(frame, table) if slots else frame
-        frame["time"] = with_zone(table, frame["time"], frame["detector_id"])
-    return frame.assign(**{n: _in_standard_units(table, frame, n, s) for n, s in sizes.items()})
+    ends = period_label(layout.label, "".join(timed_by[-1:]), table.publisher.label) == "end"
+    table.report.add("notes", f"a time {'ends' if ends else 'starts'} its period")
+    if slots and table.options.get("timezone") and table.zone[0] is None:
+        frame = _without_skipped_slots(frame, table)
+    frame["time"] = with_zone(table, frame["time"], frame["detector_id"], ends=ends)
+    if ends:
+        frame["time"] -= pd.Timedelta(seconds=_period_s(table, frame))
+    for name in names:
+        frame[name] *= _unit_factor(table, frame, name)
+    return frame
 
 
 def to_period_s(period: Any, name: str = "period") -> int:
@@ -143,46 +109,48 @@ def usual_step_s(times_s: Ints, detector: Ints) -> int | None:
     return int(lengths_s[divides][0])
 
 
-def as_share(occupancy: pd.Series) -> pd.Series:
-    """Return occupancy from 0 to 1. It is a percentage if more than a stray few are over 1."""
+def share_scale(occupancy: pd.Series) -> float:
+    """Return 0.01 for a percentage, which has more than a stray few over 1, and else 1."""
     is_percent = occupancy.between(1, 100, inclusive="right").sum() > 0.01 * (occupancy > 0).sum()
-    return occupancy / 100 if is_percent else occupancy
+    return 0.01 if is_percent else 1.0
 
 
-def _numbers(table: Table, rows: pl.DataFrame, column: str, quantity: str) -> pl.Series:
+def as_share(occupancy: pd.Series) -> pd.Series:
+    """Return occupancy from 0 to 1."""
+    return occupancy * share_scale(occupancy)
+
+
+def _numbers(table: Table, text: pl.Series, quantity: str) -> pl.Series:
     """Parse a column. Among whole counts, 1.036 may well be a thousand and thirty-six."""
-    text = rows[column]
-    if quantity == "flow" and text.dtype == pl.String and not table.options.get("decimal"):
+    if quantity == "flow" and text.dtype == pl.String and not table.decimal:
         dotted = text.str.contains(".", literal=True)
         if dotted.any() and text.filter(dotted).str.contains(r"^[1-9]\d?\.\d{3}$").all():
             why = "may have a decimal point or a thousands point; say which with the decimal option"
-            table.refuse(rows, column, dotted, why)
-    return parse_numbers(table, rows, column, small=quantity != "flow")
+            table.refuse(text, dotted, why)
+    return as_numbers(table, text, small=quantity != "flow")
 
 
-def _without_repairs(table: Table, rows: pl.DataFrame, values: pl.Series) -> pl.Series:
+def _without_repairs(table: Table, values: pl.Series) -> pl.Series:
     """Blank what an earlier repair filled in. It was never measured, and it saw its own future."""
-    mark = f"{values.name}_repaired"
-    if mark not in table.columns:
+    if (mark := f"{values.name}_repaired") not in table.columns:
         return values
-    return values.set(parse_flags(table, rows, mark).fill_null(False), None)
+    table.use(mark, mark)
+    return values.set(parse_flags(table, table.rows[mark]).fill_null(False), None)
 
 
-def _times(
-    table: Table, rows: pl.DataFrame, found: Mapping[str, Column], layout: Layout
-) -> tuple[pl.Series, list[str]]:
+def _times(table: Table, layout: Layout) -> tuple[pl.Series, list[str]]:
     """Return each row's time, and the columns that gave it."""
-    is_timed = any(role.name in found for role in TIME)
-    first = table.columns[0]
-    if not is_timed and rows[first].head(9).cast(pl.String).str.contains(r"\d[-/]\d.*\d").all():
-        found, is_timed = {"time": Column(first)}, True  # an index that was saved with no name
+    first = table.rows[table.columns[0]]
+    is_timed = any(role in table for role in ("time", "date", "year", "month", "day", "hour"))
+    if not is_timed and first.head(9).cast(pl.String).str.contains(r"\d[-/]\d.*\d").all():
+        table.found["time"], is_timed = [first.name], True  # an index that was saved with no name
     if is_timed:
         if layout.start is not None or layout.period is not None:
             table.fail("has times of its own, so the start and period options do not apply")
-        used = time_columns(table, rows, found)
-        times = TimeReader(table, used, rows).parse(rows)
-        table.refuse(rows, used[0], times.is_null(), "is not a time")
-        return times, used + [found[role.name].name for role in TIME if role.name in found]
+        parser = TimeParser(table, in_groups=True)
+        times = parser.parse()
+        table.refuse(table.rows[parser.columns[0]], times.is_null(), "is not a time")
+        return times, parser.columns
     if layout.start is None or layout.period is None:
         table.fail(
             "has no time column; name it with the columns option, or give the start and period "
@@ -190,7 +158,7 @@ def _times(
         )
     step = pd.Timedelta(seconds=to_period_s(layout.period))
     try:
-        times = pd.date_range(layout.start, periods=rows.height, freq=step)
+        times = pd.date_range(layout.start, periods=table.rows.height, freq=step)
     except (ValueError, TypeError):
         raise InputError(f"start: {layout.start!r} is not a date and time") from None
     return pl.Series("time", times.tz_convert("UTC") if times.tz else times), []
@@ -229,28 +197,41 @@ def _quantity(table: Table, slots: list[str], given: str | None) -> str:
 
 
 def _melted(
-    table: Table,
-    rows: pl.DataFrame,
-    cells: list[str],
-    ids: pl.Series | None,
-    times: pl.Series,
-    slots: Mapping[str, int],
-    quantity: str,
+    table: Table, ids: pl.Series | None, times: pl.Series, slots: Mapping[str, int], quantity: str
 ) -> pd.DataFrame:
     """Return a row for each cell, of a wide table or of one with `slots`."""
-    cells = [n for n in cells if not (n.startswith("column_") and rows[n].is_null().all())]
-    values = np.column_stack([_numbers(table, rows, name, quantity).to_numpy() for name in cells])
-    stamps = pd.DatetimeIndex(times.to_pandas())
+    timing = {
+        table.found[role][0] for role in ("time", *(r.name for r in DATE_PARTS)) if role in table
+    }
+    cells = list(slots) or [n for n in table.columns if n not in timing and plain(n) not in _TOTALS]
+    cells = [n for n in cells if not (n.startswith("column_") and table.rows[n].is_null().all())]
+    table.used.update(cells)
+    table.report["columns"][quantity] = (
+        f"{len(cells)} columns, {cells[0]} to {cells[-1]}"
+        if cells
+        else table.fail("has no readings")
+    )
+    values = np.column_stack([_numbers(table, table.rows[n], quantity).to_numpy() for n in cells])
+    row = (
+        np.arange(len(times)).repeat(len(cells))
+        if slots
+        else np.tile(range(len(times)), len(cells))
+    )
+    if isinstance(table.zone[0], pl.Series):
+        table.zone = table.zone[0][row], table.zone[1]
+    time = pd.DatetimeIndex(times.to_pandas())[row]
     if not slots:
-        detector, time = (
-            np.repeat(cells, rows.height),
-            stamps[np.tile(range(len(stamps)), len(cells))],
+        return pd.DataFrame(
+            {"detector_id": np.repeat(cells, len(times)), "time": time, quantity: values.T.ravel()}
         )
-        return pd.DataFrame({"detector_id": detector, "time": time, quantity: values.T.ravel()})
-    offsets = pd.to_timedelta(np.tile(list(slots.values()), rows.height), unit="s")
-    detector = np.repeat(["1"] * rows.height if ids is None else ids.to_numpy(), len(cells))
-    time = stamps.normalize().repeat(len(cells)) + offsets
-    return pd.DataFrame({"detector_id": detector, "time": time, quantity: values.ravel()})
+    time += pd.to_timedelta(np.tile(list(slots.values()), len(times)), unit="s")
+    return pd.DataFrame(
+        {
+            "detector_id": "1" if ids is None else ids.to_numpy()[row],
+            "time": time,
+            quantity: values.ravel(),
+        }
+    )
 
 
 def _without_skipped_slots(frame: pd.DataFrame, table: Table) -> pd.DataFrame:
@@ -262,46 +243,35 @@ def _without_skipped_slots(frame: pd.DataFrame, table: Table) -> pd.DataFrame:
     return frame.assign(time=times)[times.notna()].reset_index(drop=True)
 
 
-def _stated_size(table: Table, name: str, column: Column | None) -> float | None:
-    """Return the size of the unit that an option or the column's name states, if either does."""
-    unit = (table.options.get("units") or {}).get(name)
-    if column is not None and name == "occupancy" and unit is None:
-        if "%" in column.name:
-            return 0.01
-        return None if plain(column.name) == name else column.scale
-    if column is not None or unit is None:
-        return column and column.scale
-    units = next(role.units for role in READINGS if role.name == name) or {}
-    if unit.lower() not in units:
-        table.fail(f"the units of {name} may be {', '.join(units)}, not {unit!r}")
-    return units[unit.lower()]
+def _unit_factor(table: Table, frame: pd.DataFrame, name: str) -> Any:
+    """Return what turns a quantity into its standard unit."""
+    size = unit_size(table, name)
+    if name == "occupancy":
+        if size is None:
+            size = share_scale(frame[name])
+            table.report["units"][name] = f"{'share' if size == 1 else '%'} (its values)"
+        frame.attrs["occupancy_scale"] = float(np.min(np.asarray(size)))
+    factor = np.asarray(1.0 if size is None else size)
+    if name == "flow" and (factor > 1).any():
+        return np.where(factor > 1, _period_s(table, frame) / factor, 1)
+    return factor
 
 
-def _in_standard_units(
-    table: Table, frame: pd.DataFrame, name: str, size: float | None
-) -> pd.Series:
-    if name == "occupancy" and size is None:
-        return as_share(frame[name])
-    if name != "flow" or size in (None, 1.0):
-        return frame[name] * (size or 1)
+def _period_s(table: Table, frame: pd.DataFrame) -> int:
     times_s = frame["time"].dt.as_unit("s").astype("int64").to_numpy()
     period_s = usual_step_s(times_s, pd.factorize(frame["detector_id"])[0])
-    if period_s is None:
-        table.fail("has one time only, so a rate of flow cannot be turned into a count")
-    return frame[name] * period_s / size
+    return period_s or table.fail("has one time only, so the length of its period is unknown")
 
 
-def _states(
-    table: Table, rows: pl.DataFrame, column: str, given: Mapping[str, str] | None
-) -> pl.Series:
+def _states(table: Table, given: Mapping[str, str] | None) -> pl.Series:
     meaning = {plain(w): state for state, words in _STATE_WORDS.items() for w in words.split()}
     for label, state in (given or {}).items():
         if state not in _STATE_WORDS:
             raise InputError(f"states: {label} must be {', '.join(STATES)} or '', not {state!r}")
         meaning[plain(label)] = state
-    labels = rows[column].cast(pl.String).str.strip_suffix(".0")
+    labels = table.take("state").cast(pl.String).str.strip_suffix(".0")
     known = {label: meaning.get(plain(label)) for label in labels.unique().drop_nulls()}
     states = labels.replace_strict(known, default=None, return_dtype=pl.String)
     why = "is not free, slow or congested; say what it means with the states option"
-    table.refuse(rows, column, states.is_null() & ~is_missing(labels), why)
+    table.refuse(labels, states.is_null() & ~is_missing(labels), why)
     return states.replace("", None).alias("state")

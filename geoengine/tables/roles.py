@@ -1,4 +1,7 @@
-"""The vocabulary: the standard columns of each table, and what people call them."""
+"""The vocabulary: the standard columns of each table, and what people and publishers call them."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
 
 from geoengine.tables.columns import Role
 
@@ -7,32 +10,39 @@ def _ending(names: str, *endings: str) -> str:
     return " ".join(name + ending for name in names.split() for ending in ("", *endings))
 
 
-SPEED_UNITS = {
-    **dict.fromkeys(("km/h", "kph", "kmph"), 1.0),
-    **dict.fromkeys(("m/s", "mps"), 3.6),
-    **dict.fromkeys(("mph", "mi/h"), 1.609344),
-    **dict.fromkeys(("knots", "kn", "kt", "kts"), 1.852),
-}
-_SECONDS = {
-    **dict.fromkeys(("s", "sec", "seconds", "秒"), 1.0),
-    **dict.fromkeys(("min", "minutes", "分钟"), 60.0),
-    **dict.fromkeys(("h", "hours"), 3600.0),
-    "ms": 0.001,
-}
-_DEGREES = dict.fromkeys(("deg", "degrees", "°", "度"), 1.0)
-_METRES = {"m": 1.0, "meters": 1.0, "metres": 1.0, "米": 1.0, "ft": 0.3048}
-_DEPTHS = {"mm": 1.0, "毫米": 1.0, "cm": 10.0, "in": 25.4, "inch": 25.4, "inches": 25.4}
-_RATES = {
-    f"{depth}/{hour}": mm for depth, mm in _DEPTHS.items() for hour in ("h", "hr", "hour", "小时")
-}
+def _units(*sizes: tuple[str, float]) -> dict[str, float]:
+    return {unit: size for units, size in sizes for unit in units.split()}
 
+
+SPEED_UNITS = _units(
+    ("km/h kph kmph", 1), ("m/s mps", 3.6), ("mph mi/h", 1.609344), ("knots kn kt kts", 1.852)
+)
+SECONDS = _units(
+    ("s sec secs seconds 秒", 1), ("min mins minutes 分钟", 60), ("h hours", 3600), ("ms", 0.001)
+)
+_DEPTHS = _units(
+    ("mm millimetres millimeters 毫米 kg/m2 l/m2", 1),
+    ("tenths 0.1mm mm/10 1/10mm tenths_of_mm", 0.1),
+    ("cm", 10),
+    ("m metres meters", 1000),
+    ("in inch inches", 25.4),
+)
+_RATES = {f"{u}/{hour}": mm for u, mm in _DEPTHS.items() for hour in ("h", "hr", "hour", "小时")}
+_FLOWS = _units(  # a size over 1 is a rate: so many seconds' worth of vehicles
+    ("veh vehicles veh/period 辆", 1),
+    ("veh/h veh/hr veh/hour vph per_hour horaire", 3600),
+    ("veh/min", 60),
+    *((f"veh/{n}min veh/{n}minutes", 60 * n) for n in (5, 10, 15, 30)),
+)
+
+_ZONES = ("_utc", "_gmt", "_z", "_local", "_lst", "_s", "_ms")
 _TIME = _ending(
     "time timestamp datetime date_and_time gps_time gps_timestamp gps_datetime fix_time "
     "recorded_at unix_time unix_timestamp epoch zeit zeitstempel heure hora "
     "时间 時間 定位时间 gps时间 时间戳 日期时间 观测时间",
-    *("_utc", "_gmt", "_local", "_s", "_ms"),
+    *_ZONES,
 )
-_DATE_PARTS = (
+DATE_PARTS = (
     Role("date", "date_utc gps_date datum fecha 日期"),
     Role("year", "yyyy jahr 年 年份"),
     Role("month", "monat 月 月份"),
@@ -40,27 +50,48 @@ _DATE_PARTS = (
     Role("hour", "hh hr stunde 时 小时"),
     Role("minute", "分 分钟", "min"),
     Role("second", "sec 秒"),
+    Role("timezone", "tz tz_cd tzid utc_offset utc_offset_seconds gmt_offset zeitzone 时区"),
 )
-TIME = (
-    Role("time", f"{_TIME} utc utc_time local_time coord_times", "t ts times uhrzeit clock"),
-    *_DATE_PARTS,
+_CLOCK = Role("time", f"{_TIME} utc utc_time local_time", "t ts times uhrzeit clock")
+PERIOD_STARTS = _ending("start_time interval_start period_start", "_utc")
+PERIOD_ENDS = _ending("end_time interval_end period_end hour_ending", "_utc")
+DEPART = Role(
+    "depart",
+    _ending(
+        "depart departure depart_time departure_time start_time started_at pickup_time "
+        "pickup_datetime tpep_pickup_datetime lpep_pickup_datetime trip_start_timestamp 出发时间",
+        *_ZONES,
+    ),
+    _TIME,
 )
 
-_IN_DEGREES = ("_deg", "_degrees", "_dd", "_wgs84")
+_IN_DEGREES = ("_deg", "_degrees", "_dd", "_wgs84", "_e5", "_e6", "_e7")
 POSITION = (
     Role(
         "lon",
         _ending("lon lng long longitude", *_IN_DEGREES)
         + " lons lngs gps_lon gps_lng gps_longitude longitud längengrad 经度 經度",
-        "x easting x_coord coord_x point_x gps_x pos_x stop_lon",
+        "x easting x_coord coord_x point_x gps_x pos_x stop_lon nb_longitude position_longitude",
     ),
     Role(
         "lat",
         _ending("lat latitude", *_IN_DEGREES)
         + " lats gps_lat gps_latitude latitud breitengrad 纬度 緯度",
-        "y northing y_coord coord_y point_y gps_y pos_y stop_lat",
+        "y northing y_coord coord_y point_y gps_y pos_y stop_lat nb_latitude position_latitude",
     ),
     Role("geometry", "", "wkt wkt_epsg_4326 geom the_geom polyline"),
+    Role("lon_lat", "lng_lat long_lat 经纬度"),
+    Role("lat_lon", "lat_lng lat_long geo_point_2d geo_point", "coordinates coords position"),
+)
+_SIDES = {
+    "origin": "origin from start o pickup",
+    "destination": "destination dest to end d dropoff",
+}
+_AXES = {"lon": "lon lng long longitude x", "lat": "lat latitude y"}
+ENDS = tuple(
+    Role(f"{end}_{axis}", " ".join(f"{a}_{b} {b}_{a}" for a in ends.split() for b in axes.split()))
+    for end, ends in _SIDES.items()
+    for axis, axes in _AXES.items()
 )
 
 TRACES = (
@@ -72,23 +103,36 @@ TRACES = (
         "device device_id driver driver_id unit_id user_id agent_id tracker_id imei vid 司机id",
     ),
     Role("trip_id", "trip trip_no journey_id 行程id", "track_id trace_id traj_id order_id 订单id"),
-    *TIME,
+    _CLOCK,
+    *DATE_PARTS,
     *POSITION,
     Role("occupied", "is_occupied hired has_passenger 载客 载客状态 是否载客 空重车"),
     Role("speed_kph", "speed velocity gps_speed 速度 车速 瞬时速度", "spd", SPEED_UNITS),
-    Role("heading_deg", "heading bearing course azimuth 方向角 航向", "", _DEGREES),
-    Role("accuracy_m", "accuracy horizontal_accuracy gps_accuracy 精度", "", _METRES),
+    Role(
+        "heading_deg",
+        "heading bearing course azimuth 方向角 航向",
+        "",
+        _units(("deg degrees ° 度", 1)),
+    ),
+    Role(
+        "accuracy_m",
+        "accuracy horizontal_accuracy gps_accuracy 精度",
+        units=_units(("m meters metres 米", 1), ("ft", 0.3048)),
+    ),
     Role("valid", "is_valid gps_valid 定位状态 有效"),
-    Role("elapsed_s", "time_gap"),  # beside a list of positions
+    Role("fix_times", "coord_times timestamps"),  # these two lie beside a list of positions
+    Role("elapsed_s", "time_gap"),
     Role("id"),  # of the vehicle, or of the row
 )
 
 _RAIN = (
-    "rain rainfall precipitation precip prcp precipitation_amount rain_amount precipitation_sum "
-    "rain_sum niederschlag pluie lluvia chuva 降雨量 降水量 雨量 降雨 降水"
+    "rain rainfall precipitation precip prcp precipitation_amount precip_amount rain_amount "
+    "precipitation_sum rain_sum hourly_precipitation niederschlag pluie lluvia chuva "
+    "降雨量 降水量 雨量 降雨 降水"
 )
 RAIN = (
-    *TIME,
+    _CLOCK._replace(loose=f"{_CLOCK.loose} valid_time mess_datum {PERIOD_STARTS} {PERIOD_ENDS}"),
+    *DATE_PARTS,
     # The intensity comes first, since "Precipitation (mm/h)" is also a name of the depth.
     Role(
         "rain_mm_h",
@@ -99,7 +143,7 @@ RAIN = (
     Role("rain_mm", _RAIN, "mm", _DEPTHS),
     Role(
         "gauge_id",
-        "gauge station station_id site_id sensor_id 站号 站点 区站号",
+        "gauge station station_id stations_id site_id sensor_id location_id 站号 站点 区站号",
         "station_name gauge_name observation_station site 站名",
     ),
     *POSITION,
@@ -112,12 +156,110 @@ PLACES = (
         "name 名称",
     ),
     *POSITION,
+    Role("address", "street_address addr adresse 地址", "place location street"),
 )
-
+PAIRS = (
+    Role("id", "pair_id trip_id"),
+    DEPART,
+    Role("arrive", _ending("arrive arrival arrive_by arrive_time arrival_time", *_ZONES)),
+    *DATE_PARTS,
+    *ENDS,
+)
+SPEEDS = (
+    Role("link_id"),
+    Role("osm_way_id", "way_id osmid osm_id"),
+    Role("u", "from_node"),
+    Role("v", "to_node"),
+    Role("speed_kph", "speed", units=SPEED_UNITS),
+)
 TRIPS = (
     Role("trip_id", "trip trip_no 行程id", "id"),
-    Role("depart", "departure depart_time departure_time start_time start 出发时间", _TIME),
-    *_DATE_PARTS,
+    DEPART._replace(usual=f"{DEPART.usual} start"),
+    *DATE_PARTS,
     Role("links", "link_ids edges edge_ids 路段", "path route"),
-    Role("duration_s", "duration travel_time trip_time 行程时间", "", _SECONDS),
+    Role("duration_s", "duration travel_time trip_time 行程时间", "", SECONDS),
+)
+
+SITES = (
+    Role(
+        "detector_id",
+        "detector sensor sensor_id loop loop_id det_id channel_id counter counter_id "
+        "identifiant_arc detektor 检测器 检测器编号 检测器id 设备编号 线圈编号",
+        "id station station_id vds vds_id site site_id 编号",
+    ),
+    *POSITION,
+    Role("bearing_deg", "bearing heading heading_deg azimuth 方向角", "direction dir 方向"),
+    Role("kind", "lane_type detector_type station_type"),
+)
+READINGS = (
+    SITES[0],
+    Role(
+        "time",
+        f"{_CLOCK.usual} date_et_heure_de_comptage 5_minutes {PERIOD_STARTS}",
+        f"{_CLOCK.loose} {PERIOD_ENDS}",
+    ),
+    *DATE_PARTS,
+    Role(
+        "flow",
+        "volume total_flow total_volume traffic_volume traffic_flow vehicle_count débit intensity "
+        "流量 交通量 车流量",
+        "count counts vehicles vol q lane_1_flow lane_2_flow",
+        _FLOWS,
+    ),
+    Role(
+        "speed_kph",
+        "speed avg_speed average_speed mean_speed vitesse geschwindigkeit 速度 车速 平均速度",
+        "spd v lane_1_speed lane_2_speed",
+        SPEED_UNITS,
+    ),
+    Role(
+        "occupancy",
+        "occupancy occ avg_occupancy taux_d'occupation 占有率 时间占有率",
+        units=_units(("% percent", 0.01), ("share fraction", 1)),
+    ),
+    Role("state", "traffic_state etat_trafic 交通状态 状态"),
+    Role("pct_observed", "percent_observed observed_pct"),
+)
+
+
+class Publisher(NamedTuple):
+    """What a publisher documents, and its files do not say. The user's options outrank it.
+
+    It is recognised if each pattern of its `signature` fits a column's whole name. `columns` has
+    a pattern for each role, and `label` says whether a time starts or ends its period.
+    """
+
+    name: str
+    signature: str
+    columns: Mapping[str, str] = {}
+    units: Mapping[str, str] = {}
+    zone: str | None = None
+    label: str | None = None
+
+
+STANDARD_TIME = "local standard time"
+_GTFS = {
+    "vehicle_id": r"(vehicle.)?vehicle.id",
+    "trip_id": r"(vehicle.)?(trip.)?trip_?[iI]d",
+    "time": r"(vehicle.)?timestamp",
+    "lon": r"(vehicle.)?(position.)?longitude",
+    "lat": r"(vehicle.)?(position.)?latitude",
+    "speed_kph": r"(vehicle.)?(position.)?speed",
+    "heading_deg": r"(vehicle.)?(position.)?bearing",
+}
+PUBLISHERS = (
+    Publisher("NOAA LCD", "HourlyPrecipitation REPORT_TYPE", zone=STANDARD_TIME),
+    Publisher("NOAA daily", "PRCP DATE"),
+    Publisher("Meteostat daily", "prcp tavg|tmin wspd|pres|prcp_source", label="start"),
+    Publisher("Meteostat hourly", "prcp coco|prcp_source", zone="UTC"),
+    Publisher("DWD", "MESS_DATUM", {"rain_mm": "R1|RWS_10|RS_0[15]|RSK?"}, zone="UTC"),
+    Publisher("ERA5", "tp", {"rain_mm": "tp", "time": "valid_time"}, {"rain_mm": "m"}, "UTC"),
+    Publisher("PeMS", r"%\sObserved", {"time": "Hour"}, {"speed_kph": "mph"}),
+    Publisher("Paris", r"Identifiant\sarc Date\set\sheure\sde\scomptage", label="end"),
+    Publisher(
+        "GTFS-realtime",
+        r"(vehicle.)?position.latitude|current_stop_sequence|current_status|congestion_level",
+        _GTFS,
+        {"speed_kph": "m/s"},
+    ),
 )

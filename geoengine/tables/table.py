@@ -1,160 +1,202 @@
-"""A raw table: the rows of a file or frame, with their values not yet understood."""
+"""A raw table: the rows of a file or frame, and the column that plays each role."""
 
+import os
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
 from typing import NoReturn
 
 import polars as pl
 
-from geoengine.errors import InputError
+from geoengine.errors import GeoEngineError, InputError
+from geoengine.tables import layout
+from geoengine.tables.columns import Role, find_columns, known_names, role_of
 from geoengine.tables.options import ReadOptions
+from geoengine.tables.report import ReadReport
+from geoengine.tables.roles import PUBLISHERS, Publisher
 
 ROW = "\0row"  # each row's number, as the user's editor shows it
 SURPLUS = "\0surplus"  # the first field of a row that lies beyond the header's last column
+# Where a GIS layer's geometry goes, already in WGS84. It outranks any other column.
+GEOMETRY_LON, GEOMETRY_LAT = "\0east", "\0north"
 
-# A number, date, time or list: what a title, a row of units or a footer does not hold.
-_VALUE = r"^[-+(\[]*[.,]?\d[-+\d\s.,:/()\[\]eETZ]*$|\d:\d\d"
-_TOTAL = r"(?i)^(grand |sub)?(totals?|sum|summe|gesamt|average|mean|count)\b|^(合计|总计|平均)"
-_NOTE = (
-    r"(?i)^(sources?|notes?|exported|generated|printed|created|copyright|end of|page \d)\b"
-    r"|^[#*©`(=-]|^(注|备注|数据来源|制表|共\s*\d)|\d (rows?|records?)\b|\w[:\uff1a]\s"
-)
-# In a row of units: those that change what a value means, and any at all.
-_TELLING_UNIT = r"(?i)^[(\[]?(mph|m/s|knots|kn|ft|cm|in|inch(es)?|(mm|in)/hr?|min|utc|gmt)[)\]]?$"
-_UNIT = rf"{_TELLING_UNIT}|^[(\[].*[)\]]$|^(deg(rees)?|mm|m|km|s|h|km/h|kph|%|°|度|units?)$|yyyy"
-_MAX_FOOTER_ROWS = 30
+_first_process = cache(os.getpid)
 
 
-@dataclass(frozen=True)
 class Table:
-    """Rows under their header. Text files and workbooks give every value as text.
+    """Rows under their header, with their values not yet understood.
 
     Attributes
     ----------
-    name
-        What messages call the table.
-    rows
-        The user's columns and `ROW`.
-    options
-        How the user asked for it to be read.
-    typed_by_hand
-        Whether it may hold empty rows and a footer.
+    lazy, rows
+        The user's columns and `ROW`: of the whole table, and of what was last loaded.
+    is_text
+        Whether every value is text, and there may be empty rows and a footer.
+    notes, metadata
+        What stands above and below the table, as lines and as records.
+    found, used
+        The columns that fit each role, and those that have been taken.
+    zone
+        What `zones.stated_zone` gives for the times that were last parsed.
     """
 
-    name: str
-    rows: pl.LazyFrame
-    options: ReadOptions
-    typed_by_hand: bool = False
+    def __init__(
+        self,
+        lazy: pl.LazyFrame,
+        roles: Sequence[Role],
+        options: ReadOptions,
+        report: ReadReport,
+        preamble: Sequence[layout.Cells] | None = None,
+    ) -> None:
+        self.name, self.options, self.report = report["files"][0], options, report
+        self.lazy, self.roles = lazy, {role.name: role for role in roles}
+        self.is_text = preamble is not None
+        self.notes, self.metadata = layout.read_preamble(preamble or ())
+        self.used: set[str] = set()
+        self.zone: tuple[str | pl.Series | None, str] = None, ""
+        self.decimal = options.get("decimal")
+        chosen = dict(options.get("columns") or {})
+        for role in {*chosen, *(options.get("units") or {})} - self.roles.keys():
+            self.fail(f"{role!r} is not one of the standard columns: {', '.join(self.roles)}")
+        if self.notes:
+            report.add("passed_over", f"the lines above the table, from {self.notes[0][:30]!r}")
+        if self.is_text and not options.get("header"):
+            self._drop_units_row(known_names(roles, chosen))
+        self.rows = pl.DataFrame(schema=self.lazy.collect_schema())
+        self.columns = [name for name in self.rows.columns if name not in (ROW, SURPLUS)]
+        self.publisher = next(filter(self._is_from, PUBLISHERS), Publisher("", ""))
+        report.add("format", *[f"{self.publisher.name} layout"] * bool(self.publisher.name))
+        for role, pattern in self.publisher.columns.items():
+            fits = [name for name in self.columns if re.fullmatch(pattern, name)]
+            if fits and role in self.roles and fits[0] not in chosen.values():
+                chosen.setdefault(role, fits[0])
+        self.found = find_columns(self.columns, roles, chosen, table=self.name)
 
-    @property
-    def columns(self) -> list[str]:
-        """The user's names for the columns."""
-        return [name for name in self.rows.collect_schema() if name not in (ROW, SURPLUS)]
+    def __contains__(self, role: str) -> bool:
+        return role in self.found
 
-    def read(self, *, bare_ids: bool = False) -> pl.DataFrame:
-        """Return all the rows of data. With `bare_ids`, a last row of only an id is one of them."""
-        return self._data_rows(self.collect(self.rows), last=True, bare_ids=bare_ids)
+    def peek(self, role: str) -> pl.Series:
+        """Return a role's column. It is an error if there is none, or there are two."""
+        if role not in self.found:
+            names = [repr(name[:30]) for name in self.columns if name[0] != "\0"]
+            self.fail(
+                f"has no {role} column among [{', '.join(names[:12])}{', ...' * (len(names) > 12)}]"
+                "; name it with the columns option, or give the header option if the file has no "
+                "header row"
+            )
+        name, *rivals = self.found[role]
+        if rivals:
+            self.fail(
+                f"both {name!r} and {rivals[0]!r} could be {role}; "
+                f"choose with the columns option, as in {role}={name}"
+            )
+        return self.rows[name]
 
-    def without_units_row(self) -> "Table":
-        """Drop any row of units below the header, adding those that matter to the names."""
-        top = self.collect(self.rows.head(2))
-        if top.height < 2 or _values_in(top).to_list()[0] or not _values_in(top)[1]:
-            return self
-        cells = {name: (top[name][0] or "").strip() for name in self.columns}
-        if cells[self.columns[0]] and not any(re.search(_UNIT, cell) for cell in cells.values()):
-            return self
-        names = {
-            name: f"{name} ({cell.strip('()[]')})"
-            for name, cell in cells.items()
-            if re.search(_TELLING_UNIT, cell)
-        }
-        return replace(self, rows=self.rows.slice(1).rename(names))
+    def take(self, role: str) -> pl.Series:
+        """Return a role's column, and report it as used."""
+        self.use(role, self.peek(role).name)
+        return self.peek(role)
 
-    def chunks(self, size: int) -> Iterator[pl.DataFrame]:
-        """Yield the rows of data, about `size` at a time. An empty table yields one empty chunk."""
-        held = pl.DataFrame(schema=self.rows.collect_schema())
-        try:
-            for chunk in self.rows.collect_batches(chunk_size=size, lazy=True):
-                if held.height > _MAX_FOOTER_ROWS and chunk.height > _MAX_FOOTER_ROWS:
-                    yield self._data_rows(held, last=False)
+    def use(self, role: str, *names: str) -> None:
+        """Report that some columns play a role."""
+        self.used.update(names)
+        hidden = "geometry" if role in ("lon", "lat") else "the row"
+        self.report["columns"][role] = " + ".join(n for n in names if n[0] != "\0") or hidden
+
+    def load(self, *, bare_ids: bool = False) -> None:
+        """Load all the rows of data. With `bare_ids`, a last row of only an id is one of them."""
+        self._keep(self.collect(self.lazy), last=True, bare_ids=bare_ids)
+
+    def chunks(self, size: int) -> Iterator[None]:
+        """Load about `size` rows at each step. An empty table has one empty chunk."""
+        held = self.rows
+        with errors_reported(self.name):
+            for chunk in self.lazy.collect_batches(chunk_size=size, lazy=True):
+                if min(held.height, chunk.height) > layout.MOST_FOOTER_ROWS:
+                    yield self._keep(held, last=False)
                     held = chunk
                 else:
                     held = pl.concat([held, chunk])
-        except (pl.exceptions.PolarsError, OSError) as error:
-            raise unreadable(self.name, error) from error
-        yield self._data_rows(held, last=True)
+        yield self._keep(held, last=True)
 
     def collect(self, query: pl.LazyFrame) -> pl.DataFrame:
-        """Run a query on `rows`, reporting a damaged file in one line."""
-        try:
+        """Run a query on `lazy`, reporting a damaged file in one line."""
+        with errors_reported(self.name):
             return query.collect()
-        except (pl.exceptions.PolarsError, OSError) as error:
-            raise unreadable(self.name, error) from error
 
-    def refuse(self, rows: pl.DataFrame, column: str, bad: pl.Series, why: str) -> None:
-        """Raise for the first of `rows` that is `bad`, if any, showing its value in `column`."""
+    def refuse(self, values: pl.Series, bad: pl.Series, why: str) -> None:
+        """Raise for the first row that is `bad`, if any, showing its value."""
         if bad.any():
-            row = rows.filter(bad).row(0, named=True)
-            value = "an empty value" if row[column] is None else repr(str(row[column])[:60])
-            raise InputError(f"{self.name}: row {row[ROW]}, column {column!r}: {value} {why}")
+            at = bad.arg_true()[0]
+            value = "an empty value" if values[at] is None else repr(str(values[at])[:60])
+            self.fail(f"row {self.rows[ROW][at]}, column {values.name!r}: {value} {why}")
 
     def fail(self, why: str) -> NoReturn:
         """Raise for a fault of the whole table."""
         raise InputError(f"{self.name}: {why}")
 
-    def _data_rows(self, rows: pl.DataFrame, *, last: bool, bare_ids: bool = False) -> pl.DataFrame:
-        if not self.typed_by_hand:
-            return rows
-        cells = pl.col(pl.String)
-        rows = rows.filter(~pl.all_horizontal(cells.is_null() | (cells == "") | _is_spaces(cells)))
-        if last:
-            rows = rows.head(
-                rows.height - _footer_height(rows.tail(_MAX_FOOTER_ROWS + 1), bare_ids)
-            )
+    def _is_from(self, publisher: Publisher) -> bool:
+        patterns = map(re.compile, publisher.signature.split())
+        return all(any(map(pattern.fullmatch, self.columns)) for pattern in patterns)
+
+    def _drop_units_row(self, known: dict[str, str]) -> None:
+        """Move any row of units below the header into the names of the columns that play roles."""
+        if (units := layout.units_row(self.collect(self.lazy.head(2)))) is not None:
+            names = {
+                n: f"{n} ({u})" for n, u in units.items() if role_of(n, known) and "(" not in n
+            }
+            self.lazy = self.lazy.slice(1).rename(names)
+            self.report.add("passed_over", *["a row of units"] * bool(units))
+
+    def _keep(self, rows: pl.DataFrame, *, last: bool, bare_ids: bool = False) -> None:
+        if self.is_text:
+            cells = pl.col(pl.String)
+            is_spaces = cells.str.starts_with(" ") & (cells.str.strip_chars() == "")
+            filled = rows.filter(~pl.all_horizontal(cells.is_null() | (cells == "") | is_spaces))
+            self.report.add("passed_over", *["empty rows"] * (filled.height < rows.height))
+            rows = self._without_footer(filled, bare_ids) if last else filled
         if SURPLUS in rows.columns:
-            surplus = rows.filter(pl.col(SURPLUS).str.strip_chars() != "")
-            if surplus.height:
+            for row in rows.filter(pl.col(SURPLUS).str.strip_chars() != "")[ROW].head(1):
                 self.fail(
-                    f"row {surplus[ROW][0]} has more fields than the header; "
+                    f"row {row} has more fields than the header; "
                     "a value that holds the separator needs quotes"
                 )
-        return rows.drop(SURPLUS, strict=False)
+        self.rows = rows.drop(SURPLUS, strict=False)
+        self.report["rows"] += rows.height
+
+    def _without_footer(self, rows: pl.DataFrame, bare_ids: bool) -> pl.DataFrame:
+        tail = rows.tail(layout.MOST_FOOTER_ROWS + 1)
+        measures = [names[0] for role, names in self.found.items() if not role.endswith("id")]
+        height = layout.footer_height(tail, tail[ROW], measures, bare_ids=bare_ids)
+        for number, *cells in tail.tail(height).iter_rows():
+            self.notes.append(" ".join(filter(None, cells)))
+            self.report.add("passed_over", f"row {number}, a footer: {self.notes[-1][:30]!r}")
+        return rows.head(rows.height - height)
 
 
-def unreadable(name: str, error: Exception) -> InputError:
+@contextmanager
+def errors_reported(name: str, *kinds: type[Exception]) -> Iterator[None]:
     """Turn a library's complaint about a file into one line."""
-    if isinstance(error, UnicodeError) or "utf-8" in str(error).lower():
-        return InputError(
-            f"{name}: is not text in the expected encoding; save it as UTF-8, "
-            "or name its encoding (such as gbk, cp1252 or utf-16) with the encoding option"
+    try:
+        yield
+    except GeoEngineError:
+        raise
+    except (pl.exceptions.PolarsError, OSError, *kinds) as error:
+        cause = getattr(error, "strerror", None) or str(error).strip().partition("\n")[0]
+        if isinstance(error, UnicodeError) or "utf-8" in str(error).lower():
+            cause = (
+                "it is not text in one encoding; name it, such as cp1252, with the encoding option"
+            )
+        elif "CSV malformed" in str(error):
+            cause = "it has a double quote that is never closed, or inside a value"
+        raise InputError(f"{name}: cannot be read: {cause[:200]}") from error
+
+
+def refuse_forked() -> None:
+    """Raise in a process that was forked after polars had started its threads, as it would hang."""
+    if _first_process() != os.getpid():
+        raise GeoEngineError(
+            "tables cannot be read or written in a process forked from one that has done so; "
+            'start the workers with multiprocessing.get_context("spawn"), or use joblib or Dask'
         )
-    if "CSV malformed" in str(error):
-        return InputError(
-            f"{name}: cannot be read: it has a double quote that is never closed, or inside a value"
-        )
-    cause = getattr(error, "strerror", None) or str(error).strip().partition("\n")[0]
-    return InputError(f"{name}: cannot be read: {cause[:200]}")
-
-
-def _is_spaces(cells: pl.Expr) -> pl.Expr:
-    return cells.str.starts_with(" ") & (cells.str.strip_chars() == "")
-
-
-def _values_in(rows: pl.DataFrame) -> pl.Series:
-    found = pl.col(pl.String).str.strip_chars().str.contains(_VALUE)
-    return rows.select(pl.sum_horizontal(found)).to_series()
-
-
-def _footer_height(tail: pl.DataFrame, bare_ids: bool) -> int:
-    """Count the last rows that are notes or totals, and not data."""
-    values = _values_in(tail)
-    label = tail.select(pl.coalesce(pl.col(pl.String)).str.strip_chars()).to_series()
-    usual = values.max() or 0
-    # A place may be called Total, but then its row is as full as any other.
-    is_total = label.str.contains(_TOTAL) & (values < usual)
-    after_gap = (tail[ROW].diff() > 1).fill_null(False).cum_max()
-    is_note = label.str.contains(_NOTE) & ~label.str.contains(r"^-?\d+[-/.,:]\d|^-?\d+$")
-    is_words = (values == 0) & (after_gap if bare_ids else label.is_unique())
-    is_prose = is_words | (is_note & (values < usual) & (values <= 1))
-    return int((is_total | is_prose).fill_null(False).reverse().cum_min().sum())

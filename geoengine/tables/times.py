@@ -1,6 +1,6 @@
-"""Columns of times to and from UTC nanoseconds, which is how kernels see them."""
+"""Time zones: columns of wall-clock times to and from UTC nanoseconds, as kernels see them."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -9,8 +9,14 @@ from numpy.typing import ArrayLike, NDArray
 from geoengine.errors import InputError
 from geoengine.tables.moment import zone
 from geoengine.tables.options import RepeatedHour
+from geoengine.tables.periods import ends_at_clock_changes
+from geoengine.tables.roles import STANDARD_TIME
+
+if TYPE_CHECKING:
+    from geoengine.tables.table import Table
 
 NAT = np.iinfo(np.int64).min
+NO_ZONE = "none stated, so the network's local time"
 
 _MINUTE_NS = 60 * 10**9
 _NEIGHBOUR_NS = 15 * _MINUTE_NS  # a time this close to a repeated hour tells which side it is on
@@ -62,17 +68,72 @@ def from_utc_ns(array: ArrayLike, timezone: str) -> pd.DatetimeIndex:
     return pd.DatetimeIndex(stamps, dtype=pd.DatetimeTZDtype("ns", zone(timezone)))
 
 
+def with_zone(
+    table: "Table", times: pd.Series, groups: ArrayLike | None = None, *, ends: bool = False
+) -> pd.Series:
+    """Give a table's times the zone that it states, or else that of the timezone option, if any.
+
+    `groups` is as for `to_utc_ns`. `ends` says that each time ends a period.
+    """
+    from geoengine.tables.zones import offset_s
+
+    option, (stated, source) = table.options.get("timezone"), table.zone
+    if times.dt.tz is not None:
+        table.report.add("timezone", "as each time states")
+        return times.dt.tz_convert(zone(option)) if option else times
+    if stated is None and not option:
+        table.report.add("timezone", *[NO_ZONE] * bool(times.count()))
+        return times
+    is_one = stated is None or isinstance(stated, str)
+    zones = {stated: np.s_[:]} if is_one else times.groupby(stated.to_numpy(), dropna=False).indices  # type: ignore[union-attr]
+    utc, owners = (
+        np.empty(len(times), np.int64),
+        np.zeros(len(times)) if groups is None else pd.Series(groups).array,
+    )
+    for each, rows in zones.items():
+        wall, name = times.iloc[rows], each if isinstance(each, str) else option
+        if not name or (name == STANDARD_TIME and not option):
+            table.fail(
+                f"has times in {name or 'no zone'}; name the place's zone with the timezone option"
+            )
+        table.report.add(
+            "timezone", f"{name} ({source if name == each else 'the timezone option'})"
+        )
+        if name == STANDARD_TIME:
+            wall, name = from_standard_time(wall, str(option)), "UTC"
+        elif (east_s := offset_s(name)) is not None:
+            wall, name = wall - pd.Timedelta(seconds=east_s), "UTC"
+        elif ends:
+            wall = ends_at_clock_changes(wall, name, owners[rows])
+        repeated = table.options.get("repeated_hour")
+        utc[rows] = to_utc_ns(
+            wall, name, name=table.name, groups=owners[rows], repeated_hour=repeated
+        )
+    shown = option or (name if len(zones) == 1 else "UTC")
+    return pd.Series(from_utc_ns(utc, shown).as_unit(times.dt.unit), index=times.index)
+
+
+def from_standard_time(wall: pd.Series, timezone: str) -> pd.Series:
+    """Return in UTC the times of a clock that stays on a zone's winter time all year."""
+    local = zone(timezone)
+    east = {
+        year: min(pd.Timestamp(int(year), month, 1, tzinfo=local).utcoffset() for month in (1, 7))
+        for year in wall.dt.year.dropna().unique()
+    }
+    return (wall - pd.to_timedelta(wall.dt.year.map(east))).astype(wall.dtype).dt.tz_localize("UTC")
+
+
 def _as_datetimes(values: Any, timezone: str, name: str) -> Any:
     column = values.to_pandas() if hasattr(values, "to_pandas") else pd.Series(values)
     if hasattr(column.array, "asi8") and column.dtype.kind == "M":
         return column.array
 
-    from geoengine.tables.dates import TimeReader
+    from geoengine.tables.columns import Role
+    from geoengine.tables.dates import TimeParser
     from geoengine.tables.files import open_table
 
-    table = open_table(column.to_frame("time"), (), {}, name=name)
-    rows = table.read()
-    return TimeReader(table, ["time"], rows, local_zone=timezone).parse(rows).to_pandas().array
+    table = open_table(column.to_frame("time"), [Role("time")], {"timezone": timezone}, name=name)
+    return TimeParser(table).parse().to_pandas().array
 
 
 def _nanoseconds(times: Any) -> NDArray[np.int64]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 import pandas as pd
 
-from geoengine.tables.columns import is_known, known_names
+from geoengine.tables.columns import known_names, role_of
 from geoengine.tables.options import ReadOptions
 from geoengine.tables.roles import TRACES
 
@@ -48,7 +48,8 @@ def read_traces(
     pandas.DataFrame
         vehicle_id, time, lon and lat; any of trip_id, occupied, speed_kph, heading_deg,
         accuracy_m and valid; then the file's other columns. A single time or position that
-        cannot be read is NaT or NaN. A file with no vehicle column is one vehicle.
+        cannot be read is NaT or NaN, as are all times of a file with none. A file with no
+        vehicle column is one vehicle.
     """
     from geoengine.tables.fixes import read_fixes
 
@@ -75,8 +76,14 @@ def scan_traces(
 def as_traces(frame: Any, crs: object = None) -> pd.DataFrame:
     """Give a frame or GeoDataFrame the standard columns, keeping its rows and its index.
 
-    A frame that has them already is returned as it is. A file is read.
+    A frame that has them already is returned as it is. A file is read, and a MovingPandas
+    trajectory or collection gives its points.
     """
+    if hasattr(frame, "to_point_gdf"):
+        parts = getattr(frame, "trajectories", [frame])
+        frame = pd.concat(
+            part.to_point_gdf(return_orig_tz=True).assign(vehicle_id=part.id) for part in parts
+        )
     if not isinstance(frame, pd.DataFrame):
         return read_traces(frame, crs=crs)
     if crs is None and type(frame) is pd.DataFrame and _is_standard(frame):
@@ -104,6 +111,10 @@ def _is_standard(frame: pd.DataFrame) -> bool:
 @lru_cache(maxsize=64)
 def _may_play_a_role(names: tuple[object, ...]) -> bool:
     """Say whether some other column is an absent standard one by another name."""
-    absent = [role for role in TRACES if role.name in _KINDS and role.name not in names]
-    known = known_names(absent, {})
-    return any(is_known(name, known) for name in names)
+    absent = [
+        role
+        for role in TRACES
+        if role.name in (*_KINDS, "timezone") and role.name not in _KINDS.keys() & names
+    ]
+    known = known_names(absent)
+    return any(role_of(name, known) for name in names)

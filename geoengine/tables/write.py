@@ -14,6 +14,7 @@ import polars as pl
 
 from geoengine.errors import InputError, StorageError
 from geoengine.storage import PathLike, atomic_path
+from geoengine.tables.frames import from_pandas
 
 _TEXT = {".csv": ",", ".tsv": "\t", ".csv.gz": ",", ".tsv.gz": "\t"}
 _GIS_DRIVERS = {".gpkg": "GPKG", ".geojson": "GeoJSON", ".fgb": "FlatGeobuf"}
@@ -105,8 +106,6 @@ def table_writer(path: PathLike) -> Iterator[Callable[[Any], None]]:
 def _as_polars(frame: Any) -> pl.DataFrame:
     if isinstance(frame, pl.DataFrame):
         return frame
-    from geoengine.tables.files import from_pandas
-
     if getattr(frame, "active_geometry_name", None):
         frame = (frame.to_crs(4326) if frame.crs else frame).to_wkt(rounding_precision=7)
         frame = frame.rename(columns={"geometry": _WKT})

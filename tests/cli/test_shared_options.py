@@ -14,7 +14,7 @@ import geoengine as ge
 from geoengine.cli.command import prepared
 from geoengine.cli.options import TABLE, Depart, MapOutput, MaybeTableOutput, RainFile
 from geoengine.cli.reading import Reading
-from geoengine.storage import save_arrays
+from geoengine.storage import FileFormat, Saved
 from geoengine.tables.write import write_table
 
 PLACES, RAIN = "id,lon,lat\nA,24.9,60.1\n", "time,rain\n2024-09-02 08:00,2\n"
@@ -88,7 +88,7 @@ def test_a_command_stops_before_its_work(command, flags, cause):
 
 
 def save(path, kind):
-    save_arrays(path, kind=kind, version=1, meta={}, arrays={"a": np.zeros(1)})
+    FileFormat(kind, version=1).save(path, Saved({}, {"a": np.zeros(1)}))
 
 
 def test_no_output_replaces_a_file_of_another_kind(tmp_path):

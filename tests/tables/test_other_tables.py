@@ -40,13 +40,13 @@ def test_dates_stored_as_midnights_mean_that_day_too():
     rain = ge.read_rain(pd.DataFrame({"date": pd.to_datetime(["2024-09-13"]), "rain": 24}))
     assert rain.time[0] == pd.Timestamp("2024-09-14")
     again = ge.read_rain(rain.set_index("time"))
-    assert (again.time[0], again.attrs) == (rain.time[0], {"period_s": 86_400})
+    assert (again.time[0], again.attrs["period_s"]) == (rain.time[0], 86_400)
 
 
 def test_an_hour_column_beside_the_date(save):
     rain = ge.read_rain(save("Year,Month,Day,Hour,Rain\n2024,9,13,1,0\n2024,9,13,24,0\n"))
     assert rain.time.tolist() == [pd.Timestamp("2024-09-13 01:00"), pd.Timestamp("2024-09-14")]
-    assert not rain.attrs
+    assert "period_s" not in rain.attrs
 
 
 def test_an_unknown_clock_column_is_not_ignored(save):

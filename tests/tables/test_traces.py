@@ -311,4 +311,4 @@ def test_the_porto_taxis_read_as_they_are(shared):
 def test_every_real_csv_opens_whole(shared):
     for path in shared.glob("*/*.csv"):
         lines = path.read_bytes().count(b"\n")
-        assert open_table(path, (), {}).read().height in (lines - 1, lines), path
+        assert open_table(path, (), {}).rows.height in (lines - 1, lines), path

@@ -1,0 +1,104 @@
+"""Table detection: the header, the row of units and the footer among the rows of a sheet."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+
+from geoengine.tables.columns import plain, role_of
+
+Cells = Sequence[str | None]
+MOST_TITLE_ROWS, MOST_FOOTER_ROWS = 100, 30
+
+# A number, date, time or list: what a title, a row of units or a footer does not hold.
+_VALUE = r"^[-+(\[]*[.,]?\d[-+\d\s.,:/()\[\]eETZ]*$|\d:\d\d|\d°"
+_WORD = re.compile(r"\W*[^\W\d]")
+_TOTAL = r"(?i)^(grand |sub)?(totals?|sum|summe|gesamt|average|mean|count)\b|^(合计|总计|平均)"
+_NOTE = (
+    r"(?i)^(sources?|notes?|exported|generated|printed|created|copyright|end of|page \d)\b"
+    r"|^[#*©`(=-]|^(注|备注|数据来源|制表|共\s*\d)|\d (rows?|records?)\b|\w[:\uff1a]\s"
+)
+_UNIT = re.compile(
+    r"(?i)^[(\[].*[)\]]$|yyyy|^(mph|m/s|knots|kn|ft|cm|in|inch(es)?|(mm|in|veh)/hr?|min|utc|gmt"
+    r"|deg(rees)?|(0\.1 ?)?mm|m|km|s|h|km/h|kph|%|°|度|units?)$"
+)
+
+
+def header_scores(top: Sequence[Cells], known: Mapping[str, str]) -> list[tuple[int, int]]:
+    """Count each row's names of roles and, to break ties between rows with some, its words."""
+    counts = [sum(bool(role_of(word, known)) for word in _words(row)) for row in top]
+    return [(n, len(_words(row)) if n else 0) for n, row in zip(counts, top, strict=True)]
+
+
+def header_row(top: Sequence[Cells], known: Mapping[str, str]) -> int:
+    """Return the row that names the most roles, unless it only heads a short table of metadata."""
+    filled = [at for at, row in enumerate(top) if any(row)]
+    best = max(filled, key=header_scores(top, known).__getitem__)
+    roles = {
+        at: {role_of(word, known) for word in _words(top[at]) if not _UNIT.search(word)} - {None}
+        for at in filled[filled.index(best) :]
+    }
+    for place, (at, own) in enumerate(roles.items()):
+        if len(own) > 1 and own - roles[best] and 1 < place <= len(roles) - place:
+            return at
+    return best
+
+
+def first_data_row(top: Sequence[Cells], width: int) -> int:
+    """Return where a table with no header starts: at the first row of values that fits it."""
+    filled = [at for at, row in enumerate(top) if any(row)]
+    valued = [at for at in filled if any(re.search(_VALUE, cell or "") for cell in top[at])]
+    counts = {at: len(top[at]) - (len(top[at]) > width and not top[at][-1]) for at in valued}
+    return next((at for at in valued if counts[at] == width), [*valued, *filled][0])
+
+
+def read_preamble(rows: Sequence[Cells]) -> tuple[list[str], list[dict[str, str]]]:
+    """Return the statements above a header as text, and any small table there as records."""
+    lines, records, keys = [], [], []
+    for row in rows:
+        cells = [cell.strip() for cell in row if cell and cell.strip()]
+        if len(cells) == len(keys) > 1 and not any(re.search(_VALUE, key) for key in keys):
+            records.append(dict(zip(keys, cells, strict=True)))
+        else:
+            keys = cells
+        lines.append(" ".join(cells))
+    pairs = [f"{key}: {value}" for each in records if len(each) > 2 for key, value in each.items()]
+    return [*filter(None, lines), *pairs], records
+
+
+def units_row(top: pl.DataFrame) -> dict[str, str] | None:
+    """Return the unit of each column that has one, if the first of two rows holds units."""
+    if top.height < 2 or (values := _values_in(top))[0] or not values[1]:
+        return None
+    cells = {column.name: (column[0] or "").strip() for column in top.select(pl.col(pl.String))}
+    if next(iter(cells.values())) and not any(map(_UNIT.search, cells.values())):
+        return None
+    return {name: cell.strip("()[]") for name, cell in cells.items() if plain(cell)}
+
+
+def footer_height(
+    tail: pl.DataFrame, numbers: pl.Series, measures: list[str], *, bare_ids: bool
+) -> int:
+    """Count the last rows that are notes or totals, and not data.
+
+    A row with as many values in the columns of `measures` as any other is data, whatever it is
+    called. With `bare_ids` so is a row of only an id, unless an empty row sets it apart.
+    """
+    values = _values_in(tail)
+    measured = _values_in(tail.select(measures)) if measures else values
+    label = tail.select(pl.coalesce(pl.col(pl.String)).str.strip_chars()).to_series()
+    is_short = measured < (measured.max() or 0)
+    after_gap = (numbers.diff() > 1).fill_null(False).cum_max()
+    is_note = label.str.contains(_NOTE) & ~label.str.contains(r"^-?\d+[-/.,:]\d|^-?\d+$")
+    is_words = (values == 0) & (after_gap if bare_ids else label.is_unique())
+    is_footer = is_words | (is_short & (label.str.contains(_TOTAL) | (is_note & (values <= 1))))
+    return int(is_footer.fill_null(False).reverse().cum_min().sum())
+
+
+def _words(row: Cells) -> set[str]:
+    return {cell for cell in row[:500] if cell and len(cell) < 100 and _WORD.match(cell)}
+
+
+def _values_in(rows: pl.DataFrame) -> pl.Series:
+    found = pl.col(pl.String).str.strip_chars().str.contains(_VALUE)
+    return rows.select(pl.sum_horizontal(found)).to_series()
