@@ -56,9 +56,9 @@ def read_gauges(table: Any, timezone: str | None, name: str) -> Gauges:
         end_s = time_ns[rows] / 1e9
         length_s = period_lengths_s(end_s, period_s)
         mm_h = values[rows] * (1 if column == "rain_mm_h" else 3600 / length_s)
-        impossible[rows] = _impossible(values[rows], mm_h, length_s)
+        impossible[rows] = impossible_rain(values[rows], mm_h, length_s)
         if (usable := ~impossible[rows] & ~np.isnan(mm_h)).any():
-            records.append(_record(end_s[usable], length_s[usable], mm_h[usable]))
+            records.append(record_of(end_s[usable], length_s[usable], mm_h[usable]))
             first_rows.append(rows[0])
     if not records:
         raise InputError(f"{name}: has no row with a time and a possible {column}")
@@ -108,13 +108,15 @@ def _rows_by_gauge(gauge: Ints, time_ns: Ints, values: Floats, index: Any, name:
     return np.split(rows, np.flatnonzero(np.diff(gauge[rows])) + 1) if len(rows) else []
 
 
-def _impossible(values: Floats, mm_h: Floats, length_s: Floats) -> Bools:
+def impossible_rain(values: Floats, mm_h: Floats, length_s: Floats) -> Bools:
     """Flag what is negative, a missing-value code, or past the world's records for its length."""
     record_mm_h = 422 * (length_s / 3600) ** -0.525  # the envelope of Jennings (1950)
     return (mm_h < 0) | (mm_h > record_mm_h) | np.isin(values, _MISSING_CODES)
 
 
-def _record(end_s: Floats, length_s: Floats, mm_h: Floats) -> Record:
+def record_of(end_s: Floats, length_s: Floats, mm_h: Floats) -> Record:
+    """Return the record of periods that do not overlap, given in order."""
+
     def running(amount: Floats) -> Floats:
         return np.repeat(np.append(0, np.cumsum(amount)), 2)[1:-1]
 

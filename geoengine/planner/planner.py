@@ -455,7 +455,16 @@ class Planner(Explorable):
             from geoengine.detectors.live import with_detectors
 
             recent = with_detectors(recent, detectors, self.network, old.router.costs, now_s, rain)
-        planner = copy.copy(self)
+        return self.with_recent(recent)
+
+    @property
+    def recent(self) -> Recent | None:
+        """The live traffic that `with_live` worked out, or None."""
+        return self.context.recent
+
+    def with_recent(self, recent: Recent | None) -> Planner:
+        """Return this planner with another planner's `recent`, which must be of its network."""
+        old, planner = self.context, copy.copy(self)
         planner.context = PlannerContext(
             old.snapper, old.router.for_other_live(), self.model, recent
         )
