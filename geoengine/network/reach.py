@@ -20,7 +20,8 @@ def link_reach(hierarchy: Hierarchy, is_open: Bools) -> Ints:
     """Return each link's reach bits (uint8) when only the open links may be driven.
 
     A strongly connected component is well connected if it is the largest, or has at least
-    WELL_CONNECTED_STATES states. Components are found by Kosaraju's two passes.
+    WELL_CONNECTED_STATES states. Where the largest is a small part of a small map, all are.
+    Components are found by Kosaraju's two passes.
     """
     leaving, entering = zip(hierarchy.first_turn, hierarchy.other, strict=True)
     blank = np.where(is_open.take(hierarchy.link), np.int32(_UNSEEN), np.int32(_CLOSED))
@@ -28,7 +29,8 @@ def link_reach(hierarchy: Hierarchy, is_open: Bools) -> Ints:
     component = blank.copy()
     _depth_first(*entering, finished[::-1].copy(), component)
     size = np.bincount(component[finished], minlength=1)
-    is_large = size >= np.clip(size.max(), 1, WELL_CONNECTED_STATES)
+    least = size.max() if 2 * size.max() > min(is_open.sum(), 2 * WELL_CONNECTED_STATES) else 1
+    is_large = size >= np.clip(least, 1, WELL_CONNECTED_STATES)
     is_core = (component >= 0) & is_large.take(component, mode="clip")
     fringe = np.flatnonzero(~is_core & (blank == _UNSEEN)).astype(np.int32)
 

@@ -15,6 +15,7 @@ from geoengine.network.turns import angles_between
 LinkSequence = tuple[int, ...]
 
 _TURN_DEG = {"left_turn": -90, "right_turn": 90, "straight_on": 0, "u_turn": 180}
+_AS_SIGNED_DEG, _NOT_AS_SIGNED_DEG = 45, 80  # between them, only the best reading counts
 _MOST_VIA_LINKS = 200
 
 
@@ -139,6 +140,5 @@ class _Resolver:
             for path in paths
         ]
         miss = np.abs((np.array(turned) - wanted + 180) % 360 - 180)
-        return [
-            path for path, off in zip(paths, miss, strict=True) if off < max(45, miss.min() + 1)
-        ]
+        most = min(max(_AS_SIGNED_DEG, miss.min() + 1), _NOT_AS_SIGNED_DEG)
+        return [path for path, off in zip(paths, miss, strict=True) if off < most]

@@ -73,7 +73,8 @@ def split_ways(ways: Ways, skipped: Counter[str]) -> NodeBasedGraph:
     cuts = np.flatnonzero(run_ends | (uses[place] > 1) | (control & _SPLITTING > 0))
     within_run = run[cuts[:-1]] == run[cuts[1:]]
     start, stop = cuts[:-1][within_run], cuts[1:][within_run]
-    return make_links(ways, _directed(ways, start, stop))
+    once = ~_drawn_again_as_private(ways, place, start, stop)
+    return make_links(ways, _directed(ways, start[once], stop[once]))
 
 
 def make_links(ways: Ways, stretches: Stretches) -> NodeBasedGraph:
@@ -157,6 +158,17 @@ def _known_points(ways: Ways, skipped: Counter[str]) -> tuple[Ways, Ints]:
         first_point=first_point, label=ways.label[keep], lon=ways.lon[keep], lat=ways.lat[keep]
     )
     return kept, run[keep]
+
+
+def _drawn_again_as_private(ways: Ways, place: Ints, start: Ints, stop: Ints) -> Bools:
+    """Find public stretches that a private way of the same class is drawn over. That one counts."""
+    way = owners(ways.first_point)[start]
+    is_private = np.array([r.forward.flags & arrays.RESTRICTED > 0 for r in ways.rules], bool)[way]
+    road_class = np.array([rule.road_class for rule in ways.rules], np.int64)[way]
+    low, high = np.sort([place[start], place[stop]], axis=0)
+    segment = (low * len(place) + high) * len(arrays.ROAD_CLASSES) + road_class
+    is_segment = stop - start == 1  # ways are split at every point that they share
+    return is_segment & ~is_private & np.isin(segment, segment[is_segment & is_private])
 
 
 def _controls(ways: Ways) -> tuple[Ints, Ints]:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from geoengine.conditions.timed import Schedule, is_readable, resolve, split_conditional
 from geoengine.network.rules.values import NO, YES, Tags, parse_count, parse_size
-from geoengine.network.rules.vehicles import CLOSED, LOCAL, OPEN, STREETS, Vehicle, vehicles_of
+from geoengine.network.rules.vehicles import CLOSED, FOOTWAYS, LOCAL, OPEN, STREETS, Vehicle, vehicles_of
 
 When = bool | Schedule  # True is always
 LISTED = "listed"  # a key of our own: the line is known to be a road, whatever its class
@@ -304,7 +304,7 @@ def _one_way(tags: Tags, side: str, vehicle: Vehicle) -> Permission:
     keys = [f"oneway:{key}" for key in vehicle.profile.keys]
     if vehicle.kind == "walk":
         against = tags.get("conveying") in {"forward", "backward"} - {side}
-        implied = against and tags.get("oneway") not in NO
+        implied = against and way_kind(tags) in FOOTWAYS and tags.get("oneway") not in NO
     elif _has_contraflow(tags, vehicle):
         implied = False
     else:
@@ -318,7 +318,7 @@ def _one_way(tags: Tags, side: str, vehicle: Vehicle) -> Permission:
 def _one_way_level(side: str, _key: str, value: str) -> int | None:
     if value in YES or value in {"-1", "reverse"}:
         return OPEN if (value in YES) == (side == "forward") else CLOSED
-    return CLOSED if value == "reversible" else OPEN if value in NO | {"alternating"} else None
+    return CLOSED if value == "reversible" else OPEN if value in NO else None
 
 
 def _is_implied_one_way(tags: Tags) -> bool:
