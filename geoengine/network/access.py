@@ -86,7 +86,9 @@ class Access:
         default, links = self._default, self._graph.links
         if default is not None and self.turns is default.turns:
             return default.hierarchy
-        order = None if default is None else default.hierarchy.rank[: len(links.tail)]
+        order = None
+        if default is not None and not (self.is_open & ~default.is_open).any():
+            order = default.hierarchy.rank[: len(links.tail)]
         return build_hierarchy(links, self.turns, self.is_open, order, self.base_turn)
 
     @cached_property

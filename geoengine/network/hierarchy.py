@@ -5,7 +5,7 @@ neighbours to one another, and its lowest such neighbour is its parent in the *e
 Every higher neighbour is an ancestor, so it is named by its *depth* in the tree, and a search
 needs only one label for each depth.
 
-Ranks are a postorder of the tree. All states of the roads at one node lie on one path to the root.
+Ranks are a postorder. All states of the open roads at a node lie on one path to the root.
 """
 
 import numpy as np
@@ -28,12 +28,12 @@ def build_hierarchy(
     `order` is each link's place in a nested dissection, such as another hierarchy's first ranks,
     or None to find one. `turn_ids` gives each turn the id that its cost goes by.
     """
-    order = _dissect(links) if order is None else order
+    order = _dissect(links, turns, is_open) if order is None else order
     states = np.argsort(order[turns.state_link], kind="stable")
-    parent, _, _ = _contract(_lowest_neighbours(links, turns.state_link[states]))
+    parent, _, _ = _contract(_lowest_neighbours(links, turns.state_link[states], is_open))
     states[_postorder(parent)] = states.copy()
     link = turns.state_link[states]
-    parent, first_up, up = _contract(_lowest_neighbours(links, link))
+    parent, first_up, up = _contract(_lowest_neighbours(links, link, is_open))
     depth = _depths(parent)
 
     rank = np.argsort(states).astype(np.int32)
@@ -85,27 +85,28 @@ def check_hierarchy(hierarchy: Hierarchy, graph: Graph) -> None:
     require(reach.shape == graph.links.tail.shape, "links")
 
 
-def _dissect(links: Links) -> Ints:
+def _dissect(links: Links, turns: Turns, is_open: Bools) -> Ints:
     """Return each link's place in a nested-dissection order of the roads. Twins share one.
 
-    Dead ends come first, from their tips inwards: contracting one adds no shortcut.
+    Closed roads come first, then dead ends from their tips inwards: neither adds a shortcut.
     """
     ids = np.arange(len(links.tail))
     lower_twin = np.where(links.twin == NONE, ids, np.minimum(ids, links.twin))
-    rest, dead_ends = np.flatnonzero(lower_twin == ids), []
+    states = np.bincount(lower_twin[turns.state_link], is_open[turns.state_link], len(ids))
+    rest, dead_ends = np.flatnonzero(states), [np.flatnonzero((lower_twin == ids) & (states == 0))]
     for _ in range(_DEAD_END_ROUNDS):
         ends = np.stack([links.tail[rest], links.head[rest]])
         is_tip = (np.bincount(ends.ravel())[ends] == 1).any(axis=0)
         dead_ends.append(rest[is_tip])
         rest = rest[~is_tip]
-    order = np.concatenate([*dead_ends, rest[_metis_order(links, rest)]])
+    order = np.concatenate([*dead_ends, rest[_metis_order(links, rest, states[rest].astype(np.int64))]])
     place = np.empty_like(ids)
     place[order] = np.arange(len(order))
     return place[lower_twin]
 
 
-def _metis_order(links: Links, roads: Ints) -> Ints:
-    """Return the order in which to contract some roads, as positions in `roads`."""
+def _metis_order(links: Links, roads: Ints, states: Ints) -> Ints:
+    """Return the order in which to contract roads of so many `states`, as positions in `roads`."""
     import pymetis
     from scipy import sparse
 
@@ -120,21 +121,23 @@ def _metis_order(links: Links, roads: Ints) -> Ints:
         return np.arange(len(roads))
     order, _ = pymetis.nested_dissection(
         pymetis.CSRAdjacency(meeting.indptr.astype(np.int64), meeting.indices.astype(np.int64)),
-        vweights=1 + (links.twin[roads] != NONE),
+        vweights=states,
         options=pymetis.Options(seed=1),
     )
     return np.asarray(order)
 
 
-def _lowest_neighbours(links: Links, link: Ints) -> Ints:
+def _lowest_neighbours(links: Links, link: Ints, is_open: Bools) -> Ints:
     """Return, by rank, the lowest rank at each of its two nodes.
 
-    These edges are enough: contracting the lowest state at a node joins all the others there.
+    These edges are enough: contracting the lowest state at a node joins all the others there. A
+    closed link's states stand alone.
     """
     nodes = np.stack([links.tail[link], links.head[link]], axis=1)
-    lowest = np.full(nodes.max() + 1, len(link), np.int32)
-    np.minimum.at(lowest, nodes.ravel(), np.repeat(np.arange(len(link), dtype=np.int32), 2))
-    return lowest[nodes]
+    lowest, rank = np.full(nodes.max() + 1, len(link), np.int32), np.arange(len(link), dtype=np.int32)
+    joined = is_open[link]
+    np.minimum.at(lowest, nodes[joined].ravel(), rank[joined].repeat(2))
+    return np.where(joined[:, None], lowest[nodes], rank[:, None])
 
 
 def _contract(lower: Ints) -> tuple[Ints, Ints, Ints]:
