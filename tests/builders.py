@@ -54,11 +54,11 @@ def osm_xml(nodes, ways, restrictions=(), place=lonlat):
     )
 
 
-def osm_network(nodes, ways, restrictions=(), place=lonlat):
+def osm_network(nodes, ways, restrictions=(), place=lonlat, **options):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "map.osm"
         path.write_text(osm_xml(nodes, ways, restrictions, place), encoding="utf-8")
-        return ge.Network.from_osm(path)
+        return ge.Network.from_osm(path, **options)
 
 
 def grid(size=4, spacing_m=200):

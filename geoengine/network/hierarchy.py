@@ -99,7 +99,9 @@ def _dissect(links: Links, turns: Turns, is_open: Bools) -> Ints:
         is_tip = (np.bincount(ends.ravel())[ends] == 1).any(axis=0)
         dead_ends.append(rest[is_tip])
         rest = rest[~is_tip]
-    order = np.concatenate([*dead_ends, rest[_metis_order(links, rest, states[rest].astype(np.int64))]])
+    order = np.concatenate(
+        [*dead_ends, rest[_metis_order(links, rest, states[rest].astype(np.int64))]]
+    )
     place = np.empty_like(ids)
     place[order] = np.arange(len(order))
     return place[lower_twin]
@@ -134,7 +136,10 @@ def _lowest_neighbours(links: Links, link: Ints, is_open: Bools) -> Ints:
     closed link's states stand alone.
     """
     nodes = np.stack([links.tail[link], links.head[link]], axis=1)
-    lowest, rank = np.full(nodes.max() + 1, len(link), np.int32), np.arange(len(link), dtype=np.int32)
+    lowest, rank = (
+        np.full(nodes.max() + 1, len(link), np.int32),
+        np.arange(len(link), dtype=np.int32),
+    )
     joined = is_open[link]
     np.minimum.at(lowest, nodes[joined].ravel(), rank[joined].repeat(2))
     return np.where(joined[:, None], lowest[nodes], rank[:, None])

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import osmium
@@ -28,6 +29,9 @@ from geoengine.storage import PathLike
 _SUFFIXES = (".pbf", ".osm", ".xml", ".gz", ".bz2")
 _MOST_BYTES = 5 * 10**9  # a large country
 _ESCAPE = re.compile("%([0-9a-f]+)%")
+_SQUARES = ("pedestrian", "footway")
+_SQUARE = re.compile(f"[T,]highway=(?:{'|'.join(_SQUARES)})(?:,|$)")
+_MEMBER_WAY = re.compile(r"[M,]w(-?\d+)@")
 _LABEL_TAG = re.compile(
     ",((?:name|ref|junction:name|street:name|is_sidepath:of:name"
     "|destination(?::ref)?(?::forward|:backward)?)=[^,]*)"
@@ -48,14 +52,15 @@ def read_osm(
             "cut out your region with `osmium extract`"
         )
     try:
-        lines = _filtered_lines(Path(path), network_type)
-        ways = _parse_ways(
-            lines["w"], _parse_controls(lines["n"], network_type), network_type, skipped
-        )
+        objects = _read_objects(Path(path), network_type)
+        controls = _parse_controls(objects.nodes, network_type)
+        ways = _parse_ways(objects.ways, controls, network_type, skipped)
         _locate_new_nodes(Path(path), ways)
     except (OSError, EOFError, RuntimeError, ValueError, osmium.InvalidLocationError) as error:
         raise InputError(f"{path}: cannot be read as OSM data: {error}") from error
-    return ways, _parse_restrictions(lines["r"], network_type, skipped)
+    if objects.squares:
+        ways = _with_squares(ways, objects.squares)
+    return ways, _parse_restrictions(objects.restrictions, network_type, skipped)
 
 
 @contextmanager
@@ -84,35 +89,64 @@ def open_osm(path: Path) -> osmium.io.File:
     return osmium.io.File(str(path.resolve()), "pbf" if suffix == ".pbf" else f"osm{packed}")
 
 
-def _filtered_lines(path: Path, network_type: str) -> dict[str, list[list[str]]]:
-    """Return the fields of each relevant object, by type: n, w or r. Repeats count once."""
-    kinds, keep = osmium.osm, osmium.filter
+def read_opl(path: Path, kinds: osmium.osm.osm_entity_bits, *steps: object) -> Iterator[list[str]]:
+    """Yield the OPL fields of the objects that pass some of osmium's filters and handlers."""
+    with tempfile.TemporaryDirectory() as folder:
+        text = Path(folder) / "objects.opl"
+        output = osmium.io.File(str(text), "opl,add_metadata=false,locations_on_ways=true")
+        with scratch_writer(output) as writer, osmium.io.Reader(open_osm(path), kinds) as reader:
+            if reader.header().has_multiple_object_versions:
+                raise ValueError("it is a history or change file, not a map")
+            osmium.apply(reader, *steps, writer)
+        with text.open(encoding="utf-8") as file:
+            yield from (line[:-1].split(" ") for line in file)
+
+
+class _Objects(NamedTuple):
+    """The OPL text of what a network is made from: tags, and a way's nodes or the members."""
+
+    nodes: dict[int, str]
+    ways: dict[int, tuple[str, str]]
+    restrictions: list[tuple[str, str]]
+    squares: list[list[int]]  # the ways of each one's outline
+
+
+def _read_objects(path: Path, network_type: str) -> _Objects:
+    """Return the objects that bear on a type of network. Repeats count once."""
+    kinds, keep, is_driven = osmium.osm, osmium.filter, network_type == "drive"
     locations = osmium.NodeLocationsForWays(osmium.index.create_map("flex_mem"))
     locations.ignore_errors()
-    node_keys = keep.KeyFilter(*tags.NODE_KEYS)
-    way_keys = keep.KeyFilter(
-        "highway", "route", *(() if network_type == "drive" else tags.PLACE_KEYS)
-    )
+    way_keys = keep.KeyFilter("highway", "route", *(() if is_driven else tags.PLACE_KEYS))
     way_keys.enable_for(kinds.WAY)
-    turn_keys = keep.TagFilter(*(("type", kind) for kind in tags.RESTRICTION_TYPES))
-    turn_keys.enable_for(kinds.RELATION)
+    wanted = [("type", kind) for kind in tags.RESTRICTION_TYPES]
+    wanted += [] if is_driven else [("highway", kind) for kind in _SQUARES]
+    relation_keys = keep.TagFilter(*wanted)
+    relation_keys.enable_for(kinds.RELATION)
 
-    with tempfile.TemporaryDirectory() as folder:
-        text = Path(folder) / "roads.opl"
-        output = osmium.io.File(str(text), "opl,add_metadata=false,locations_on_ways=true")
-        with scratch_writer(output) as writer:
-            # Two passes, since some tools write ways before their nodes.
-            with osmium.io.Reader(open_osm(path), kinds.NODE) as reader:
-                if reader.header().has_multiple_object_versions:
-                    raise ValueError("it is a history or change file, not a map")
-                osmium.apply(reader, locations, node_keys, writer)
-            with osmium.io.Reader(open_osm(path), kinds.WAY | kinds.RELATION) as reader:
-                osmium.apply(reader, way_keys, turn_keys, locations, writer)
-        with text.open(encoding="utf-8") as file:
-            objects = {fields[0]: fields for fields in (line[:-1].split(" ") for line in file)}
-    for key in () if path.suffix.lower() == ".pbf" else deleted_objects(path):
-        objects.pop(key, None)
-    return {kind: [row for key, row in objects.items() if key[0] == kind] for kind in "nwr"}
+    # Two passes, since some tools write ways before their nodes.
+    found = read_opl(path, kinds.NODE, locations, keep.KeyFilter(*tags.NODE_KEYS))
+    nodes = {int(key[1:]): text for key, text, *_ in found}
+    deleted = set() if path.suffix.lower() == ".pbf" else deleted_objects(path)
+    ways, relations = objects = dict[int, tuple[str, str]](), dict[int, tuple[str, str]]()
+    for key, text, parts in read_opl(
+        path, kinds.WAY | kinds.RELATION, way_keys, relation_keys, locations
+    ):
+        if key not in deleted:
+            objects[key[0] == "r"][int(key[1:])] = text, parts
+    restrictions = [each for each in relations.values() if "type=restriction" in each[0]]
+    if is_driven:
+        return _Objects(nodes, ways, restrictions, [])
+
+    squares = [
+        [way] for way, (text, _) in ways.items() if "area=yes" in text and _SQUARE.search(text)
+    ]
+    polygons = [each for each in relations.values() if "type=multipolygon" in each[0]]
+    outlines = [[int(way) for way in _MEMBER_WAY.findall(members)] for _, members in polygons]
+    text_of = {way: text for (text, _), its in zip(polygons, outlines, strict=True) for way in its}
+    if missing := {way for way in text_of if way > 0 and "highway=" not in ways.get(way, [""])[0]}:
+        for key, _, points in read_opl(path, kinds.WAY, keep.IdFilter(missing), locations):
+            ways[int(key[1:])] = f"{text_of[int(key[1:])]},area=yes", points
+    return _Objects(nodes, ways, restrictions, squares + outlines)
 
 
 def unescape(text: str) -> str:
@@ -125,16 +159,27 @@ def _parse_tags(items: list[str] | tuple[str, ...]) -> dict[str, str]:
     return {unescape(key): unescape(value) for key, _, value in pairs if value}
 
 
-def _parse_controls(lines: list[list[str]], network_type: str) -> dict[int, tags.NodeRules]:
-    meanings = {
-        text: tags.read_node(_parse_tags(text[1:].split(",")), network_type)
-        for text in {fields[1] for fields in lines}
-    }
-    return {int(key[1:]): meanings[text] for key, text, *_ in lines if meanings[text].control}
+def _parse_controls(nodes: dict[int, str], network_type: str) -> dict[int, tags.NodeRules]:
+    node_tag = re.compile(f"[T,]((?:{'|'.join(tags.NODE_TAGS)})=[^,]*)")
+    read_node = cache(lambda items: tags.read_node(_parse_tags(items), network_type))
+    found = ((node, read_node(tuple(node_tag.findall(text)))) for node, text in nodes.items())
+    return {node: rules for node, rules in found if rules.control}
+
+
+def _with_squares(ways: Ways, squares: list[list[int]]) -> Ways:
+    """Add paths across the squares whose whole outline is there and that may be walked on."""
+    from geoengine.network.squares import cross_squares
+
+    row = {way: row for row, way in enumerate(ways.osm_way_id.tolist())}
+    outlines = [[row[way] for way in each] for each in squares if row.keys() >= set(each)]
+    # Paths take the rules of the first way, which must not be a street that bounds the square.
+    is_area = [("area", "yes") in rules.tags for rules in ways.rules]
+    outlines = [sorted(each, key=lambda way: not is_area[way]) for each in outlines]
+    return cross_squares(ways, [each for each in outlines if each and is_area[each[0]]])
 
 
 def _parse_ways(
-    lines: list[list[str]],
+    lines: dict[int, tuple[str, str]],
     controls: dict[int, tags.NodeRules],
     network_type: str,
     skipped: Counter[str],
@@ -143,13 +188,13 @@ def _parse_ways(
     read_way = cache(lambda items: tags.read_way(_parse_tags(items), network_type))
     read_labels = cache(lambda items: _read_labels(_parse_tags(items)))
     ids, rules, labels, refs = [], [], [], []
-    for key, text, nodes in lines:
+    for way, (text, nodes) in lines.items():
         text = f",{text[1:]}"
         rule = read_way(tuple(way_tag.findall(text)))
         for note in rule.notes:
             skipped[note] += 1
         if (rule.forward.speed_kph or rule.backward.speed_kph) and len(nodes) > 1:
-            ids.append(int(key[1:]))
+            ids.append(way)
             rules.append(rule)
             labels.append(read_labels(tuple(_LABEL_TAG.findall(text))))
             refs.append(nodes[1:])
@@ -163,6 +208,9 @@ def _parse_ways(
 
 
 def _read_labels(given: dict[str, str]) -> Labels:
+    if given.keys() <= {"name"}:
+        return Labels(given.get("name", ""))
+
     def destination(side: str) -> str:
         """Return a sign's text. One that names no direction is for the way as it is drawn."""
         suffixes = [f":{side}", ""] if side == "forward" else [f":{side}"]
@@ -196,10 +244,10 @@ def _locate_new_nodes(path: Path, ways: Ways) -> None:
 
 
 def _parse_restrictions(
-    lines: list[list[str]], network_type: str, skipped: Counter[str]
+    lines: list[tuple[str, str]], network_type: str, skipped: Counter[str]
 ) -> list[Restriction]:
     restrictions = []
-    for _, text, members in lines:
+    for text, members in lines:
         roles = re.findall(r"([nw])(-?\d+)@(from|via|to)(?:,|$)", members)
         ids = [
             [int(ref) for letter, ref, role in roles if letter + role == wanted]

@@ -13,6 +13,7 @@ from geoengine.network.ragged import firsts, owners, ranges
 from geoengine.network.rules.tags import NodeRules, TagSet, WayRules
 from geoengine.network.turns import control_delay_s
 
+_AREAS = {("area", "yes"), ("amenity", "parking"), ("railway", "platform")}
 _SPLITTING = arrays.CHECKPOINT | arrays.TURNING_PLACE
 
 
@@ -74,6 +75,7 @@ def split_ways(ways: Ways, skipped: Counter[str]) -> NodeBasedGraph:
     within_run = run[cuts[:-1]] == run[cuts[1:]]
     start, stop = cuts[:-1][within_run], cuts[1:][within_run]
     once = ~_drawn_again_as_private(ways, place, start, stop)
+    once &= ~_are_lone_areas(ways, place, uses, start, stop)
     return make_links(ways, _directed(ways, start[once], stop[once]))
 
 
@@ -158,6 +160,14 @@ def _known_points(ways: Ways, skipped: Counter[str]) -> tuple[Ways, Ints]:
         first_point=first_point, label=ways.label[keep], lon=ways.lon[keep], lat=ways.lat[keep]
     )
     return kept, run[keep]
+
+
+def _are_lone_areas(ways: Ways, place: Ints, uses: Ints, start: Ints, stop: Ints) -> Bools:
+    """Find the outlines of car parks, platforms and squares that no other way touches."""
+    lone = (place[start] == place[stop]) & (uses[place[start]] == 2)
+    rules = (ways.rules[way] for way in owners(ways.first_point)[start[lone]].tolist())
+    lone[lone] = [not _AREAS.isdisjoint(each.tags) for each in rules]
+    return lone
 
 
 def _drawn_again_as_private(ways: Ways, place: Ints, start: Ints, stop: Ints) -> Bools:

@@ -120,3 +120,40 @@ def test_public_roads_behind_a_private_one_stay_reachable():
     assert allows(net, 2, 1, 50, 51)
     assert allows(net, 51, 50, 1, 2)
     assert net.info().islands == 0
+
+
+def test_turning_twice_on_a_crossover_does_not_shake_off_its_ban():
+    net = osm_network(*grid(), [("no_u_turn", 11012, [12022], 21022)])
+    assert not allows(net, 11, 12, 22, 12, 22, 21)
+    assert allows(net, 2, 12, 22, 12)
+
+
+@pytest.mark.parametrize("kind", ["turning_circle", "turning_loop", "mini_roundabout"])
+def test_a_turning_place_in_mid_road_is_a_place_to_turn(kind):
+    nodes = {1: (0, 0), 2: (100, 0, {"highway": kind}), 3: (200, 0), 4: (300, 0)}
+    net = osm_network(nodes, {10: [1, 2, 3], 11: [3, 4]})
+    assert allows(net, 1, 2, 1)
+    assert not allows(net, 2, 3, 2)
+
+
+def test_turning_back_where_carriageways_merge_costs_a_u_turn():
+    nodes = {1: (-100, -20), 2: (0, 0), 3: (-100, 20), 4: (100, 0)}
+    one_way = {"oneway": "yes"}
+    net = osm_network(nodes, {10: ([1, 2], one_way), 11: ([2, 3], one_way), 12: [2, 4]})
+    assert turn(net, 1, 2, 3).cost_s == pytest.approx(turn(net, 4, 2, 4).cost_s, abs=0.2)
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_an_exit_behind_a_roundabouts_entry_is_reached_by_going_round(side):
+    ring = {1: (0, -20), 2: (20 * side, 0), 3: (0, 20), 4: (-20 * side, 0)}
+    arms = {5: (0, -100), 6: (-40 * side, -100), 7: (40 * side, -100), 8: (0, 100)}
+    ways = {10: ([1, 2, 3, 4, 1], {"junction": "roundabout"}), 8: [3, 8]}
+    net = osm_network(ring | arms, ways | {node: [1, node] for node in (5, 6, 7)})
+    assert [allows(net, 5, 1, node) for node in (5, 6, 7)] == [False, False, True]
+    assert allows(net, 5, 1, 3, 1, 6)
+
+
+def test_a_sign_that_points_into_a_closed_road_binds_no_one():
+    nodes, ways = grid()
+    ways[12013] = ([12, 13], {"construction": "yes"})
+    assert allows(osm_network(nodes, ways, [("only_straight_on", 11012, 12, 12013)]), 11, 12, 22)

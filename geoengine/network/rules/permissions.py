@@ -7,12 +7,21 @@ one direction outranks the tag for both.
 import math
 import re
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import cache, lru_cache, partial
+from itertools import product
 from typing import NamedTuple
 
 from geoengine.conditions.timed import Schedule, is_readable, resolve, split_conditional
 from geoengine.network.rules.values import NO, YES, Tags, parse_count, parse_size
-from geoengine.network.rules.vehicles import CLOSED, FOOTWAYS, LOCAL, OPEN, STREETS, Vehicle, vehicles_of
+from geoengine.network.rules.vehicles import (
+    CLOSED,
+    FOOTWAYS,
+    LOCAL,
+    OPEN,
+    STREETS,
+    Vehicle,
+    vehicles_of,
+)
 
 When = bool | Schedule  # True is always
 LISTED = "listed"  # a key of our own: the line is known to be a road, whatever its class
@@ -164,21 +173,29 @@ def drawn_one_way(tags: Tags, side: str) -> bool:
 def unknown_access(tags: Tags, vehicle: Vehicle) -> bool:
     """Return whether an access tag that binds a vehicle has a value of no known meaning."""
     profile = vehicle.profile
-    values = (tags.get(key, "") for key in (*profile.keys, "access"))
-    items = {item for value in values for item in _items(value)}
-    return bool(items - profile.values.keys() - set(profile.keys))
+    items = (item for key in (*profile.keys, "access") if key in tags for item in _items(tags[key]))
+    return any(item not in profile.values and item not in profile.keys for item in items)
 
 
 def clauses_for(tags: Tags, keys: Iterable[str], side: str) -> list[tuple[str, str, str | None]]:
     """Return (key, value, condition) for each tag, the most specific first. None is always."""
     found: list[tuple[str, str, str | None]] = []
-    for key in keys:
-        for name in (f"{key}:{side}", key) if side else (key,):
-            if text := tags.get(f"{name}:conditional"):
-                found += [(key, value, condition) for value, condition in split_conditional(text)]
-            if value := tags.get(name):
-                found.append((key, value, None))
+    names = _tag_names(tuple(keys), side)
+    for name in sorted(tags.keys() & names.keys(), key=names.__getitem__):
+        key, text = names[name][1], tags[name]
+        if name.endswith(":conditional"):
+            found += [(key, value, condition) for value, condition in split_conditional(text)]
+        else:
+            found.append((key, text, None))
     return found
+
+
+@cache
+def _tag_names(keys: tuple[str, ...], side: str) -> dict[str, tuple[int, str]]:
+    """Return the tags that speak for some keys, each with its precedence and its key."""
+    sides = (f":{side}", "") if side else ("",)
+    forms = product(keys, sides, (":conditional", ""))
+    return {"".join(form): (precedence, form[0]) for precedence, form in enumerate(forms)}
 
 
 def _decide(
@@ -225,7 +242,7 @@ def _for_purpose(
     """Settle the part of a condition that names who is meant. None is a clause for others."""
     rest, profile = [], vehicle.profile
     for part in _AND.split(condition):
-        words = set(_items(part.strip("() @")))
+        words = _items(part.strip("() @"))
         if not words or not words <= profile.values.keys() | set(profile.keys):
             rest.append(part)
         elif words.isdisjoint(profile.keys):
@@ -243,8 +260,9 @@ def _joined(parts: list[Permission]) -> Permission:
     return Permission(sum(closed, ()), sum(local, ()), any(unreadable))
 
 
-def _items(value: str) -> list[str]:
-    return [item.strip() for item in re.split("[;,]", value.lower()) if item.strip()]
+@lru_cache(maxsize=4096)
+def _items(value: str) -> frozenset[str]:
+    return frozenset(item.strip() for item in re.split("[;,]", value.lower())) - {""}
 
 
 def _access_level(vehicle: Vehicle, key: str, value: str) -> int | None:
@@ -265,7 +283,7 @@ def _access(tags: Tags, side: str, vehicle: Vehicle, implied: int) -> Permission
         level = _access_level(vehicle, key, value)
         if implied == OPEN or not level:
             return level
-        items = set(_items(value))
+        items = _items(value)
         if level == LOCAL:
             is_let_in = profile.network_type != "drive" or not items.isdisjoint(profile.errands)
             return LOCAL if is_let_in and (key != "access" or "delivery" in items) else CLOSED

@@ -53,6 +53,12 @@ NODE_KEYS = (
     *(key + suffix for key in (*_MODE_KEYS, *_LIMIT_KEYS) for suffix in ("", ":conditional")),
 )  # fmt: skip
 _BARRIER_KEYS = (*NODE_KEYS, "bollard", "kerb", "locked", "sensory", "width")
+NODE_TAGS = (
+    *_BARRIER_KEYS,
+    "crossing",
+    "direction",
+    "traffic_signals:direction",
+)  # all that are read
 RESTRICTION_TYPES = ("restriction", *(f"restriction:{key}" for key in _MODE_KEYS))
 
 _CONTROLS = {
