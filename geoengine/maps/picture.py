@@ -63,6 +63,8 @@ def save_picture(scenes: Sequence[Scene], path: PathLike) -> None:
         networks = {scene.network for scene in scenes if scene.network is not None}
         grounds = [background(network, bounds) for network in networks]
         for roads in grounds:
+            for layer in roads["cover"]:
+                _draw(sheet, layer)
             _draw(sheet, Layer("lines", roads["shapes"], _ROAD, sizes=roads["sizes"]))
         layers = [layer for scene in scenes for layer in scene.layers]
         for layer in sorted(layers, key=lambda layer: KIND_ORDER[layer.kind]):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from geoengine.jit import Bools, Ints
+from geoengine.maps.basemap import land_cover, localities
 from geoengine.maps.packing import Numbers
 from geoengine.maps.scene import Bounds, Field, Geometries, Layer
 from geoengine.network.arrays import NONE, ROAD_CLASSES
@@ -124,5 +125,7 @@ def background(network: Network, around: Bounds) -> dict[str, Any]:
         "ranks": Numbers(ranks[rows]),
         "sizes": widths(ranks[rows]),
         "names": name_field(network, roads[rows]),
+        "cover": land_cover(network),
+        "localities": localities(network),
         "notes": notes,
     }

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections import Counter
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,9 @@ from geoengine.jit import frozen
 from geoengine.network.access import Access
 from geoengine.network.arrays import NONE, Bans, Graph, Rules, TurnOrigins
 from geoengine.network.edge_based import legal_turns, possible_turns
+from geoengine.network.gazetteer import Gazetteer
 from geoengine.network.osm import read_osm
+from geoengine.network.osm_features import read_gazetteer
 from geoengine.network.ragged import firsts
 from geoengine.network.restrictions import Ban, find_bans
 from geoengine.network.rules.permissions import closed_to_all
@@ -24,6 +27,7 @@ from geoengine.storage import PathLike
 from geoengine.tables.moment import zone
 
 Built = tuple[Graph, dict[str, Any]]
+BuiltFromOsm = tuple[Graph, dict[str, Any], Gazetteer]
 
 
 class Options(NamedTuple):
@@ -41,8 +45,8 @@ class Options(NamedTuple):
         return cls(network_type, timezone, None if country is None else Calendar(country).country)
 
 
-def build_from_osm(path: PathLike, options: Options, *, source: str) -> Built:
-    """Return the graph and facts of an OSM file, which errors call `source`."""
+def build_from_osm(path: PathLike, options: Options, *, source: str) -> BuiltFromOsm:
+    """Return the graph, facts and gazetteer of an OSM file, which errors call `source`."""
     skipped: Counter[str] = Counter()
     ways, restrictions = read_osm(path, options.network_type, skipped)
     roads = split_ways(ways, skipped)
@@ -52,7 +56,8 @@ def build_from_osm(path: PathLike, options: Options, *, source: str) -> Built:
             f"{source}: holds no road for a {options.network_type} network, with its nodes{hint}"
         )
     bans = find_bans(roads.nodes, roads.links, roads.shapes, restrictions, skipped)
-    return finish(roads, bans, skipped, options)
+    graph, facts = finish(roads, bans, skipped, options)
+    return graph, facts, read_gazetteer(Path(path), tuple(graph.tree.box[-1].tolist()))
 
 
 def finish(

@@ -18,13 +18,15 @@ from osmnx import _overpass
 
 from geoengine.errors import InputError
 from geoengine.geodesy import DEGREE_M
-from geoengine.network.build import Built, Options, build_from_osm
+from geoengine.network.build import BuiltFromOsm, Options, build_from_osm
 from geoengine.network.osm import scratch_writer
+from geoengine.network.osm_features import OVERPASS_FILTERS
 
 _QUERY = (
     '{settings};(way["highway"](poly:"{area}");way["route"~"^(ferry|shuttle_train)$"](poly:"{area}");'
     "{more})->.roads;"
-    '(.roads;node(w.roads);rel(bw.roads)["type"~"^restriction"];);out;'
+    '(.roads;node(w.roads);rel(bw.roads)["type"~"^restriction"];'
+    "({features})->.features;.features;.features >;);out;"
 )
 _FOR_BIKES_AND_WALKERS = (
     'way["railway"="platform"]', 'way["public_transport"="platform"]', 'way["man_made"="pier"]',
@@ -35,7 +37,7 @@ _MOST_KM2 = 100_000  # 40 of OSMnx's queries to a shared server
 _FAILURES = (requests.RequestException, TypeError, ValueError)
 
 
-def build_from_place(query: str | list[str], options: Options) -> Built:
+def build_from_place(query: str | list[str], options: Options) -> BuiltFromOsm:
     """Return the graph and facts of the roads in a named place, or in several."""
     try:
         area = ox.geocode_to_gdf(list(query) if isinstance(query, list) else query).union_all()
@@ -44,14 +46,14 @@ def build_from_place(query: str | list[str], options: Options) -> Built:
     return _build_from_area(area, f"place {query!r}", options)
 
 
-def build_from_bbox(bbox: tuple[float, float, float, float], options: Options) -> Built:
+def build_from_bbox(bbox: tuple[float, float, float, float], options: Options) -> BuiltFromOsm:
     """Return the graph and facts of the roads in a box."""
     if len(bbox) != 4 or not (-180 <= bbox[0] < bbox[2] <= 180 and -90 <= bbox[1] < bbox[3] <= 90):
         raise InputError(f"bbox: expected (west, south, east, north) in degrees, not {bbox}")
     return _build_from_area(shapely.box(*bbox), f"bbox {bbox}", options)
 
 
-def _build_from_area(area: shapely.Geometry, source: str, options: Options) -> Built:
+def _build_from_area(area: shapely.Geometry, source: str, options: Options) -> BuiltFromOsm:
     area_km2 = area.area * (DEGREE_M / 1000) ** 2 * math.cos(math.radians(area.centroid.y))
     if area_km2 > _MOST_KM2:
         raise InputError(
@@ -66,6 +68,7 @@ def _build_from_area(area: shapely.Geometry, source: str, options: Options) -> B
                 settings=_overpass._make_overpass_settings(),
                 area=part,
                 more="".join(f'{each}(poly:"{part}");' for each in more),
+                features="".join(f'{each}(poly:"{part}");' for each in OVERPASS_FILTERS),
             )
             reply = _overpass._overpass_request(OrderedDict(data=query))
             if "error" in reply.get("remark", ""):  # a time-out still answers 200, with a part

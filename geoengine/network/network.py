@@ -11,6 +11,7 @@ from geoengine.explorable import Explorable
 from geoengine.jit import Floats
 from geoengine.network.access import Access
 from geoengine.network.arrays import Graph, Hierarchy
+from geoengine.network.gazetteer import Gazetteer
 from geoengine.network.rules.vehicles import NetworkType, Vehicle, vehicles_of
 from geoengine.network.saved import load_network, save_network
 from geoengine.storage import PathLike
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     import pyproj
 
     from geoengine.network.health import Health
+    from geoengine.network.search import Geocoder
     from geoengine.network.spatial_index import SpatialIndex
 
 _VEHICLES_KEPT = 8
@@ -39,6 +41,8 @@ class Network(Explorable):
     ----------
     graph
         The arrays that kernels work on.
+    gazetteer
+        The addresses, named places, water and parks of a network that was built from OSM.
     network_type
         "drive", "bike" or "walk".
     names
@@ -53,8 +57,10 @@ class Network(Explorable):
         What the source held that was left out, as counts by cause.
     """
 
-    def __init__(self, graph: Graph, facts: dict[str, Any]) -> None:
-        self.graph = graph
+    def __init__(
+        self, graph: Graph, facts: dict[str, Any], gazetteer: Gazetteer | None = None
+    ) -> None:
+        self.graph, self.gazetteer = graph, gazetteer or Gazetteer.empty()
         self.network_type: NetworkType = facts["network_type"]
         self.names: list[str] = facts["names"]
         self.timezone: str = facts["timezone"]
@@ -158,14 +164,14 @@ class Network(Explorable):
     @classmethod
     def load(cls, path: PathLike) -> Network:
         """Memory-map a saved network. A damaged or newer file raises `StorageError`."""
-        graph, hierarchy, facts = load_network(path)
-        network = cls(graph, facts)
+        graph, hierarchy, gazetteer, facts = load_network(path)
+        network = cls(graph, facts, gazetteer)
         network._default.hierarchy = hierarchy
         return network
 
     def save(self, path: PathLike) -> None:
         """Write the network, ready to route on, to one file. A failure leaves the old file."""
-        save_network(path, self.graph, self.hierarchy, self._facts)
+        save_network(path, self.graph, self.hierarchy, self.gazetteer, self._facts)
 
     def access(self, vehicle: Vehicle | str | None = None) -> Access:
         """Return what a vehicle may do here. The default is a car, a bike or a walker."""
@@ -186,6 +192,16 @@ class Network(Explorable):
             access = Access(self.graph, self._facts["tag_sets"], wanted, self._default)
             self._others = dict([*self._others.items(), (wanted, access)][-_VEHICLES_KEPT:])
         return access
+
+    def find(self, text: str, *, count: int = 10) -> gpd.GeoDataFrame:
+        """Return the streets, junctions, addresses and named places that fit a text, best first.
+
+        Accents, abbreviations and slips are forgiven. The columns are name, kind, lon, lat, score
+        (1 is exact), locality and geometry. A row is a place for a `Planner`.
+        """
+        from geoengine.network.search import found_frame
+
+        return found_frame(self.geocoder.search(text, count))
 
     def to_networkx(self, vehicle: Vehicle | str | None = None) -> nx.MultiDiGraph:
         """Return a vehicle's roads as an OSMnx graph, which `from_networkx` reads back."""
@@ -227,7 +243,9 @@ class Network(Explorable):
         """Return this network with another calendar, which is saved with it."""
         if not isinstance(calendar, Calendar):
             raise InputError(f"calendar: expected a Calendar, not {calendar!r:.60}")
-        network = Network(self.graph, self._facts | {"calendar": calendar.to_dict()})
+        network = Network(
+            self.graph, self._facts | {"calendar": calendar.to_dict()}, self.gazetteer
+        )
         network._default = self._default
         return network
 
@@ -241,6 +259,13 @@ class Network(Explorable):
     def hierarchy(self) -> Hierarchy:
         """The default vehicle's customisable contraction hierarchy (CCH), without any costs."""
         return self._default.hierarchy
+
+    @cached_property
+    def geocoder(self) -> Geocoder:
+        """The index of names behind `find`."""
+        from geoengine.network.search import Geocoder
+
+        return Geocoder(self.graph, self.names, self.gazetteer)
 
     @cached_property
     def spatial_index(self) -> SpatialIndex:

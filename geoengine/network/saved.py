@@ -20,19 +20,24 @@ from geoengine.network.arrays import (
     TurnOrigins,
     Turns,
 )
+from geoengine.network.gazetteer import Gazetteer
 from geoengine.network.hierarchy import check_hierarchy
 from geoengine.network.rules.permissions import LISTED
 
 
 def save_network(
-    path: storage.PathLike, graph: Graph, hierarchy: Hierarchy, facts: dict[str, Any]
+    path: storage.PathLike,
+    graph: Graph,
+    hierarchy: Hierarchy,
+    gazetteer: Gazetteer,
+    facts: dict[str, Any],
 ) -> None:
     """Write a network to one file, atomically."""
-    arrays = storage.flatten(**graph._asdict(), hierarchy=hierarchy)
+    arrays = storage.flatten(**graph._asdict(), hierarchy=hierarchy, gazetteer=gazetteer)
     FORMAT.save(path, storage.Saved(facts, arrays))
 
 
-def load_network(path: storage.PathLike) -> tuple[Graph, Hierarchy, dict[str, Any]]:
+def load_network(path: storage.PathLike) -> tuple[Graph, Hierarchy, Gazetteer, dict[str, Any]]:
     """Read a saved network, and check it."""
     return FORMAT.load(path, _unpack)
 
@@ -50,6 +55,7 @@ def _from_format_1(saved: storage.Saved) -> storage.Saved:
         instead=np.full(n_bans, NONE, np.int32),
     )
     added = storage.flatten(
+        gazetteer=Gazetteer.empty(),
         signs=frozen(Signs(nothing, nothing, nothing)),
         rules=frozen(rules),
         legal=saved.bundle("turns", Turns),
@@ -64,12 +70,12 @@ def _from_format_1(saved: storage.Saved) -> storage.Saved:
 FORMAT = storage.FileFormat("network", version=2, upgrades={1: _from_format_1})
 
 
-def _unpack(saved: storage.Saved) -> tuple[Graph, Hierarchy, dict[str, Any]]:
+def _unpack(saved: storage.Saved) -> tuple[Graph, Hierarchy, Gazetteer, dict[str, Any]]:
     graph = Graph._make(saved.bundle(*field) for field in get_type_hints(Graph).items())
     hierarchy = saved.bundle("hierarchy", Hierarchy)
     check_graph(graph, len(saved.meta["names"]), len(saved.meta["tag_sets"]))
     check_hierarchy(hierarchy, graph)
-    return graph, hierarchy, saved.meta
+    return graph, hierarchy, saved.bundle("gazetteer", Gazetteer), saved.meta
 
 
 def check_graph(graph: Graph, n_names: int, n_tag_sets: int) -> None:

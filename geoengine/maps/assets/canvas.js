@@ -4,6 +4,9 @@ const NO_VALUE = "#9aa0a6";
 const FAINT = 0.33; // the opacity of a feature with a caveat
 const ROAD_GREYS = ["#c3c1b9", "#c8c6bf", "#cfcdc6", "#d4d2cc", "#dad8d2", "#e2e0db", "#e2e0db"];
 const FONT = '-apple-system, "Segoe UI", Roboto, "Noto Sans", sans-serif';
+const NAME_STYLE = { strokeStyle: "#f7f6f2e0", lineWidth: 3, lineJoin: "round" };
+// For a city, a town, a borough, a suburb and all smaller: metres a pixel from and to, and size.
+const LOCALITY_STYLES = [[8, 1e5, 16], [5, 400, 14], [3, 100, 13], [1, 50, 12], [1, 25, 11]];
 const STROKES_AT_ONCE = 100; // browsers slow down on paths with very many lines
 
 /** The part of the world that the canvas covers. Canvas x is world x times `scale`, less `left`. */
@@ -271,8 +274,36 @@ function roadLayer({ shapes, ranks, sizes }) {
   };
 }
 
+/** Write the names of the towns and districts that suit the scale. Return the spots they take. */
+function paintLocalities(context, { shapes, kinds, texts }, view) {
+  const taken = [];
+  for (const part of partsInView(shapes, view)) {
+    const [nearest, farthest, size] = LOCALITY_STYLES[Math.min(kinds[part], 4)];
+    if (view.metresPerPixel < nearest || view.metresPerPixel > farthest) continue;
+    Object.assign(context, NAME_STYLE, { font: `600 ${size}px ${FONT}`, fillStyle: "#69737e" });
+    const [x, y] = pixelsOf(shapes, part, view),
+      spots = spotsAlong(context, texts[part], x, y, 0);
+    if (isTaken(spots, taken, 60)) continue;
+    taken.push(...spots);
+    context.strokeText(texts[part], x, y);
+    context.fillText(texts[part], x, y);
+  }
+  return taken;
+}
+
+function spotsAlong(context, text, x, y, angle) {
+  const half = context.measureText(text).width / 2,
+    spots = [];
+  for (let d = -half; d < half + 12; d += 12)
+    spots.push([x + d * Math.cos(angle), y + d * Math.sin(angle)]);
+  return spots;
+}
+
+const isTaken = (spots, taken, gap) =>
+  spots.some(([u, v]) => taken.some(([s, t]) => Math.abs(u - s) + Math.abs(v - t) < gap));
+
 /** Write each road's name once, along its longest piece, where it hides no other name. */
-function paintNames(context, { shapes, ranks, names }, view) {
+function paintNames(context, { shapes, ranks, names }, view, taken) {
   const smallest = view.metresPerPixel < 3.5 ? 4 : view.metresPerPixel < 9 ? 3 : 1,
     candidates = [];
   if (view.metresPerPixel > 25) return;
@@ -293,15 +324,8 @@ function paintNames(context, { shapes, ranks, names }, view) {
   }
   candidates.sort((a, b) => b.merit - a.merit);
 
-  const done = new Set(),
-    taken = [];
-  Object.assign(context, {
-    font: `11px ${FONT}`,
-    fillStyle: "#4b535c",
-    strokeStyle: "#f7f6f2e0",
-    lineWidth: 3,
-    lineJoin: "round",
-  });
+  const done = new Set();
+  Object.assign(context, NAME_STYLE, { font: `11px ${FONT}`, fillStyle: "#4b535c" });
   for (const {
     part,
     middle: [x, y],
@@ -309,12 +333,8 @@ function paintNames(context, { shapes, ranks, names }, view) {
   } of candidates) {
     const name = names.texts[names.values[part]];
     if (done.has(name) || done.size >= 45 || name.length > 40) continue;
-    const half = context.measureText(name).width / 2,
-      spots = [];
-    for (let d = -half; d < half + 12; d += 12)
-      spots.push([x + d * Math.cos(angle), y + d * Math.sin(angle)]);
-    if (spots.some(([u, v]) => taken.some(([s, t]) => Math.abs(u - s) + Math.abs(v - t) < 42)))
-      continue;
+    const spots = spotsAlong(context, name, x, y, angle);
+    if (isTaken(spots, taken, 42)) continue;
     done.add(name);
     taken.push(...spots);
     context.save();

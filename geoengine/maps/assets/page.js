@@ -48,8 +48,11 @@ class Page {
       content,
       container: map.getContainer(),
       roads: content.backgrounds.map(roadLayer),
+      cover: content.backgrounds.flatMap(({ cover }) => cover),
       tooltip: L.tooltip({ opacity: 1, offset: [10, 0] }),
     });
+    this.cover.forEach(prepare);
+    for (const { localities } of content.backgrounds) project(localities.shapes);
     this.container.classList.add("ge-map");
     map.createPane("geoengine").style.zIndex = 350; // over tiles, and under the user's own layers
     map.attributionControl?.addAttribution(CREDIT);
@@ -239,6 +242,7 @@ class Page {
   }
 
   paintGround(context, view) {
+    for (const layer of this.cover) paintLayer(context, layer, view);
     if (this.needsRoads) for (const layer of this.roads) paintLayer(context, layer, view);
   }
 
@@ -246,7 +250,10 @@ class Page {
     const { layers, highlight } = this;
     if (highlight) paintHighlight(context, highlight, view);
     for (const layer of layers) if (layer.kind !== "pins") paintLayer(context, layer, view);
-    for (const background of this.content.backgrounds) paintNames(context, background, view);
+    for (const background of this.content.backgrounds) {
+      const taken = paintLocalities(context, background.localities, view);
+      paintNames(context, background, view, taken);
+    }
     for (const layer of layers) if (layer.kind === "pins") paintLayer(context, layer, view);
   }
 
