@@ -29,7 +29,7 @@ def land_cover(network: Network) -> list[Layer]:
 
 
 def localities(network: Network) -> dict[str, Any]:
-    """Return the names of towns and districts, with their places in `LOCALITIES`, the greatest first."""
+    """Return the names of towns and districts, the greatest first, and their kinds."""
     gazetteer, texts = network.gazetteer, network.gazetteer.texts()
     rank_of = {kind: rank for rank, kind in enumerate(LOCALITIES)}
     ranks = np.array([rank_of.get(texts[kind], -1) for kind in gazetteer.place[:, 1].tolist()], int)

@@ -4,10 +4,8 @@ As with the roads, osmium filters the file and writes OPL, whose lines are split
 """
 
 import re
-import tempfile
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +14,7 @@ import shapely
 
 from geoengine.jit import Floats, Ints
 from geoengine.network.gazetteer import Gazetteer
-from geoengine.network.osm import open_osm, scratch_writer, unescape
+from geoengine.network.osm import read_opl, unescape
 from geoengine.network.osm_xml import deleted_objects
 from geoengine.network.polygons import area_within, sea
 
@@ -59,34 +57,23 @@ def read_gazetteer(path: Path, bounds: Bounds) -> Gazetteer:
     keep, kinds = osmium.filter, osmium.osm
     wanted = keep.KeyFilter("addr:housenumber", "natural", "waterway", "landuse", *_PLACE_KEYS)
 
-    for key, text, lon, lat in _filtered(path, kinds.NODE, locations, wanted):
+    for key, text, lon, lat in read_opl(path, kinds.NODE, locations, wanted):
         if key not in deleted and (tags := _tags(text)):
             features.add_point(tags, f"{lon}{lat}")
     relations = [
         (_tags(text), _MEMBER_WAY.findall(members))
-        for key, text, members in _filtered(path, kinds.RELATION, wanted)
+        for key, text, members in read_opl(path, kinds.RELATION, wanted)
         if key not in deleted and "type=multipolygon" in text
     ]
-    for key, text, nodes in _filtered(path, kinds.WAY, wanted, locations):
+    for key, text, nodes in read_opl(path, kinds.WAY, wanted, locations):
         if key not in deleted and (tags := _tags(text)):
             features.add_ways(tags, [nodes])
     if members := {int(way) for _, ways in relations for way in ways}:
-        found = _filtered(path, kinds.WAY, keep.IdFilter(members), locations)
+        found = read_opl(path, kinds.WAY, keep.IdFilter(members), locations)
         nodes_of = {key[1:]: nodes for key, _, nodes in found}
         for tags, ways in relations:
             features.add_ways(tags, [nodes_of[way] for way in ways if way in nodes_of])
     return features.gazetteer()
-
-
-def _filtered(path: Path, kinds: osmium.osm.osm_entity_bits, *steps: object) -> Iterator[list[str]]:
-    """Yield the OPL fields of the objects that pass some filters."""
-    with tempfile.TemporaryDirectory() as folder:
-        text = Path(folder) / "features.opl"
-        output = osmium.io.File(str(text), "opl,add_metadata=false,locations_on_ways=true")
-        with scratch_writer(output) as writer, osmium.io.Reader(open_osm(path), kinds) as reader:
-            osmium.apply(reader, *steps, writer)
-        with text.open(encoding="utf-8") as file:
-            yield from (line[:-1].split(" ") for line in file)
 
 
 def _tags(text: str) -> dict[str, str]:
