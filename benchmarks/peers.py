@@ -81,18 +81,21 @@ def run(script: Path, job: Any) -> Any:
         return json.loads(result_file.read_text())
 
 
-def osrm(extract: Path, algorithm: str = "MLD", *, fresh: bool = False) -> Prepared:
-    """Prepare an extract for OSRM's "CH" or "MLD" with its car profile."""
+def osrm(
+    extract: Path, algorithm: str = "MLD", profile: str = "car", *, fresh: bool = False
+) -> Prepared:
+    """Prepare a map for OSRM's "CH" or "MLD" with its "car", "bicycle" or "foot" profile."""
 
     def prepare(folder: Path) -> tuple[Path, list[Usage]]:
         copy, base = folder / f"map{''.join(extract.suffixes)}", folder / "map.osrm"
         shutil.copyfile(extract, copy)
-        profile = package_file("osrm/share/profiles/car.lua")
-        steps = [osrm_tool("extract", "--profile", profile, copy)]
+        rules = package_file(f"osrm/share/profiles/{profile}.lua")
+        steps = [osrm_tool("extract", "--profile", rules, copy)]
         tools = {"CH": ["contract"], "MLD": ["partition", "customize"]}[algorithm]
         return base, steps + [osrm_tool(tool, base) for tool in tools]
 
-    return _cached(f"osrm-{algorithm.lower()}", extract, prepare, fresh=fresh)
+    name = f"osrm-{algorithm.lower()}" + ("" if profile == "car" else f"-{profile}")
+    return _cached(name, extract, prepare, fresh=fresh)
 
 
 def osrm_tool(name: str, *arguments: object) -> Usage:

@@ -8,7 +8,6 @@ import numpy as np
 
 import geoengine as ge
 from benchmarks import peers
-from geoengine.network.arrays import RESTRICTED
 
 # Run in a new process, so that Python's start, imports and peak memory count.
 _BUILD = """
@@ -33,10 +32,11 @@ class Pairs(NamedTuple):
     nodes: np.ndarray  # (pairs, 2 ends): where those links start
 
 
-def random_pairs(network: ge.Network, count: int) -> Pairs:
+def random_pairs(network: ge.Network, count: int, vehicle: str | None = None) -> Pairs:
     """Return the same pairs for the same network. Each place is mid-way along a link's segment."""
     links, shapes, rng = network.graph.links, network.graph.shapes, np.random.default_rng(0)
-    usable = (network.graph.turns.component == 0) & (links.flags & RESTRICTED == 0)
+    access = network.access(vehicle)
+    usable = (access.turns.component == 0) & ~access.restricted
     link = rng.choice(np.flatnonzero(usable), (count, 2))
     point = (shapes.first_point[link] + shapes.first_point[link + 1] - 2) // 2
     lonlat = [(degrees[point] + degrees[point + 1]) / 2 for degrees in (shapes.lon, shapes.lat)]

@@ -60,6 +60,22 @@ def osrm_paths(job: Job) -> list[Any]:
     return [path(pair) for pair in job["pairs"]]
 
 
+def osrm_lines(job: Job) -> list[Any]:
+    """Return each route's duration, distance and line, as a polyline of six decimals, or None."""
+    osrm, engine = _osrm(job, "CH")
+
+    def line(pair: Any) -> Any:
+        ends = [tuple(place) for place in pair]
+        asked = osrm.RouteParameters(coordinates=ends, overview="full", geometries="polyline6")
+        try:
+            route = engine.Route(asked)["routes"][0]
+        except RuntimeError:
+            return None
+        return route["duration"], route["distance"], route["geometry"]
+
+    return [line(pair) for pair in job["pairs"]]
+
+
 def routingkit_pairs(job: Job) -> float:
     """Time costs between nodes, on the graph of nodes with no turns."""
     import routingkit_cch as kit
@@ -114,10 +130,28 @@ def valhalla_route(job: Job) -> float:
                 raise
 
     def requests(**when: Any) -> list[str]:
-        return [_request(locations=pair, directions_type="none", **when) for pair in job["pairs"]]
+        options = job.get("costing", {}) | when
+        return [
+            _request(locations=pair, directions_type="none", **options) for pair in job["pairs"]
+        ]
 
     departing = requests(date_time={"type": 1, "value": job["depart"]})
     return min(cpu_s(route, each, rounds=2) for each in (requests(), departing))
+
+
+def valhalla_lines(job: Job) -> list[Any]:
+    """Return the same as `osrm_lines`."""
+    actor = _valhalla(job)
+
+    def line(pair: Any) -> Any:
+        request = _request(locations=pair, directions_type="none", **job["costing"])
+        try:
+            (leg,) = json.loads(actor.route(request))["trip"]["legs"]
+        except RuntimeError:
+            return None
+        return leg["summary"]["time"], 1000 * leg["summary"]["length"], leg["shape"]
+
+    return [line(pair) for pair in job["pairs"]]
 
 
 def valhalla_matrix(job: Job) -> float:
