@@ -8,7 +8,7 @@ _PROBE_DEG = 1e-6  # how far beside a coastline the sea is looked for
 
 def area_within(lines: list[shapely.Geometry]) -> shapely.Geometry:
     """Return the area that lines enclose, having joined their loose ends, the nearest first."""
-    if len(lines) == 1 and lines[0].is_ring:
+    if len(lines) == 1 and lines[0].is_ring and len(lines[0].coords) > 3:
         return shapely.polygons(shapely.get_coordinates(lines[0]))
     merged = shapely.get_parts(shapely.line_merge(shapely.MultiLineString(lines)))
     loose = merged[~shapely.is_closed(merged)]

@@ -146,3 +146,9 @@ def test_a_reply_that_overpass_cut_short_is_refused(tmp_path):
     (tmp_path / "map.osm").write_text(text.replace("</osm>", remark))
     with pytest.raises(ge.InputError, match="incomplete: runtime error: Query timed out"):
         ge.Network.from_osm(tmp_path / "map.osm")
+
+
+@pytest.mark.parametrize("refs", [[1, 98, 99, 1], [1, 2, 99, 1]])
+def test_a_park_that_clipping_left_no_area_does_not_stop_the_build(refs):
+    park = (refs, {"highway": "", "leisure": "park"})
+    assert len(osm_network(ROW, {10: [1, 2], 11: park}).links) == 2
