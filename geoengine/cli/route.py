@@ -40,6 +40,7 @@ def route(
     probability: Probability = None,
     shortest: Shortest = False,
     alternatives: Annotated[int, typer.Option(min=0, max=3, help="Other routes to offer.")] = 0,
+    steps: Annotated[bool, typer.Option("--steps", help="Also give directions.")] = False,
     as_json: AsJson = False,
     map_file: MapOutput = None,
 ) -> None:
@@ -63,13 +64,15 @@ def route(
         best, others = planner.route(*ends, via=stops, depart=depart, **options), ()
 
     save_map(choices or best, map_file)
+    routes = [best, *others]
     if as_json:
-        more = {"alternatives": [other.to_dict() for other in others]} if alternatives else {}
-        print(json.dumps(best.to_dict() | more))
+        first, *rest = (each.to_dict() | (_steps_data(each) if steps else {}) for each in routes)
+        print(json.dumps(first | ({"alternatives": rest} if alternatives else {})))
         return
-    print(describe(best))
-    for number, other in enumerate(others, 1):
-        print(f"\nAlternative {number}\n{describe(other)}")
+    for number, each in enumerate(routes):
+        print(f"\nAlternative {number}\n{describe(each)}" if number else describe(each))
+        if steps:
+            print("", *_steps_text(each), sep="\n")
     if alternatives and not others:
         print("\nNo other route is both different enough and nearly as good.")
 
@@ -102,6 +105,17 @@ def profile(
     print(f"Minutes; rain: {found.rain}\n{'depart':<12}", *(f"{name:>8}" for name in columns))
     for row, depart in enumerate(found.departures):
         print(f"{depart:%H:%M %z} ", *(f"{each[row] / 60:8.1f}" for each in columns.values()))
+
+
+def _steps_data(route: "Route") -> dict[str, Any]:
+    return {"steps": json.loads(route.steps.drop(columns="geometry").to_json(orient="records"))}
+
+
+def _steps_text(route: "Route") -> list[str]:
+    """Return each instruction after how far along the route it comes."""
+    steps = route.steps
+    at_km = (steps["distance_m"].cumsum() - steps["distance_m"]) / 1000
+    return [f"{km:6.2f} km  {text}" for km, text in zip(at_km, steps["instruction"], strict=True)]
 
 
 def describe(route: "Route") -> str:

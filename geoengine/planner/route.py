@@ -173,6 +173,15 @@ class Route(Explorable):
         end_share = start_share + self.link_shares
         return link_parts(self.network, self.link_ids, start_share, end_share, columns)
 
+    @property
+    def steps(self) -> gpd.GeoDataFrame:
+        """Directions: one row per instruction, with its road, and the driving up to the next."""
+        from geoengine.guidance.directions import Directions
+        from geoengine.guidance.instructions import steps_frame
+
+        directions = Directions(self.network, self._context.access.vehicle)
+        return steps_frame([directions.steps(leg.leg_geometry) for leg in self.legs])
+
     @cached_property
     def eta(self) -> Eta | None:
         """The model's estimate with its range, or None without a model or a time."""

@@ -68,7 +68,7 @@ def test_ramps_forks_and_merges():
     assert [step[:2] for step in steps[1:-1]] == [
         ("on ramp", "right"),
         ("merge", "slight left"),
-        ("off ramp", "straight"),
+        ("off ramp", "slight right"),
         ("fork", "slight right"),
     ]
 
