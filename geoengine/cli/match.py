@@ -8,6 +8,11 @@ import typer
 from geoengine.cli.options import TABLE, NetworkFile, Threads
 from geoengine.cli.reading import Reading
 
+JudgedAs = Annotated[
+    str | None,
+    typer.Option(help="Whose rules to judge a match by: car, taxi, bus, or truck,weight_t=7.5."),
+]
+
 
 def match(
     network: NetworkFile,
@@ -15,6 +20,7 @@ def match(
         list[str], typer.Argument(help="Files of fixes, folders, or patterns."), TABLE
     ],
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write.")],
+    vehicle: JudgedAs = None,
     max_gap_s: Annotated[
         float | None,
         typer.Option(help="A step this long ends a trip; by default 600, or three usual steps."),
@@ -38,6 +44,7 @@ def match(
         Network.load(network),
         traces,
         output,
+        vehicle=vehicle,
         max_gap_s=max_gap_s,
         parked_s=parked_s,
         step_s=step_s,

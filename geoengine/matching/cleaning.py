@@ -1,184 +1,173 @@
 """Trace cleaning and trip segmentation: speed filter, gaps and stay-point detection."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from geoengine.geodesy import DEGREE_M
-from geoengine.jit import Floats, Ints, inlined, kernel
+from geoengine.jit import Ints, Records, inlined, step
+from geoengine.jit.dispatch import direct
 from geoengine.matching import status
-from geoengine.matching.arcs import FASTEST_M_S
+from geoengine.matching.fixes import FASTEST_M_S, NO_SPLIT, between_m
 
+# The stages fill this in as they go. A stop is one past the last.
+TRIP = np.dtype(
+    [
+        ("step_s", np.float64),  # the usual one between its fixes; infinite if they have no times
+        ("noise_m", np.float64),
+        ("jitter_m", np.float64),  # the noise that changes from one fix to the next, or NaN
+        ("first_fix", np.int32),
+        ("stop_fix", np.int32),
+        ("first_obs", np.int32),
+        ("stop_obs", np.int32),
+        ("pinned", np.int32),
+        ("last_candidate", np.int32),  # where its best chain ends, or -1
+    ]
+)
+LONGEST_STEP_S = 1800.0
 _JUMP_SLACK_M = 150.0  # what noise alone may add to a step
 _LONGEST_JUMP = 3  # fixes
 _PARKED_M = 50.0
 _GAP_STEPS = 3.0  # a gap is also this many usual steps
-LONGEST_STEP_S = 1800.0
-_NO_SPLIT = -1
 
 
-class Fixes(NamedTuple):
-    """Fixes in order of vehicle, trip and time. What was not reported is NaN."""
-
-    time_s: Floats  # UTC
-    lon: Floats
-    lat: Floats
-    east_m: Floats  # metres in a degree of longitude there
-    speed_m_s: Floats
-    heading_deg: Floats
-    accuracy_m: Floats
-
-
-class Limits(NamedTuple):
-    """Where trips end. A NaN gap means ten minutes, or three usual steps if that is longer."""
-
-    gap_s: float
-    parked_s: float
-
-
-@inlined
-def apart_m(fixes: Fixes, one: int, other: int) -> float:
-    """Return the distance between two fixes."""
-    east = (fixes.lon[one] - fixes.lon[other]) * fixes.east_m[one]
-    return math.sqrt(east**2 + ((fixes.lat[one] - fixes.lat[other]) * DEGREE_M) ** 2)
-
-
-@kernel
+@direct
+@step
 def clean(
-    fixes: Fixes, first: Ints, begins: Ints, occupied: Ints, limits: Limits
-) -> tuple[Ints, Ints]:
-    """Return each fix's status, and why a trip starts at it (negative where none does).
+    fixes: Records, first: Ints, gap_s: float, parked_s: float, kept: Records, trips: Records
+) -> int:
+    """Mark what is wrong with some runs' fixes, and copy the rest. Return how many trips they make.
 
-    Run ``i`` is fixes ``first[i]`` to ``first[i + 1]``, and starts for the reason ``begins[i]``.
+    A NaN `gap_s` means ten minutes, or three usual steps if that is longer. A kept fix's `row` is
+    its position in `fixes`.
     """
-    statuses = np.zeros(len(fixes.time_s), np.uint8)
-    split = np.full(len(fixes.time_s), _NO_SPLIT, np.int8)
-    for run in range(len(first) - 1):
-        start, stop = first[run], first[run + 1]
-        _mark_repeats_and_jumps(fixes, start, stop, statuses)
-        gap_s = _gap_s(fixes, start, stop) if math.isnan(limits.gap_s) else limits.gap_s
-        _mark_splits(fixes, start, stop, begins[run], occupied, gap_s, statuses, split)
-        _mark_parking(fixes, start, stop, limits.parked_s, statuses, split)
-    return statuses, split
+    n_kept, n_trips = 0, 0
+    for index in range(len(first) - 1):
+        run, step_s = fixes[first[index] : first[index + 1]], np.inf
+        if run[0].is_timed:
+            step_s = _usual_step_s(run)
+            usual_gap_s = min(max(_GAP_STEPS * step_s, LONGEST_STEP_S / _GAP_STEPS), LONGEST_STEP_S)
+            _mark_repeats_and_jumps(run)
+            _mark_splits(run, usual_gap_s if math.isnan(gap_s) else gap_s)
+            _mark_parking(run, parked_s)
+        else:
+            _mark_splits(run, step_s)
+        for row in range(first[index], first[index + 1]):
+            fix = fixes[row]
+            if fix.status != status.MATCHED:
+                continue
+            if fix.split != NO_SPLIT:
+                trip = trips[n_trips]
+                trip.first_fix, trip.step_s, trip.pinned = n_kept, step_s, fix.pinned
+                n_trips += 1
+            kept[n_kept] = fix
+            kept[n_kept].row = row
+            n_kept += 1
+            trips[n_trips - 1].stop_fix = n_kept
+    return n_trips
 
 
 @inlined
-def _too_far(fixes: Fixes, earlier: int, later: int) -> bool:
-    reach_m = _JUMP_SLACK_M + FASTEST_M_S * (fixes.time_s[later] - fixes.time_s[earlier])
-    return apart_m(fixes, earlier, later) > reach_m
+def _too_far(earlier: Records, later: Records) -> bool:
+    return between_m(earlier, later) > _JUMP_SLACK_M + FASTEST_M_S * (later.time_s - earlier.time_s)
 
 
 @inlined
-def _mark_repeats_and_jumps(fixes: Fixes, start: int, stop: int, statuses: Ints) -> None:
+def _mark_repeats_and_jumps(run: Records) -> None:
     """Mark a repeated time, and a fix out of reach where the trace soon comes back in reach.
 
     A lasting jump is left to the decoder, which splits the path there.
     """
-    good = start
-    for fix in range(start + 1, stop):
-        if fixes.time_s[fix] == fixes.time_s[good]:
-            statuses[fix] = status.DUPLICATE
-            continue
-        if _too_far(fixes, good, fix):
-            for later in range(fix + 1, min(fix + 1 + _LONGEST_JUMP, stop)):
-                nearer = apart_m(fixes, good, later) < apart_m(fixes, fix, later)
-                if nearer and not _too_far(fixes, good, later):
-                    statuses[fix] = status.JUMP
-        if statuses[fix] == status.MATCHED:
+    good = run[0]
+    for index in range(1, len(run)):
+        fix = run[index]
+        if fix.time_s == good.time_s:
+            fix.status = status.DUPLICATE
+        elif _too_far(good, fix):
+            for later in run[index + 1 : index + 1 + _LONGEST_JUMP]:
+                if between_m(good, later) < between_m(fix, later) and not _too_far(good, later):
+                    fix.status = status.JUMP
+        if fix.status == status.MATCHED:
             good = fix
 
 
 @inlined
-def _gap_s(fixes: Fixes, start: int, stop: int) -> float:
-    """Return the longest step that is no gap; the usual step is a geometric mean of a sample."""
+def _usual_step_s(run: Records) -> float:
+    """Return the geometric mean of a sample of the steps."""
     logs, count = 0.0, 0
-    for fix in range(start + 1, stop, 1 + (stop - start) // 16):
-        step_s = fixes.time_s[fix] - fixes.time_s[fix - 1]
+    for index in range(1, len(run), 1 + len(run) // 16):
+        step_s = run[index].time_s - run[index - 1].time_s
         if 0 < step_s < LONGEST_STEP_S:
             logs, count = logs + math.log(step_s), count + 1
-    usual_s = math.exp(logs / max(count, 1))
-    return min(max(_GAP_STEPS * usual_s, LONGEST_STEP_S / _GAP_STEPS), LONGEST_STEP_S)
+    return math.exp(logs / max(count, 1))
 
 
 @inlined
-def _mark_splits(
-    fixes: Fixes,
-    start: int,
-    stop: int,
-    reason: int,
-    occupied: Ints,
-    gap_s: float,
-    statuses: Ints,
-    split: Ints,
-) -> None:
-    split[start], good = reason, start
-    for fix in range(start + 1, stop):
-        if statuses[fix] == status.MATCHED:
-            if occupied[fix] != occupied[good]:
-                split[fix] = status.OCCUPANCY
-            elif fixes.time_s[fix] - fixes.time_s[good] >= gap_s:
-                split[fix] = status.GAP
+def _mark_splits(run: Records, gap_s: float) -> None:
+    good = run[0]
+    for fix in run[1:]:
+        if fix.status == status.MATCHED:
+            if fix.occupied != good.occupied:
+                fix.split = status.OCCUPANCY
+            elif fix.time_s - good.time_s >= gap_s:
+                fix.split = status.GAP
             good = fix
 
 
 @inlined
-def _mark_parking(
-    fixes: Fixes, start: int, stop: int, parked_s: float, statuses: Ints, split: Ints
-) -> None:
+def _mark_parking(run: Records, parked_s: float) -> None:
     """End a trip where the vehicle comes to stay near one spot, and start one as it leaves."""
-    arrival = start
-    while arrival < stop:
-        last, lon, lat = _stay(fixes, arrival, stop, statuses, split)
-        if fixes.time_s[last] - fixes.time_s[arrival] >= parked_s:
+    arrival = 0
+    while arrival < len(run):
+        last, lon, lat = _stay(run[arrival:])
+        last += arrival
+        if run[last].time_s - run[arrival].time_s >= parked_s:
             stopped, leaves = arrival, last
-            if arrival > start:
-                stopped = _closest_approach(fixes, arrival, last, 1, lon, lat, statuses)
-            if last < stop - 1:
-                leaves = _closest_approach(fixes, last, stopped, -1, lon, lat, statuses)
-            for fix in range(stopped + 1, leaves):
-                statuses[fix] = statuses[fix] or status.PARKED
+            if arrival > 0:
+                stopped = _closest_approach(run, stopped, last, lon, lat)
+            if last < len(run) - 1:
+                leaves = _closest_approach(run, last, stopped, lon, lat)
+            for fix in run[stopped + 1 : leaves]:
+                fix.status = fix.status or status.PARKED
             if leaves > stopped:
-                split[leaves] = status.AFTER_PARKING
+                run[leaves].split = status.AFTER_PARKING
         arrival = last + 1
-        while arrival < stop and statuses[arrival] != status.MATCHED:
+        while arrival < len(run) and run[arrival].status != status.MATCHED:
             arrival += 1
 
 
 @inlined
-def _from_spot_m(fixes: Fixes, fix: int, lon: float, lat: float) -> float:
-    east = (fixes.lon[fix] - lon) * fixes.east_m[fix]
-    return math.sqrt(east**2 + ((fixes.lat[fix] - lat) * DEGREE_M) ** 2)
+def from_spot_m(fix: Records, lon: float, lat: float) -> float:
+    """Return the straight distance from a fix to a position."""
+    return math.sqrt(((fix.lon - lon) * fix.east_m) ** 2 + ((fix.lat - lat) * DEGREE_M) ** 2)
 
 
 @inlined
-def _stay(
-    fixes: Fixes, arrival: int, stop: int, statuses: Ints, split: Ints
-) -> tuple[int, float, float]:
-    """Return the last fix that stays near the mean of those since `arrival`, and that mean."""
-    last, count, strays = arrival, 1, 0
-    lon, lat = fixes.lon[arrival], fixes.lat[arrival]
-    for fix in range(arrival + 1, stop):
-        if split[fix] != _NO_SPLIT or strays > min(count // 2, _LONGEST_JUMP):
+def _stay(fixes: Records) -> tuple[int, float, float]:
+    """Return the last fix that stays near the mean of those before it, and that mean."""
+    last, count, strays = 0, 1, 0
+    lon, lat = fixes[0].lon, fixes[0].lat
+    for index in range(1, len(fixes)):
+        fix = fixes[index]
+        if fix.split != NO_SPLIT or strays > min(count // 2, _LONGEST_JUMP):
             break
-        if statuses[fix] != status.MATCHED:
+        if fix.status != status.MATCHED:
             continue
-        if _from_spot_m(fixes, fix, lon, lat) > _PARKED_M:
+        if from_spot_m(fix, lon, lat) > _PARKED_M:
             strays += 1
             continue
-        last, count, strays = fix, count + 1, 0
-        lon, lat = lon + (fixes.lon[fix] - lon) / count, lat + (fixes.lat[fix] - lat) / count
+        last, count, strays = index, count + 1, 0
+        lon, lat = lon + (fix.lon - lon) / count, lat + (fix.lat - lat) / count
     return last, lon, lat
 
 
 @inlined
-def _closest_approach(
-    fixes: Fixes, fix: int, limit: int, sense: int, lon: float, lat: float, statuses: Ints
-) -> int:
-    """Step through the fixes for as long as each is clearly nearer to the spot."""
-    for onward in range(fix + sense, limit, sense):
-        if statuses[onward] == status.MATCHED:
-            if _from_spot_m(fixes, onward, lon, lat) > _from_spot_m(fixes, fix, lon, lat) - 1:
+def _closest_approach(run: Records, index: int, limit: int, lon: float, lat: float) -> int:
+    """Step towards the fix `limit` for as long as each is clearly nearer to the spot."""
+    sense = 1 if limit >= index else -1
+    for onward in range(index + sense, limit, sense):
+        if run[onward].status == status.MATCHED:
+            if from_spot_m(run[onward], lon, lat) > from_spot_m(run[index], lon, lat) - 1:
                 break
-            fix = onward
-    return fix
+            index = onward
+    return index

@@ -8,12 +8,12 @@ spent standing there, and crossings are worked out from the other fix.
 import math
 from typing import NamedTuple
 
-from geoengine.jit import Ints, Records, inlined, step
+from geoengine.jit import Records, inlined
 from geoengine.matching.paths import end_m
-from geoengine.matching.smoothing import STANDING_M_S, speed_at
+from geoengine.matching.smoothing import speed_at
 
 _ACCELERATION = 1.5  # m/s^2
-_CREEP_M_S = 3.0
+_CREEP = 3.0  # times the speed that counts as standing
 _SLOWEST = 0.4  # of the mean speed; a slower cruise would really be a stop at some unknown place
 
 
@@ -27,19 +27,9 @@ class SpeedProfile(NamedTuple):
     acceleration: float
 
 
-@step
-def time_crossings(
-    paths: Records, traversals: Records, estimates: Records, first_estimate: Ints
-) -> None:
-    """Set each traversal's entry and exit times, and the longest step that they rest on."""
-    for index, path in enumerate(paths):
-        own = estimates[first_estimate[index] : first_estimate[index + 1]]
-        if len(own):
-            _time_path(traversals[path.first_row : path.last_row + 1], own)
-
-
 @inlined
-def _time_path(traversals: Records, estimates: Records) -> None:
+def time_crossings(traversals: Records, estimates: Records, standing_m_s: float) -> None:
+    """Set each traversal's entry and exit times, and the longest step that they rest on."""
     row = 0
     traversals[0].enter_s, traversals[0].fix_gap_s = estimates[0].time_s, 0.0
     for index in range(len(estimates) - 1):
@@ -51,7 +41,7 @@ def _time_path(traversals: Records, estimates: Records) -> None:
             continue
         length_m = max(other.along_m - one.along_m, 1e-6)
         start_m_s, end_m_s = speed_at(estimates, index), speed_at(estimates, index + 1)
-        profile, wait_s, stretch = _fit(length_m, elapsed_s, start_m_s, end_m_s)
+        profile, wait_s, stretch = _fit(length_m, elapsed_s, start_m_s, end_m_s, standing_m_s)
         while row + 1 < len(traversals) and (end_m(traversals[row]) < other.along_m or is_last):
             at_m = min(max(end_m(traversals[row]) - one.along_m, 0.0), length_m)
             crossed_s = one.time_s + min(wait_s + stretch * _seconds_to(profile, at_m), elapsed_s)
@@ -66,7 +56,7 @@ def _time_path(traversals: Records, estimates: Records) -> None:
 
 @inlined
 def _fit(
-    length_m: float, elapsed_s: float, start_m_s: float, end_m_s: float
+    length_m: float, elapsed_s: float, start_m_s: float, end_m_s: float, standing_m_s: float
 ) -> tuple[SpeedProfile, float, float]:
     """Return a profile, the seconds stood before it starts, and the factor on its times."""
     cruise = mean_m_s = length_m / elapsed_s
@@ -83,9 +73,9 @@ def _fit(
         cruise += (length_m - covered_m) / cruising_s
         cruise = min(max(cruise, _SLOWEST * mean_m_s), 2 * mean_m_s)
 
-    stood_before, stands_after = start_m_s < STANDING_M_S, end_m_s < STANDING_M_S
+    stood_before, stands_after = start_m_s < standing_m_s, end_m_s < standing_m_s
     if stood_before or stands_after:
-        cruise = max(cruise, start_m_s, end_m_s, _CREEP_M_S)
+        cruise = max(max(cruise, _CREEP * standing_m_s), max(start_m_s, end_m_s))
     profile = SpeedProfile(length_m, start_m_s, cruise, end_m_s, acceleration)
     driving_s = _seconds_to(profile, length_m)
     if driving_s > elapsed_s or not (stood_before or stands_after):

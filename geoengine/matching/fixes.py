@@ -1,142 +1,179 @@
-"""Turn a frame of traces into sorted arrays, setting aside the rows that cannot be used."""
+"""GPS fixes as records, checked and sorted into *runs*: one vehicle's fixes under one trip id."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
+from numpy.typing import ArrayLike
 
 from geoengine.geodesy import DEGREE_M
-from geoengine.jit import Floats, Ints, kernel, read_only
+from geoengine.jit import Floats, Ints, Records, inlined, step
+from geoengine.jit.dispatch import direct
 from geoengine.matching import status
-from geoengine.matching.arcs import FASTEST_M_S
-from geoengine.matching.cleaning import Fixes
 from geoengine.network.network import Network
-from geoengine.tables.times import NAT, to_utc_ns
 
-COLUMNS = (
-    "vehicle_id", "time", "lon", "lat", "trip_id", "occupied", "speed_kph", "heading_deg",
-    "accuracy_m", "valid",
-)  # fmt: skip
+FIX = np.dtype(
+    [
+        ("time_s", np.float64),  # UTC
+        ("lon", np.float64),  # in the map's own range
+        ("lat", np.float64),
+        ("east_m", np.float64),  # metres in a degree of longitude there
+        ("speed_m_s", np.float32),  # NaN where it was not reported, like the next two
+        ("heading_deg", np.float32),
+        ("accuracy_m", np.float32),
+        ("vehicle", np.int32),  # a code, or -1 for none
+        ("trip", np.int32),  # a code, less than the number of fixes plus one
+        ("row", np.int32),  # its position in the caller's input
+        ("pinned", np.int32),  # the arc that a run from here must start on, or -1
+        ("occupied", np.int8),  # -1 where it is not known
+        ("status", np.uint8),
+        ("split", np.int8),  # why a run or a trip starts here, or NO_SPLIT
+        ("is_timed", np.bool_),  # otherwise `time_s` is made up
+    ],
+    align=True,
+)
+FASTEST_M_S = 250 / 3.6
+NO_SPLIT = -1
 _AWAY_FIXES = 3  # a trip id that returns after so many fixes of another starts a new run
+_UNTIMED_M_S = 8.0  # fixes with no times are decoded as if driven at a town's pace
 
 
 class Runs(NamedTuple):
-    """The usable rows, sorted into *runs*: one vehicle's fixes under one trip id, in time order."""
+    """The usable fixes, by run and then by time."""
 
-    fixes: Fixes
-    row: Ints  # by fix: its position in the caller's frame
-    occupied: Ints  # by fix
+    fixes: Records
     first: Ints  # by run
-    begins: Ints  # by run: why it starts
-    statuses: Ints  # by row of the frame: why it is not among the fixes, or 0
-    time_ns: Ints  # by row of the frame
 
 
-def sort_fixes(network: Network, traces: pd.DataFrame) -> Runs:
-    """Return the runs of a standard frame. Of two fixes at one time, the western comes first."""
-    vehicle = _codes(traces["vehicle_id"])
-    time_ns = read_only(to_utc_ns(traces["time"], network.timezone, name="time", groups=vehicle))
-    lon, lat = _numbers(traces, "lon"), _numbers(traces, "lat")
-    speed_m_s = _numbers(traces, "speed_kph") / 3.6
-    statuses = np.zeros(len(traces), np.uint8)
-    statuses[speed_m_s > FASTEST_M_S] = status.ABSURD_SPEED
-    statuses[~((np.abs(lon) <= 360) & (np.abs(lat) <= 90))] = status.BAD_POSITION
-    statuses[time_ns == NAT] = status.BAD_TIME
-    statuses[vehicle < 0] = status.NO_VEHICLE
-    if "valid" in traces:
-        statuses[_numbers(traces, "valid") == 0] = status.INVALID
-
-    row: Ints = np.flatnonzero(statuses == 0)
-    trip = _codes(traces["trip_id"]) + 1 if "trip_id" in traces else np.zeros(len(traces), np.int64)
-    if not _in_order(row, vehicle, time_ns, lon):
-        row = row[np.argsort(vehicle[row], kind="stable")]
-        if not _in_order(row, vehicle, time_ns, lon):
-            row = row[np.lexsort((lon[row], time_ns[row], vehicle[row]))]
-    row, first, begins = _group_runs(row, vehicle, trip, time_ns)
-
-    occupied = np.zeros(len(row), np.int8)
-    if "occupied" in traces:
-        occupied[:] = np.nan_to_num(_numbers(traces, "occupied")[row], nan=-1)
-    heading_deg, accuracy_m = _numbers(traces, "heading_deg"), _numbers(traces, "accuracy_m")
-    west, _, east, _ = network.bounds
-    fixes = _gather(row, time_ns, lon, lat, speed_m_s, heading_deg, accuracy_m, (west + east) / 2)
-    return Runs(fixes, row, occupied, first, begins, statuses, time_ns)
+@inlined
+def between_m(one: Records, other: Records) -> float:
+    """Return the straight distance between two fixes, or two observations."""
+    east = (one.lon - other.lon) * one.east_m
+    return math.sqrt(east**2 + ((one.lat - other.lat) * DEGREE_M) ** 2)
 
 
-def _numbers(traces: pd.DataFrame, column: str) -> Floats:
-    if column not in traces:
-        return read_only(np.full(len(traces), np.nan))
-    return read_only(traces[column].to_numpy(np.float64, na_value=np.nan))
+def new_fixes(
+    network: Network, time_s: ArrayLike, lon: Floats, lat: Floats, **others: ArrayLike
+) -> Records:
+    """Return fixes in the order given, each with the status that its own values earn it.
 
-
-def _codes(ids: pd.Series) -> Ints:
-    """Return a code for each id, in order of first appearance, with -1 for a missing one."""
-    return pd.factorize(ids.array)[0].astype(np.int64)
-
-
-@kernel
-def _in_order(row: Ints, vehicle: Ints, time_ns: Ints, lon: Floats) -> bool:
-    for index in range(1, len(row)):
-        one, other = row[index - 1], row[index]
-        if (vehicle[one], time_ns[one], lon[one]) > (vehicle[other], time_ns[other], lon[other]):
-            return False
-    return True
-
-
-@kernel
-def _group_runs(row: Ints, vehicle: Ints, trip: Ints, time_ns: Ints) -> tuple[Ints, Ints, Ints]:
-    """Regroup rows in order of vehicle and time by run, as one vehicle's trips may overlap.
-
-    Return the rows, the first of each run, and why each run begins.
+    `others` are further fields of `FIX`.
     """
-    latest = np.full(len(trip) + 2, -1)  # by trip id: the position of its latest fix
-    run, begins = np.empty(len(row), np.int64), np.empty(len(row), np.int8)
-    first = np.zeros(len(row) + 2, np.int64)
+    fixes = np.zeros(len(lon), FIX)
+    unreported = {"speed_m_s": np.nan, "heading_deg": np.nan, "accuracy_m": np.nan, "occupied": -1}
+    with np.errstate(over="ignore"):
+        for name, values in (unreported | others | {"time_s": time_s}).items():
+            fixes[name] = values
+    fixes["lon"], fixes["lat"] = lon, lat
+    west, _, east, _ = network.bounds
+    _check(fixes, (west + east) / 2)
+    return fixes
+
+
+@direct
+@step
+def _check(fixes: Records, middle_lon: float) -> None:
+    """Settle each fix's status, and turn placeholders such as -1 into NaN."""
+    for row in range(len(fixes)):
+        fix = fixes[row]
+        if fix.status != status.MATCHED:
+            pass
+        elif fix.vehicle < 0:
+            fix.status = status.NO_VEHICLE
+        elif not (abs(fix.lon) <= 360 and abs(fix.lat) <= 90):
+            fix.status = status.BAD_POSITION
+        elif not abs(fix.time_s) < 9e9:
+            fix.status = status.BAD_TIME
+        elif fix.speed_m_s > FASTEST_M_S + 1e-4:
+            fix.status = status.ABSURD_SPEED
+        fix.row, fix.pinned, fix.is_timed = row, -1, True
+        fix.lon -= 360 * np.rint((fix.lon - middle_lon) / 360)
+        fix.east_m = DEGREE_M * math.cos(math.radians(fix.lat))
+        fix.speed_m_s = fix.speed_m_s if fix.speed_m_s >= 0 else np.nan
+        fix.heading_deg = fix.heading_deg if 0 <= fix.heading_deg <= 360 else np.nan
+        fix.accuracy_m = fix.accuracy_m if fix.accuracy_m < 1e4 else np.nan
+
+
+def sort_fixes(fixes: Records) -> Runs:
+    """Return the runs of the usable fixes. Of two at one time, the western comes first."""
+    if fixes["status"].any():
+        fixes = fixes.take(np.flatnonzero(fixes["status"] == status.MATCHED))
+    run, latest = np.empty(len(fixes), np.int64), np.empty(fixes["trip"].max(initial=0) + 1, int)
+    if not _number_runs(fixes, latest, run):
+        fixes = fixes.take(np.argsort(fixes["vehicle"], kind="stable"))
+        if not _number_runs(fixes, latest, run):
+            fixes = fixes.take(np.lexsort((fixes["lon"], fixes["time_s"], fixes["vehicle"])))
+            _number_runs(fixes, latest, run)
+    if (run[1:] < run[:-1]).any():
+        fixes = fixes.take(np.argsort(run, kind="stable"))
+    return _runs_of(fixes)
+
+
+def sort_traces(fixes: Records) -> Runs:
+    """Sort whole traces. A trip with no time, or with one throughout, keeps the order of its rows.
+
+    Such a trip's fixes get their new status in `fixes`.
+    """
+    runs = sort_fixes(fixes)
+    time_s, sizes = runs.fixes["time_s"], np.diff(runs.first)
+    is_instant = (sizes > 1) & (time_s[runs.first[:-1]] == time_s[runs.first[1:] - 1])
+    is_untimed = fixes["status"] == status.BAD_TIME
+    if not (is_instant.any() or is_untimed.any()):
+        return runs
+    trip = fixes["vehicle"].astype(np.int64) << 32 | fixes["trip"]
+    is_untimed &= ~np.isin(trip, trip[~np.isnan(fixes["time_s"])])
+    is_untimed[runs.fixes["row"][np.repeat(is_instant, sizes)]] = True
+    fixes["status"][is_untimed] = status.MATCHED
+    rows = np.flatnonzero(is_untimed)
+    untimed = fixes.take(rows[np.argsort(trip[rows], kind="stable")])
+    timed = runs.fixes.take(np.flatnonzero(~np.repeat(is_instant, sizes)))
+    return _runs_of(stack([timed, _paced(untimed)]))
+
+
+def stack(arrays: list[Records]) -> Records:
+    """Concatenate as bytes: numpy would copy records field by field."""
+    return np.concatenate([array.view(np.uint8) for array in arrays]).view(arrays[0].dtype)
+
+
+def _runs_of(fixes: Records) -> Runs:
+    return Runs(fixes, np.append(np.flatnonzero(fixes["split"] != NO_SPLIT), len(fixes)))
+
+
+def _paced(fixes: Records) -> Records:
+    """Make each trip a run, with the times of a steady pace."""
+    new_vehicle, new_trip = (np.diff(fixes[name], prepend=-1) != 0 for name in ("vehicle", "trip"))
+    fixes["split"] = np.select([new_vehicle, new_trip], [status.START, status.NEW_TRIP], NO_SPLIT)
+    east, north = (np.diff(fixes[axis], prepend=fixes[axis][:1]) for axis in ("lon", "lat"))
+    step_ms = 100 + np.hypot(east * fixes["east_m"], north * DEGREE_M) * 1000 // _UNTIMED_M_S
+    clock_ms, first = np.cumsum(step_ms), _runs_of(fixes).first
+    fixes["time_s"] = (clock_ms - np.repeat(clock_ms[first[:-1]], np.diff(first))) / 1000
+    fixes["speed_m_s"], fixes["is_timed"] = np.nan, False
+    return fixes
+
+
+@direct
+@step
+def _number_runs(fixes: Records, latest: Ints, run: Ints) -> bool:
+    """Give each fix its run, as one vehicle's trips may overlap. Fail if they are out of order.
+
+    `latest` is space for the position of each trip id's latest fix.
+    """
+    for trip in range(len(latest)):
+        latest[trip] = -1
     n_runs, streak, vehicle_start = 0, 0, 0
-    for index in range(len(row)):
-        here, before = row[index], row[max(index - 1, 0)]
-        if vehicle[here] != vehicle[before]:
+    for index in range(len(fixes)):
+        fix, before = fixes[index], fixes[max(index - 1, 0)]
+        if (before.vehicle, before.time_s, before.lon) > (fix.vehicle, fix.time_s, fix.lon):
+            return False
+        if fix.vehicle != before.vehicle:
             vehicle_start = index
-        last, changes = latest[trip[here]], trip[here] != trip[before]
+        last, changes = latest[fix.trip], fix.trip != before.trip
         if last < vehicle_start or (changes and streak >= _AWAY_FIXES):
+            fix.split = status.START if index == vehicle_start else status.NEW_TRIP
             run[index] = n_runs
-            begins[n_runs] = status.START if index == vehicle_start else status.NEW_TRIP
             n_runs += 1
         else:
-            run[index] = run[last]
-        streak = 1 if changes else streak + (time_ns[here] > time_ns[before])
-        latest[trip[here]] = index
-        first[run[index] + 2] += 1
-
-    for index in range(n_runs):
-        first[index + 2] += first[index + 1]
-    grouped = np.empty(len(row), np.int64)
-    for index in range(len(row)):
-        grouped[first[run[index] + 1]] = row[index]
-        first[run[index] + 1] += 1
-    return grouped, first[: n_runs + 1], begins[:n_runs]
-
-
-@kernel
-def _gather(
-    row: Ints,
-    time_ns: Ints,
-    lon: Floats,
-    lat: Floats,
-    speed_m_s: Floats,
-    heading_deg: Floats,
-    accuracy_m: Floats,
-    middle_lon: float,
-) -> Fixes:
-    """Copy the rows out, with longitudes in the map's range and placeholders such as -1 as NaN."""
-    out = np.empty((7, len(row)))
-    fixes = Fixes(out[0], out[1], out[2], out[3], out[4], out[5], out[6])
-    for fix, source in enumerate(row):
-        fixes.time_s[fix] = time_ns[source] // 1000 / 1e6
-        fixes.lon[fix] = lon[source] - 360 * np.rint((lon[source] - middle_lon) / 360)
-        fixes.lat[fix] = lat[source]
-        fixes.east_m[fix] = DEGREE_M * np.cos(np.radians(lat[source]))
-        fixes.speed_m_s[fix] = speed_m_s[source] if speed_m_s[source] >= 0 else np.nan
-        fixes.heading_deg[fix] = heading_deg[source] if 0 <= heading_deg[source] <= 360 else np.nan
-        fixes.accuracy_m[fix] = accuracy_m[source] if accuracy_m[source] < 1e4 else np.nan
-    return fixes
+            fix.split, run[index] = NO_SPLIT, run[last]
+        streak = 1 if changes else streak + (fix.time_s > before.time_s)
+        latest[fix.trip] = index
+    return True

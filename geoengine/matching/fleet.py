@@ -18,11 +18,12 @@ import pyarrow as pa
 
 from geoengine.errors import InputError, OffNetworkError, StorageError
 from geoengine.matching import folder, shuffle
-from geoengine.matching.batch import PARKED_S, checked_limits, match_frame
-from geoengine.matching.cleaning import Limits
+from geoengine.matching.frames import FreshTables
 from geoengine.matching.matched import Matched
+from geoengine.matching.pipeline import PARKED_S, MatcherSettings
 from geoengine.matching.summary import Summary
 from geoengine.network.network import Network
+from geoengine.network.rules.vehicles import Vehicle
 from geoengine.progress import progress_bar
 from geoengine.storage import PathLike, atomic_path
 from geoengine.tables.options import ReadOptions
@@ -39,7 +40,7 @@ class _Part(NamedTuple):
     slices: list[shuffle.Slice]
     schema: pa.Schema
     first_path: int
-    limits: Limits
+    settings: MatcherSettings
     threads: int
 
 
@@ -48,6 +49,7 @@ def match_files(
     sources: PathLike | Sequence[PathLike],
     output: PathLike,
     *,
+    vehicle: Vehicle | str | None = None,
     max_gap_s: float | None = None,
     parked_s: float = PARKED_S,
     threads: int | None = None,
@@ -65,7 +67,7 @@ def match_files(
 
     Parameters
     ----------
-    network, max_gap_s, parked_s, threads, progress
+    network, vehicle, max_gap_s, parked_s, threads, progress
         As for `match`.
     sources
         Files, folders of files, or patterns such as ``"gps/2024-*.parquet"``.
@@ -83,7 +85,8 @@ def match_files(
     Matched
         The saved result. Its points have ``source_file`` and ``source_row``, counted from 0.
     """
-    limits, n_threads = checked_limits(max_gap_s, parked_s), thread_count(threads)
+    settings = MatcherSettings.checked(network, max_gap_s, parked_s, vehicle)
+    n_threads = thread_count(threads)
     if part_fixes < 1:
         raise InputError(f"part_fixes: must be 1 or more, not {part_fixes!r}")
     if client is not None and threads is not None:
@@ -91,7 +94,7 @@ def match_files(
     files = _find_files(sources, Path(output).resolve())
     read = {"step_s": step_s, **options}
     with _executor(client, n_threads) as executor, folder.drafted(output) as draft:
-        _discard_other_job(draft, network, files, [limits, part_fixes, read])
+        _discard_other_job(draft, network, files, [settings, part_fixes, read])
         roads = network if client is None else _shared(network, draft)
         reads = [
             (roads, path, label, draft / "chunks" / str(number), read)
@@ -99,13 +102,13 @@ def match_files(
         ]
         spilled = _run(executor, "Reading fixes", _spill, reads, show=progress)
         chunks = [path for paths in spilled for path in paths]
-        parts = _plan(chunks, part_fixes, limits, n_threads if client is None else 1)
+        parts = _plan(chunks, part_fixes, settings, n_threads if client is None else 1)
         tasks = [(roads, part, draft) for part in parts]
         summary = sum(_run(executor, "Matching", _match_part, tasks, show=progress), Summary())
         if not summary.paths:
             why = f"{summary.unused} fixes" if summary.fixes else "there are no fixes"
             raise OffNetworkError(f"{next(iter(files))}: nothing could be matched: {why}")
-        folder.finish(draft / "result", network, summary)
+        folder.finish(draft / "result", network, summary, settings.options())
     return Matched.load(output, network)
 
 
@@ -191,14 +194,16 @@ def _run(
     return [future.result() for future in futures]
 
 
-def _plan(chunks: list[Path], part_fixes: int, limits: Limits, threads: int) -> list[_Part]:
+def _plan(
+    chunks: list[Path], part_fixes: int, settings: MatcherSettings, threads: int
+) -> list[_Part]:
     slices, schema = shuffle.plan_parts(chunks, part_fixes)
     if len(slices) == 1:
-        return [_Part(None, slices[0], schema, 0, limits, threads)]
+        return [_Part(None, slices[0], schema, 0, settings, threads)]
     # A part has fewer paths than fixes, so counting fixes keeps path ids apart.
     before = np.cumsum([0] + [sum(rows.stop - rows.start for rows in part) for part in slices])
     return [
-        _Part(number, part, schema, int(before[number]), limits, 1)
+        _Part(number, part, schema, int(before[number]), settings, 1)
         for number, part in enumerate(slices)
     ]
 
@@ -225,12 +230,12 @@ def _match_part(roads: Network | Path, part: _Part, draft: Path) -> Summary:
     if not done.exists():
         network = _load(roads) if isinstance(roads, Path) else roads
         frame = shuffle.gather(part.slices, part.schema)
-        matched = match_frame(
-            network, frame, part.limits, threads=part.threads, first_path=part.first_path
+        matched = FreshTables(
+            network, frame, part.settings, threads=part.threads, first_path=part.first_path
         )
         folder.write_part(
-            [matched.points, matched.links, matched.paths], draft / "result", part.number
+            [matched.points(), matched.links(), matched.paths()], draft / "result", part.number
         )
         with atomic_path(done) as record:
-            record.write_text(json.dumps(dataclasses.asdict(matched.summary)))
+            record.write_text(json.dumps(dataclasses.asdict(matched.summary())))
     return Summary(**json.loads(done.read_text()))

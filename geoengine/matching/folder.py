@@ -25,7 +25,8 @@ from geoengine.network.network import Network
 if TYPE_CHECKING:
     import geopandas as gpd
 
-FORMAT_VERSION = 1
+MatchedWith = dict[str, Any]  # the options of `match`, as JSON holds them; format 1 has none
+FORMAT_VERSION = 2
 SOURCE_COLUMNS = ["source_file", "source_row"]
 _MANIFEST = "match.json"
 _TABLES = ("points", "links", "paths")
@@ -35,7 +36,7 @@ _CLUTTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 class FolderTables:
     """Reads each table of a saved match when it is first wanted."""
 
-    def __init__(self, folder: storage.PathLike, network: Network) -> None:
+    def __init__(self, folder: storage.PathLike, network: Network | None) -> None:
         self._folder = Path(folder).resolve()
         if not (self._folder / _MANIFEST).is_file():
             raise StorageError(f"{folder}: is not a finished match; `geoengine match` makes one")
@@ -43,11 +44,14 @@ class FolderTables:
             manifest = json.loads((self._folder / _MANIFEST).read_bytes())
             if manifest["version"] > FORMAT_VERSION:
                 raise StorageError(f"{folder}: has a newer format; upgrade geoengine")
-            if manifest["network"] != network.fingerprint:
-                raise InputError(f"{folder}: was matched on another network; match it again")
+            if network is not None and manifest["network"] != network.fingerprint:
+                raise InputError(
+                    f"{folder}: was matched on another network; `geoengine carry` takes it to this"
+                )
             if manifest["files"] != _sizes(self._folder):
                 raise ValueError("its files are not those that were written")
             self._summary = Summary(**manifest["summary"])
+            self._options: MatchedWith = manifest.get("options", {})
 
     def points(self) -> pd.DataFrame:
         """Return the points, in the order of their input."""
@@ -70,6 +74,18 @@ class FolderTables:
         """Return the summary."""
         return self._summary
 
+    def options(self) -> MatchedWith:
+        """Return the options that it was matched with."""
+        return self._options
+
+    def parts(self) -> Iterator[tuple[int | None, pd.DataFrame]]:
+        """Yield each part's number, as `write_part` takes it, and its points."""
+        is_whole = (self._folder / "points.parquet").is_file()
+        for number, path in enumerate(_files(self._folder, "points")):
+            with storage.damage_reported(path):
+                points = pd.read_parquet(path)
+            yield None if is_whole else number, points
+
     def scan(self, table: str) -> pl.LazyFrame:
         """Return a table without reading it."""
         return pl.scan_parquet(_files(self._folder, table), glob=False)
@@ -86,6 +102,7 @@ def write_part(frames: Iterable[pd.DataFrame], folder: Path, part: int | None) -
     name = "" if part is None else f"part-{part:05d}.parquet"
     for table, frame in zip(_TABLES, frames, strict=True):
         repeats = ["vehicle_id", "trip_id", "link_id", "match_status", "source_file", "fix_gap_s"]
+        repeats += ["violation", "rival_link_id"]
         with storage.atomic_path(folder / f"{table}.parquet" / name) as draft:
             try:
                 frame.rename(columns=str).to_parquet(draft, use_dictionary=repeats)
@@ -93,13 +110,14 @@ def write_part(frames: Iterable[pd.DataFrame], folder: Path, part: int | None) -
                 raise InputError(f"traces: a column cannot be saved: {error}") from error
 
 
-def finish(folder: Path, network: Network, summary: Summary) -> None:
+def finish(folder: Path, network: Network, summary: Summary, options: MatchedWith) -> None:
     """Write the manifest, which marks a folder as whole."""
     for leftover in folder.rglob(".draft-*"):
         leftover.unlink()
     manifest = {
         "version": FORMAT_VERSION,
         "network": network.fingerprint,
+        "options": options,
         "summary": dataclasses.asdict(summary),
         "files": _sizes(folder),
     }

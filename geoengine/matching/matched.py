@@ -2,7 +2,7 @@
 
 import shutil
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 import pandas as pd
 
@@ -10,6 +10,7 @@ from geoengine.errors import InputError
 from geoengine.explorable import Explorable
 from geoengine.matching.summary import Summary
 from geoengine.network.network import Network
+from geoengine.network.rules.vehicles import Vehicle
 from geoengine.storage import PathLike
 
 if TYPE_CHECKING:
@@ -31,6 +32,9 @@ class Tables(Protocol):
 
     def summary(self) -> Summary:
         """Return `Matched.summary`."""
+
+    def options(self) -> dict[str, Any]:
+        """Return the options of `match` that were used."""
 
 
 class Matched(Explorable):
@@ -82,7 +86,26 @@ class Matched(Explorable):
         with drafted(folder) as draft:
             shutil.rmtree(draft / "result", ignore_errors=True)
             write_part([self.points, self.links, self.paths], draft / "result", None)
-            finish(draft / "result", self.network, self.summary)
+            finish(draft / "result", self.network, self.summary, self._tables.options())
+
+    def carry(
+        self,
+        network: Network,
+        *,
+        vehicle: Vehicle | str | None = None,
+        max_gap_s: float | None = None,
+        parked_s: float | None = None,
+    ) -> "Matched":
+        """Return the same fixes matched on a new build of the map. The traces are not needed.
+
+        An option that is not given is as it was. A folder of format 1 records none.
+        """
+        from geoengine.matching.carry import carried_settings, match_again, require_paths
+
+        settings = carried_settings(network, self._tables.options(), vehicle, max_gap_s, parked_s)
+        carried = Matched(network, match_again(network, self.points, settings))
+        require_paths(carried.summary)
+        return carried
 
     @classmethod
     def load(cls, folder: PathLike, network: Network) -> "Matched":

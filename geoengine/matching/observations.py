@@ -9,10 +9,9 @@ import math
 import numpy as np
 
 from geoengine.geodesy import DEGREE_M
-from geoengine.jit import Floats, Ints, Records, inlined, kernel
-from geoengine.matching.cleaning import Fixes
-from geoengine.network.arrays import Shapes, Tree
-from geoengine.network.nearest import Found, links_near, new_found
+from geoengine.jit import Floats, Records, inlined
+from geoengine.matching.cleaning import from_spot_m
+from geoengine.matching.fixes import between_m
 
 OBSERVATION = np.dtype(
     [
@@ -20,58 +19,45 @@ OBSERVATION = np.dtype(
         ("lat", np.float64),
         ("time_s", np.float64),
         ("east_m", np.float64),
-        ("wait_s", np.float64),  # since the last fix of the observation before
+        ("wait_s", np.float64),  # since the last fix of the one before
         ("score", np.float64),  # of its best candidate
+        ("along_m", np.float64),  # its decoded path; NaN where it was skipped
         ("first_fix", np.int32),
         ("n_fixes", np.int32),
+        ("row", np.int32),  # of its first fix, before cleaning
         ("first_candidate", np.int32),
         ("n_candidates", np.int32),
-        ("nearest_m", np.float32),  # to any road; infinite where none is near
+        ("rival_link", np.int32),  # its likeliest other road, or -1
+        ("speed_m_s", np.float32),  # in a straight line: the lower of the steps before and after
+        ("peak_m_s", np.float32),  # the highest of the steps around it
+        ("silence", np.float32),  # how surely fixes are missing before it, up to 1
+        ("nearest_m", np.float32),  # to a road; infinite where none is near, or a ferry is nearer
+        ("reach_m", np.float32),  # a path that has come this near it may have arrived
         ("noise_m", np.float32),
         ("drifts", np.float32),  # the share of its error that it has in common with its neighbours
         ("weight", np.float32),  # how much it adds to the evidence of the one before, up to 1
-        ("peak_m_s", np.float32),  # the highest straight-line speed around it
-        ("is_wrong_way", np.bool_),  # its best candidate drives the wrong way
+        ("off_m", np.float32),  # from its decoded path
+        ("on_path", np.float32),  # the probability that the vehicle was on that path here
+        ("is_doubtful", np.bool_),  # the next step needs a wide beam
     ],
     align=True,
 )
-NOISE = np.dtype([("total_m", np.float64), ("jitter_m", np.float64)])  # by trip
-
-FARTHEST_M = 120.0  # a fix farther than this from any road says nothing about the noise
+FEWEST_PROBES, MOST_PROBES = 8, 64
 _DENSE_STEP_S = 3.5  # up to this, jitter can be told from acceleration
-_MERGING_STEP_S, _USUAL_NOISE_M = 8.0, 8.0  # sparser trips have too few fixes to merge to probe
 _LEAST_MERGE_M = 14.0
 _MERGE_SIGMAS = 2.0
 _JITTER_M_PER_S = 5.0  # each this much jitter is averaged over one more second
 _PEAK_WINDOW, _LEAST_PEAK_M_S = 3, 5.0
-_FEWEST_PROBES, _MOST_PROBES = 8, 64
-
-
-@kernel
-def estimate_noise(tree: Tree, shapes: Shapes, fixes: Fixes, first: Ints) -> Records:
-    """Return each trip's total noise, and the part that changes from one fix to the next.
-
-    Of sparse trips this is a first guess, which their candidates will correct.
-    """
-    noise = np.empty(len(first) - 1, NOISE)
-    found, sample = new_found(1), np.empty(_MOST_PROBES)
-    for trip in range(len(noise)):
-        start, stop = first[trip], first[trip + 1]
-        jitter_m = _jitter_m(fixes, start, stop, sample)
-        off_road_m = _USUAL_NOISE_M
-        if fixes.time_s[stop - 1] - fixes.time_s[start] < _MERGING_STEP_S * (stop - start):
-            off_road_m = _off_road_m(tree, shapes, fixes, start, stop, found, sample)
-        noise[trip].jitter_m, noise[trip].total_m = jitter_m, max(off_road_m, jitter_m)
-    return noise
+_SILENT_FROM, _SILENT_BY = 2.0, 4.0  # usual steps
 
 
 @inlined
-def robust_sigma(sample: Floats, count: int) -> float:
+def robust_sigma(sample: Floats) -> float:
     """Return the standard deviation behind a sample of absolute errors, ignoring wild ones."""
     limit, sigma = np.inf, 0.0
     for _ in range(3):
         total, kept = 0.0, 0
-        for value in sample[:count]:
+        for value in sample:
             if value <= limit:
                 total, kept = total + value, kept + 1
         sigma = math.sqrt(math.pi / 2) * total / max(kept, 1)
@@ -80,104 +66,71 @@ def robust_sigma(sample: Floats, count: int) -> float:
 
 
 @inlined
-def _jitter_m(fixes: Fixes, start: int, stop: int, sample: Floats) -> float:
+def jitter_m(fixes: Records, sample: Floats) -> float:
     """Measure how far fixes lie from the line between their neighbours, where steps are short."""
     count = 0
-    for fix in range(start + 1, stop - 1, 1 + 2 * (stop - start) // len(sample)):
-        before_s = fixes.time_s[fix] - fixes.time_s[fix - 1]
-        after_s = fixes.time_s[fix + 1] - fixes.time_s[fix]
+    for index in range(1, len(fixes) - 1, 1 + 2 * len(fixes) // MOST_PROBES):
+        before, fix, after = fixes[index - 1], fixes[index], fixes[index + 1]
+        before_s, after_s = fix.time_s - before.time_s, after.time_s - fix.time_s
         if max(before_s, after_s) < _DENSE_STEP_S:
             share = before_s / (before_s + after_s)
             gain = math.sqrt(1 + share**2 + (1 - share) ** 2)
-            for degrees, metres in ((fixes.lon, fixes.east_m[fix]), (fixes.lat, DEGREE_M)):
-                expected = (1 - share) * degrees[fix - 1] + share * degrees[fix + 1]
-                sample[count] = abs(degrees[fix] - expected) * metres / gain
-                count += 1
-    return robust_sigma(sample, count) if count >= _FEWEST_PROBES else np.nan
+            east = fix.lon - (1 - share) * before.lon - share * after.lon
+            north = fix.lat - (1 - share) * before.lat - share * after.lat
+            sample[count] = abs(east) * fix.east_m / gain
+            sample[count + 1] = abs(north) * DEGREE_M / gain
+            count += 2
+    return robust_sigma(sample[:count]) if count >= FEWEST_PROBES else np.nan
 
 
 @inlined
-def _off_road_m(
-    tree: Tree, shapes: Shapes, fixes: Fixes, start: int, stop: int, found: Found, sample: Floats
-) -> float:
-    """Measure how far a sample of the fixes lies from the nearest road."""
-    probes = min(max((stop - start) // 16, _FEWEST_PROBES), _MOST_PROBES, stop - start)
-    count = 0
-    for probe in range(probes):
-        fix = start + (2 * probe + 1) * (stop - start) // (2 * probes)
-        lon, lat = fixes.lon[fix], fixes.lat[fix]
-        # Most fixes are close to a road, and a small search is much the quicker.
-        for radius_m in (FARTHEST_M / 8, FARTHEST_M):
-            if links_near(tree, shapes, lon, lat, radius_m, found):
-                sample[count] = found.distance_m[0]
-                count += 1
-                break
-    return robust_sigma(sample, count)
+def merge_fixes(fixes: Records, trip: Records, observations: Records) -> int:
+    """Write a trip's observations, and return how many they are.
 
-
-@kernel
-def merge_fixes(fixes: Fixes, first: Ints, noise: Records) -> tuple[Records, Ints]:
-    """Return the observations, and the first observation of each trip.
-
-    The two ends of a trip get observations of their own, so that its path reaches them.
+    Its two ends get observations of their own, so that its path reaches them.
     """
-    observations = np.empty(len(fixes.time_s), OBSERVATION)
-    first_obs = np.zeros(len(first), np.int32)
-    size = 0
-    for trip in range(len(noise)):
-        start, stop = first[trip], first[trip + 1]
-        within_m = max(_LEAST_MERGE_M, _MERGE_SIGMAS * noise[trip].total_m)
-        least_s = noise[trip].jitter_m / _JITTER_M_PER_S if noise[trip].jitter_m > 0 else 0.0
-        ending = stop - 1
-        while ending > start + 1 and fixes.time_s[stop - 1] - fixes.time_s[ending - 1] < least_s:
-            ending -= 1
-        fix = start
-        while fix < stop:
-            limit = ending if fix < ending else stop
-            _merge(
-                fixes, fix, limit, least_s, within_m if fix > start else -1.0, observations[size]
-            )
-            observations[size].wait_s = fixes.time_s[fix] - fixes.time_s[max(fix - 1, start)]
-            fix += observations[size].n_fixes
-            size += 1
-        first_obs[trip + 1] = size
-        _note_peak_speeds(observations[first_obs[trip] : size])
-    return observations[:size], first_obs
+    start, stop = trip.first_fix + 0, trip.stop_fix + 0
+    within_m = max(_LEAST_MERGE_M, _MERGE_SIGMAS * trip.noise_m)
+    least_s = trip.jitter_m / _JITTER_M_PER_S if trip.jitter_m > 0 else 0.0
+    ending = stop - 1
+    while ending > start + 1 and fixes[stop - 1].time_s - fixes[ending - 1].time_s < least_s:
+        ending -= 1
+    index, size = start, 0
+    while index < stop:
+        obs, limit = observations[size], ending if index < ending else stop
+        _merge(fixes[index:limit], least_s, within_m if index > start else -1.0, obs)
+        obs.first_fix, obs.row = index, fixes[index].row
+        obs.wait_s = fixes[index].time_s - fixes[max(index - 1, start)].time_s
+        silence = (obs.wait_s / trip.step_s - _SILENT_FROM) / (_SILENT_BY - _SILENT_FROM)
+        obs.silence = min(max(silence, 0.0), 1.0)
+        obs.speed_m_s, obs.peak_m_s = np.inf, _LEAST_PEAK_M_S if trip.step_s < np.inf else np.inf
+        index, size = index + obs.n_fixes, size + 1
+    _note_speeds(observations[:size])
+    return size
 
 
 @inlined
-def _merge(
-    fixes: Fixes, start: int, limit: int, least_s: float, within_m: float, obs: Records
-) -> None:
-    """Average fixes for `least_s`, and on for as long as they stay near their mean."""
-    lon, lat, time_s, east_m = fixes.lon[start], fixes.lat[start], 0.0, fixes.east_m[start]
-    count = 1
-    for fix in range(start + 1, limit):
-        d_lon, d_lat = fixes.lon[fix] - lon, fixes.lat[fix] - lat
-        elapsed_s = fixes.time_s[fix] - fixes.time_s[start]
-        away_m = math.sqrt((d_lon * east_m) ** 2 + (d_lat * DEGREE_M) ** 2)
-        if elapsed_s >= least_s and away_m > within_m:
+def _merge(fixes: Records, least_s: float, within_m: float, obs: Records) -> None:
+    """Average the first fixes for `least_s`, and on for as long as they stay near their mean."""
+    first = fixes[0]
+    lon, lat, time_s, count = first.lon, first.lat, 0.0, 1
+    for fix in fixes[1:]:
+        elapsed_s = fix.time_s - first.time_s
+        if elapsed_s >= least_s and from_spot_m(fix, lon, lat) > within_m:
             break
         count += 1
-        lon, lat, time_s = lon + d_lon / count, lat + d_lat / count, time_s + elapsed_s
-    obs.lon, obs.lat, obs.east_m = lon, lat, east_m
-    obs.time_s = fixes.time_s[start] + time_s / count
-    obs.first_fix, obs.n_fixes, obs.is_wrong_way = start, count, False
+        lon, lat = lon + (fix.lon - lon) / count, lat + (fix.lat - lat) / count
+        time_s += elapsed_s
+    obs.lon, obs.lat, obs.east_m = lon, lat, first.east_m
+    obs.time_s, obs.n_fixes = first.time_s + time_s / count, count
+    obs.along_m, obs.is_doubtful = np.nan, False
 
 
 @inlined
-def _note_peak_speeds(observations: Records) -> None:
-    for obs in observations:
-        obs.peak_m_s = _LEAST_PEAK_M_S
+def _note_speeds(observations: Records) -> None:
     for index in range(1, len(observations)):
         one, other = observations[index - 1], observations[index]
-        speed_m_s = between_m(one, other) / (other.time_s - one.time_s)
+        speed_m_s = np.float32(between_m(one, other) / (other.time_s - one.time_s))
+        one.speed_m_s, other.speed_m_s = min(one.speed_m_s, speed_m_s), speed_m_s
         for obs in observations[max(index - _PEAK_WINDOW, 0) : index + _PEAK_WINDOW + 1]:
             obs.peak_m_s = max(obs.peak_m_s, speed_m_s)
-
-
-@inlined
-def between_m(one: Records, other: Records) -> float:
-    """Return the straight distance between two observations."""
-    east = (one.lon - other.lon) * one.east_m
-    return math.sqrt(east**2 + ((one.lat - other.lat) * DEGREE_M) ** 2)

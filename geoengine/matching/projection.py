@@ -1,17 +1,18 @@
 """Projection of every fix onto its decoded path, smoothed over time and never backwards."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from geoengine.geodesy import DEGREE_M
-from geoengine.jit import Floats, Ints, Records, inlined, kernel
+from geoengine.jit import Floats, Records, inlined, step
+from geoengine.jit.dispatch import direct
 from geoengine.matching import status
-from geoengine.matching.cleaning import Fixes
+from geoengine.matching.cleaning import from_spot_m
+from geoengine.matching.crossings import time_crossings
 from geoengine.matching.observations import robust_sigma
-from geoengine.matching.paths import DecodedPaths, end_m
-from geoengine.matching.smoothing import ESTIMATE, STANDING_M_S, smooth, speed_at
+from geoengine.matching.paths import end_m
+from geoengine.matching.smoothing import smooth, speed_at
 from geoengine.network.arrays import Shapes
 from geoengine.network.geometry import point_at, segment_at
 
@@ -25,6 +26,7 @@ POINT = np.dtype(
         ("path", np.int32),
         ("traversal", np.int32),  # its position in the path
         ("link", np.int32),
+        ("rival_link", np.int32),
         ("status", np.uint8),
     ],
     align=True,
@@ -38,48 +40,47 @@ _JITTER_MARGIN = 1.25  # some jitter survives in the observations, and is counte
 _JUNCTION_M = 1.5  # how well a map says where one link ends and the next begins
 
 
-class Projected(NamedTuple):
-    """Where the fixes lie."""
-
-    point: Records  # by fix
-    estimate: Records  # by fix that lies on a path
-    first_estimate: Ints  # by path
-
-
-@kernel
+@direct
+@step
 def project_fixes(
-    shapes: Shapes, fixes: Fixes, observations: Records, noise: Records, paths: DecodedPaths
-) -> Projected:
-    """Place the fixes, and cut each path at its first and last. A path too short gets none."""
-    point, estimate = np.empty(len(fixes.time_s), POINT), np.empty(len(fixes.time_s), ESTIMATE)
-    first_estimate = np.zeros(len(paths.path) + 1, np.int32)
-    _mark_unplaced(observations, paths.along_m, point)
-    for index, path in enumerate(paths.path):
-        start = first_estimate[index]
-        traversals = paths.traversal[path.first_row : path.last_row + 1]
-        stop = _project(shapes, fixes, observations, paths, path, traversals, estimate, start)
-        estimates, own = estimate[start:stop], noise[path.trip]
-        _revise_noise(paths, path, own)
-        smooth(estimates, own.jitter_m if own.jitter_m >= 0 else own.total_m, end_m(traversals[-1]))
-        if estimates[-1].along_m - estimates[0].along_m < _SHORTEST_M + _NOISE_SIGMAS * own.total_m:
-            stop = start
-        else:
-            _queue_before_junctions(
-                traversals, estimates, min(_QUEUE_SIGMAS * own.total_m, _LONGEST_QUEUE_M)
-            )
-            _cut(paths.traversal, path, estimates)
-            traversals = paths.traversal[path.first_row : path.last_row + 1]
-            _describe(shapes, traversals, estimates, own, index, point)
-        first_estimate[index + 1] = stop
-    return Projected(point, estimate[: first_estimate[-1]], first_estimate)
+    shapes: Shapes,
+    params: Records,
+    fixes: Records,
+    trips: Records,
+    observations: Records,
+    paths: Records,
+    traversals: Records,
+    sample: Floats,
+    estimates: Records,
+    points: Records,
+) -> tuple[int, int]:
+    """Place the fixes, and cut and time each path. A path that is too short gets no estimates.
 
-
-@inlined
-def _mark_unplaced(observations: Records, along_m: Floats, points: Records) -> None:
-    for index, obs in enumerate(observations):
-        reason = status.OUTLIER if math.isnan(along_m[index]) else status.TOO_SHORT
-        for point in points[obs.first_fix : obs.first_fix + obs.n_fixes]:
-            clear_point(point, reason if obs.n_candidates else status.OFF_NETWORK)
+    Return how many paths are left, and how many traversals they have.
+    """
+    for obs in observations:
+        reason = status.OUTLIER if math.isnan(obs.along_m) else status.TOO_SHORT
+        for fix in fixes[obs.first_fix : obs.first_fix + obs.n_fixes]:
+            clear_point(points[fix.row], reason if obs.n_candidates else status.OFF_NETWORK)
+            points[fix.row].rival_link = obs.rival_link
+    size, number, n_rows = 0, 0, 0
+    for path in paths:
+        trip, seen = trips[path.trip], observations[path.first_obs : path.last_obs + 1]
+        route = traversals[path.first_row : path.last_row + 1]
+        own = estimates[size : size + _project(shapes, fixes, seen, route, estimates[size:])]
+        _revise_noise(seen, sample, trip)
+        smooth(own, trip.jitter_m if trip.jitter_m >= 0 else trip.noise_m, end_m(route[-1]))
+        path.first_estimate, path.n_estimates = size, 0
+        if own[-1].along_m - own[0].along_m >= _SHORTEST_M + _NOISE_SIGMAS * trip.noise_m:
+            queue_m = min(_QUEUE_SIGMAS * trip.noise_m, _LONGEST_QUEUE_M)
+            _queue_before_junctions(route, own, queue_m, params.standing_m_s)
+            _cut(traversals, path, own)
+            route = traversals[path.first_row : path.last_row + 1]
+            _describe(shapes, route, own, trip, number, points)
+            time_crossings(route, own, params.standing_m_s)
+            path.n_estimates, size, number = len(own), size + len(own), number + 1
+            n_rows += len(route)
+    return number, n_rows
 
 
 @inlined
@@ -90,87 +91,67 @@ def clear_point(point: Records, reason: int) -> None:
 
 
 @inlined
-def _revise_noise(paths: DecodedPaths, path: Records, noise: Records) -> None:
+def _revise_noise(observations: Records, sample: Floats, trip: Records) -> None:
     """Correct a trip's noise by how far its observations turned out to lie from the path."""
     count = 0
-    for obs in range(path.first_obs, path.last_obs + 1):
-        if not math.isnan(paths.along_m[obs]):
-            paths.off_m[path.first_obs + count] = paths.off_m[obs]
-            count += 1
-    seen_m = robust_sigma(paths.off_m[path.first_obs :], count)
-    if noise.jitter_m > 0:
-        seen_m = math.hypot(seen_m, noise.jitter_m)
-    noise.total_m += (seen_m - noise.total_m) * count / (count + _PRIOR_COUNT)
+    for obs in observations:
+        sample[count] = obs.off_m
+        count += not math.isnan(obs.along_m)
+    seen_m = robust_sigma(sample[:count])
+    if trip.jitter_m > 0:
+        seen_m = math.sqrt(seen_m**2 + trip.jitter_m**2)
+    trip.noise_m += (seen_m - trip.noise_m) * count / (count + _PRIOR_COUNT)
 
 
 @inlined
 def _project(
-    shapes: Shapes,
-    fixes: Fixes,
-    observations: Records,
-    paths: DecodedPaths,
-    path: Records,
-    traversals: Records,
-    estimates: Records,
-    size: int,
+    shapes: Shapes, fixes: Records, observations: Records, route: Records, estimates: Records
 ) -> int:
-    """Append an estimate for each fix of the path's observations, and return the new count."""
-    row = 0
-    for index in range(path.first_obs, path.last_obs + 1):
-        obs, obs_m = observations[index], paths.along_m[index]
-        if math.isnan(obs_m):
+    """Write an estimate for each fix of a path's observations, and return how many they are."""
+    row, size = 0, 0
+    for obs in observations:
+        if math.isnan(obs.along_m):
             continue
-        while row + 1 < len(traversals) and traversals[row + 1].start_m <= obs_m:
+        while row + 1 < len(route) and route[row + 1].start_m <= obs.along_m:
             row += 1
-        for fix in range(obs.first_fix, obs.first_fix + obs.n_fixes):
-            estimate = estimates[size]
-            estimate.fix, estimate.time_s, estimate.speed_m_s = (
-                fix,
-                fixes.time_s[fix],
-                fixes.speed_m_s[fix],
-            )
-            estimate.along_m, estimate.on_path = obs_m, paths.on_path[index]
+        for index in range(obs.first_fix, obs.first_fix + obs.n_fixes):
+            fix, new = fixes[index], estimates[size]
+            new.fix, new.row, new.time_s, new.speed_m_s = index, fix.row, fix.time_s, fix.speed_m_s
+            new.along_m, new.on_path = obs.along_m, obs.on_path
             if obs.n_fixes > 1:
-                east, north = fixes.lon[fix] - obs.lon, fixes.lat[fix] - obs.lat
-                away_m = math.sqrt((east * obs.east_m) ** 2 + (north * DEGREE_M) ** 2)
-                guess_m = obs_m + math.copysign(away_m, estimate.time_s - obs.time_s)
-                window = (obs_m - 1.5 * away_m, guess_m, obs_m + 1.5 * away_m)
-                estimate.along_m = _nearest_along(shapes, traversals, row, fixes, fix, window)
+                away_m = from_spot_m(fix, obs.lon, obs.lat)
+                guess_m = obs.along_m + math.copysign(away_m, fix.time_s - obs.time_s)
+                window = (obs.along_m - 1.5 * away_m, guess_m, obs.along_m + 1.5 * away_m)
+                new.along_m = _nearest_along(shapes, route, row, fix, window)
             size += 1
     return size
 
 
 @inlined
 def _nearest_along(
-    shapes: Shapes,
-    traversals: Records,
-    row: int,
-    fixes: Fixes,
-    fix: int,
-    window: tuple[float, float, float],
+    shapes: Shapes, route: Records, row: int, fix: Records, window: tuple[float, float, float]
 ) -> float:
     """Return the distance along the path of its nearest point to a fix, within a window."""
     low_m, guess_m, high_m = window
-    lon, lat, east_m = fixes.lon[fix], fixes.lat[fix], fixes.east_m[fix]
+    lons, lats, offsets_m = shapes.lon, shapes.lat, shapes.offset_m
     best_m, best = guess_m, np.inf
-    while row > 0 and traversals[row].start_m > low_m:
+    while row > 0 and route[row].start_m > low_m:
         row -= 1
-    for traversal in traversals[row:]:
+    for traversal in route[row:]:
         if traversal.start_m > high_m:
             break
-        link, sense = max(traversal.link, ~traversal.link), 1.0 if traversal.link >= 0 else -1.0
+        link, sense = _link_of(traversal), 1.0 if traversal.link >= 0 else -1.0
         zero_m = traversal.start_m - sense * _link_offset_m(shapes, traversal, traversal.start_m)
         one = sense * (max(low_m, traversal.start_m) - zero_m)
         other = sense * (min(high_m, end_m(traversal)) - zero_m)
         from_m, to_m = min(one, other), max(one, other)
         for point in range(segment_at(shapes, link, from_m), shapes.first_point[link + 1] - 1):
-            start_m, length_m = shapes.offset_m[point], shapes.offset_m[point + 1]
+            start_m, length_m = offsets_m[point], offsets_m[point + 1] - offsets_m[point]
             if start_m > to_m:
                 break
-            length_m -= start_m
-            x, y = (lon - shapes.lon[point]) * east_m, (lat - shapes.lat[point]) * DEGREE_M
-            dx = (shapes.lon[point + 1] - shapes.lon[point]) * east_m
-            dy = (shapes.lat[point + 1] - shapes.lat[point]) * DEGREE_M
+            x, y = (fix.lon - lons[point]) * fix.east_m, (fix.lat - lats[point]) * DEGREE_M
+            dx = (lons[point + 1] - lons[point]) * fix.east_m
+            dy = (lats[point + 1] - lats[point]) * DEGREE_M
             share = min(max((x * dx + y * dy) / (dx * dx + dy * dy + 1e-12), 0.0), 1.0)
             offset_m = min(max(start_m + share * length_m, from_m), to_m)
             share, along_m = (offset_m - start_m) / length_m, zero_m + sense * offset_m
@@ -182,29 +163,31 @@ def _nearest_along(
 
 
 @inlined
+def _link_of(traversal: Records) -> int:
+    return np.int64(traversal.link if traversal.link >= 0 else ~traversal.link)
+
+
+@inlined
 def _link_offset_m(shapes: Shapes, traversal: Records, along_m: float) -> float:
     """Return the offset from the start of the whole link, whichever way it is driven."""
-    link = max(traversal.link, ~traversal.link)
-    length_m = shapes.offset_m[shapes.first_point[link + 1] - 1]
+    length_m = shapes.offset_m[shapes.first_point[_link_of(traversal) + 1] - 1]
     offset_m = min(max(traversal.from_m + along_m - traversal.start_m, 0.0), length_m)
     return offset_m if traversal.link >= 0 else length_m - offset_m
 
 
 @inlined
-def _queue_before_junctions(traversals: Records, estimates: Records, within_m: float) -> None:
+def _queue_before_junctions(
+    route: Records, estimates: Records, within_m: float, standing_m_s: float
+) -> None:
     """Move a vehicle that seems to stand just past a junction back to it: cars wait in front."""
-    row, latest_m = len(traversals) - 1, np.inf
+    row, latest_m = len(route) - 1, np.inf
     for index in range(len(estimates) - 2, -1, -1):
         estimate = estimates[index]
-        while row > 0 and traversals[row].start_m >= estimate.along_m:
+        while row > 0 and route[row].start_m >= estimate.along_m:
             row -= 1
-        is_past = (
-            row > 0
-            and traversals[row - 1].at_junction
-            and estimate.along_m < traversals[row].start_m + within_m
-        )
-        if is_past and speed_at(estimates, index) < STANDING_M_S:
-            latest_m = min(latest_m, traversals[row].start_m - 1e-3)
+        is_past = row > 0 and estimate.along_m < route[row].start_m + within_m
+        if is_past and route[row - 1].at_junction and speed_at(estimates, index) < standing_m_s:
+            latest_m = min(latest_m, route[row].start_m - 1e-3)
         estimate.along_m = min(estimate.along_m, latest_m)
 
 
@@ -212,13 +195,12 @@ def _queue_before_junctions(traversals: Records, estimates: Records, within_m: f
 def _cut(traversals: Records, path: Records, estimates: Records) -> None:
     """Cut a path at its first and last estimate, leaving out links that are barely touched."""
     from_m, to_m = estimates[0].along_m, estimates[-1].along_m
-    while (
-        path.first_row < path.last_row and end_m(traversals[path.first_row]) < from_m + _SHORTEST_M
-    ):
-        path.first_row += 1
-    while path.last_row > path.first_row and traversals[path.last_row].start_m > to_m - _SHORTEST_M:
-        path.last_row -= 1
-    first, last = traversals[path.first_row], traversals[path.last_row]
+    start, end = path.first_row + 0, path.last_row + 0
+    while start < end and end_m(traversals[start]) < from_m + _SHORTEST_M:
+        start += 1
+    while end > start and traversals[end].start_m > to_m - _SHORTEST_M:
+        end -= 1
+    path.first_row, path.last_row, first, last = start, end, traversals[start], traversals[end]
     to_m = min(max(to_m, last.start_m + 1e-3), end_m(last))
     from_m = max(min(from_m, to_m - 1e-3), first.start_m)
     last.to_m -= end_m(last) - to_m
@@ -229,35 +211,26 @@ def _cut(traversals: Records, path: Records, estimates: Records) -> None:
 
 @inlined
 def _describe(
-    shapes: Shapes,
-    traversals: Records,
-    estimates: Records,
-    noise: Records,
-    path: int,
-    points: Records,
+    shapes: Shapes, route: Records, estimates: Records, trip: Records, path: int, points: Records
 ) -> None:
     """Give each estimate's fix its link, position and confidence."""
     drift = 0.0  # the variance that smoothing cannot remove
-    if noise.jitter_m >= 0:
-        drift = max(noise.total_m**2 - _JITTER_MARGIN * noise.jitter_m**2, 0.0)
+    if trip.jitter_m >= 0:
+        drift = max(trip.noise_m**2 - _JITTER_MARGIN * trip.jitter_m**2, 0.0)
     row = 0
     for estimate in estimates:
-        while row + 1 < len(traversals) and end_m(traversals[row]) < estimate.along_m:
+        while row + 1 < len(route) and end_m(route[row]) < estimate.along_m:
             row += 1
-        traversal, point = traversals[row], points[estimate.fix]
-        point.status, point.path, point.link = (
-            status.MATCHED,
-            path,
-            max(traversal.link, ~traversal.link),
-        )
-        point.traversal, point.offset_m = row, _link_offset_m(shapes, traversal, estimate.along_m)
+        traversal, point, link = route[row], points[estimate.row], _link_of(route[row])
+        point.status, point.path, point.link, point.traversal = status.MATCHED, path, link, row
         point.along_m = estimate.along_m
-        point.lon, point.lat = point_at(shapes, point.link, point.offset_m)
+        point.offset_m = _link_offset_m(shapes, traversal, estimate.along_m)
+        point.lon, point.lat = point_at(shapes, link, point.offset_m)
 
         # The path may be right while the fix belongs to the link before or after.
         sigma_m = math.sqrt(estimate.variance + drift + _JUNCTION_M**2)
         offset_m = traversal.from_m + estimate.along_m - traversal.start_m
-        length_m = shapes.offset_m[shapes.first_point[point.link + 1] - 1]
+        length_m = shapes.offset_m[shapes.first_point[link + 1] - 1]
         on_link = 1 - _tail(offset_m / sigma_m) - _tail((length_m - offset_m) / sigma_m)
         point.confidence = estimate.on_path * max(on_link, 0.0)
 

@@ -15,8 +15,8 @@ import pandas as pd
 import pyarrow as pa
 
 from geoengine.errors import InputError
-from geoengine.matching.batch import positions
 from geoengine.matching.datum import check_axes, check_datum
+from geoengine.matching.frames import positions
 from geoengine.network.network import Network
 from geoengine.network.ragged import firsts
 from geoengine.storage import atomic_path

@@ -17,10 +17,10 @@ ESTIMATE = np.dtype(
         ("variance", np.float64),  # of along_m
         ("covariance", np.float64),
         ("velocity_variance", np.float64),
-        ("fix", np.int64),
+        ("fix", np.int32),
+        ("row", np.int32),  # of the fix, before cleaning
     ]
 )
-STANDING_M_S = 1.0
 _ACCELERATION = 1.0  # variance that speed gains each second, in (m/s)^2
 _SPEEDOMETER = 0.5  # variance of a reported speed
 _UNKNOWN_SPEED = 900.0
@@ -32,7 +32,8 @@ _STILL_SHARE = 0.01  # of the usual acceleration, between two reports of standin
 def smooth(estimates: Records, noise_m: float, length_m: float) -> None:
     """Replace each measured distance by its estimate from all of them, in order and on the path."""
     trusted = _speeds_are_real(estimates)
-    for index, estimate in enumerate(estimates):
+    for index in range(len(estimates)):
+        estimate = estimates[index]
         if not trusted:
             estimate.speed_m_s = np.nan
         seen_m, noise = estimate.along_m, noise_m**2 + 1e-4
@@ -156,7 +157,8 @@ def _make_monotone(estimates: Records, length_m: float) -> None:
 
     `covariance`, now spent, holds the size of the pool that ends at each estimate.
     """
-    for index, estimate in enumerate(estimates):
+    for index in range(len(estimates)):
+        estimate = estimates[index]
         estimate.along_m, size = min(max(estimate.along_m, 0.0), length_m), 1
         while size <= index and estimates[index - size].along_m > estimate.along_m:
             pool = estimates[index - size]

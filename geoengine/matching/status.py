@@ -32,3 +32,10 @@ NAMES = (
 # Why a path begins: the text of ``split_reason``.
 SPLITS = ("start", "trip_id", "occupied", "gap", "parked", "no_path")
 START, NEW_TRIP, OCCUPANCY, GAP, AFTER_PARKING, NO_PATH = range(len(SPLITS))
+
+# What a pass along a link did that was not allowed: the text of ``violation``.
+VIOLATIONS = (
+    "", "wrong_way", "closed", "closed_then", "banned_turn", "banned_turn_then",
+    "through_traffic",
+)  # fmt: skip
+ALLOWED, WRONG_WAY, CLOSED, CLOSED_THEN, BANNED_TURN, BANNED_THEN, THROUGH_TRAFFIC = range(7)

@@ -17,6 +17,10 @@ class Summary:
     trace_m, used_m
         Straight distances from each clean fix of a vehicle and trip id to the next: in all, and
         where both lie within one path.
+    violations
+        The number of passes along links with each ``violation``.
+    untimed_paths
+        How many of the paths come from fixes with no times.
     """
 
     fixes: dict[str, int] = field(default_factory=dict)
@@ -24,6 +28,8 @@ class Summary:
     distance_m: float = 0.0
     trace_m: float = 0.0
     used_m: float = 0.0
+    violations: dict[str, int] = field(default_factory=dict)
+    untimed_paths: int = 0
 
     @property
     def used_share(self) -> float:
@@ -43,6 +49,8 @@ class Summary:
             self.distance_m + other.distance_m,
             self.trace_m + other.trace_m,
             self.used_m + other.used_m,
+            dict(Counter(self.violations) + Counter(other.violations)),
+            self.untimed_paths + other.untimed_paths,
         )
 
     def __str__(self) -> str:
@@ -51,4 +59,13 @@ class Summary:
             f"{self.paths:,} paths of {self.distance_m / 1000:,.1f} km; "
             f"{self.used_share:.1%} of the distance was used"
         )
-        return f"{text}\nnot used: {self.unused}" if self.unused else text
+        broken = ", ".join(f"{n:,} {name}" for name, n in Counter(self.violations).most_common())
+        untimed = (
+            f"{self.untimed_paths:,} paths, matched in the order of their rows, with no speeds"
+        )
+        notes = {
+            "not used": self.unused,
+            "links driven against the map's rules": broken,
+            "no times": self.untimed_paths and untimed,
+        }
+        return "\n".join([text, *(f"{name}: {note}" for name, note in notes.items() if note)])

@@ -6,20 +6,15 @@ noted as a *rival*, which is all that the posterior needs.
 """
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from geoengine.geodesy import DEGREE_M
-from geoengine.jit import Floats, Index, Ints, Records, inlined
-from geoengine.matching.arcs import ArcGraph, arcs_of
-from geoengine.matching.candidates import MOST_ROADS
-from geoengine.matching.observations import between_m
-from geoengine.matching.parameters import HmmParameters
-from geoengine.network.network import Network
+from geoengine.jit import Bools, Floats, Index, Ints, Records, inlined
+from geoengine.matching.arcs import PRICE, TIMED, TUNNEL, ArcGraph, reverse_of
+from geoengine.matching.candidates import MOST_CANDIDATES
+from geoengine.matching.fixes import between_m
 
 LABEL = np.dtype(
     [
@@ -36,10 +31,10 @@ LABEL = np.dtype(
 )
 AHEAD, TURNED, RESTARTED = -1, -2, -3  # how a candidate is reached from the one before
 RESUMED = -2  # in place of the candidate before, where a stream has given that out already
-Goal = tuple[float, float, float, float]  # the later observation: lon, lat, east_m and nearest_m
+Goal = tuple[float, float, float, float]  # the later observation: lon, lat, east_m and reach_m
 
 _QUEUE_SIZE = 1 << 16
-_MOST_SEARCHES = 1 << 30  # in one space, so that the count cannot wrap
+_FREE_DEG, _BRAKING_M_S2, _MOST_CORNER = 30.0, 3.0, 20.0
 _SLIP_TAIL = 3.0
 _RIVAL_MARGIN = 4.0  # dearer rivals hardly move the posterior
 _COST_STEPS = 1024.0  # the queue orders costs to this fraction
@@ -52,7 +47,8 @@ class SearchSpace(NamedTuple):
     arrival: Records  # by candidate of the later observation: the best path to it
     queue: Ints  # a binary heap of (cost << 32 | arc)
     searches: Ints  # how many so far, as an array of one
-    bend: Floats  # by 256ths of a circle; 1 at right angles, and a slight fork counts too
+    bend: Floats  # by 256ths of a circle: of a turn, then of a corner; 1 at right angles
+    in_force: Bools  # by fix and schedule: the timed rules to charge for; or no rows
 
 
 class TransitionCosts(NamedTuple):
@@ -61,13 +57,14 @@ class TransitionCosts(NamedTuple):
     length: float  # per metre
     time: float
     wrong_length: float
+    tunnel: float  # the share that is let off
     turn: float
+    corner: float
     u_turn: float
     second_u_turn: float
     speed_jump: float
     speeding: float
     banned_turn: float
-    wrong_way: float
     potential: float  # per metre of straight line still to go
     straight: float  # what the straight line costs, which every path is let off
     beam: float
@@ -75,34 +72,23 @@ class TransitionCosts(NamedTuple):
     split: float
 
 
-_IDLE: WeakKeyDictionary[Network, list[SearchSpace]] = WeakKeyDictionary()
-
-
-@contextmanager
-def borrowed_space(network: Network) -> Iterator[SearchSpace]:
-    """Lend one thread a space to search in. Fresh memory would cost more than a short trace."""
-    idle = _IDLE.setdefault(network, [])
-    try:
-        space = idle.pop()
-    except IndexError:
-        space = _new_space(arcs_of(network))
-    yield space
-    if space.searches[0] < _MOST_SEARCHES:
-        idle.append(space)
-
-
-def _new_space(arcs: ArcGraph) -> SearchSpace:
+def new_space(arcs: ArcGraph) -> SearchSpace:
+    """Return a space for one thread to search in."""
+    degrees = 180 - np.abs(np.arange(256) * 360 / 256 - 180)
+    turn = np.sqrt(1 - np.cos(np.radians(degrees)))  # a slight fork counts too
+    corner = np.clip((degrees - _FREE_DEG) / (90 - _FREE_DEG), 0, 1.5)
     return SearchSpace(
         label=np.zeros(len(arcs.arc), LABEL),
-        arrival=np.zeros(2 * MOST_ROADS, LABEL),
+        arrival=np.zeros(MOST_CANDIDATES, LABEL),
         queue=np.empty(_QUEUE_SIZE, np.int64),
         searches=np.zeros(1, np.int32),
-        bend=np.sqrt(1 - np.cos(np.arange(256) * np.pi / 128)),
+        bend=np.column_stack([turn, corner]).ravel(),
+        in_force=np.zeros((0, 0), np.bool_),
     )
 
 
 @inlined
-def transition_costs(earlier: Records, later: Records, params: HmmParameters) -> TransitionCosts:
+def transition_costs(earlier: Records, later: Records, params: Records) -> TransitionCosts:
     """Return the transition costs between two observations."""
     straight_m = between_m(earlier, later)
     span_m = max(straight_m, params.slow_m_s * later.wait_s)
@@ -110,29 +96,42 @@ def transition_costs(earlier: Records, later: Records, params: HmmParameters) ->
     dense = 1 - sparse
     per_m = 1 / (params.detour_m + params.detour_share * span_m)
     time_share = dense * params.dense_time_share + sparse * params.sparse_time_share
-    split = dense * params.dense_split + sparse * params.sparse_split
     turn = dense * params.dense_turn + sparse * params.sparse_turn
     u_turn = dense * params.dense_u_turn + sparse * params.sparse_u_turn
-    # Wrong-way driving gets dearer as it goes on, so a new path beside it must stay in the beam.
-    beam = dense * params.dense_beam + sparse * params.sparse_beam + split * earlier.is_wrong_way
+    corner, tunnel = _corner_cost(earlier, later, params), params.silence * later.silence
+    split = dense * params.dense_split + sparse * params.sparse_split + corner
+    # Driving the wrong way, or beside the road, gets dearer as it goes on. Both it and a new path
+    # must stay in the beam.
+    beam = dense * params.dense_beam + sparse * params.sparse_beam + split * earlier.is_doubtful
+    potential = params.dense_potential
+    potential += sparse**3 * (params.sparse_potential - params.dense_potential)
     return TransitionCosts(
         per_m * (1 - time_share),
         per_m * time_share,
         per_m * params.wrong_way_stretch,
+        tunnel,
         min(turn, per_m * params.most_turn_m),
-        min(u_turn, per_m * params.most_u_turn_m),
+        corner,
+        min(u_turn, per_m * params.most_u_turn_m) + corner,
         params.second_u_turn,
         params.speed_jump * dense**3,
         params.speeding,
         params.banned_turn,
-        params.wrong_way,
-        per_m
-        * (params.dense_potential + sparse**3 * (params.sparse_potential - params.dense_potential)),
+        per_m * potential * (1 - tunnel),
         per_m * straight_m,
         beam,
         params.dense_skip + sparse**2 * (params.sparse_skip - params.dense_skip),
         split,
     )
+
+
+@inlined
+def _corner_cost(earlier: Records, later: Records, params: Records) -> float:
+    """Return the cost of a right angle at the lowest speed that braking between two fixes gives."""
+    elapsed_s = later.time_s - earlier.time_s
+    speed_m_s = min(earlier.speed_m_s, later.speed_m_s) - _BRAKING_M_S2 * elapsed_s / 2
+    excess = (max(speed_m_s, params.corner_m_s) / params.corner_m_s) ** 2 - 1
+    return min(params.corner * excess, _MOST_CORNER) if elapsed_s > 0 else 0.0
 
 
 @inlined
@@ -152,30 +151,31 @@ def search(
     `ceiling`, with that cost, is of interest.
     """
     space.searches[0] += 1
-    now = space.searches[0]
-    for number, target in enumerate(targets):
-        _blank(space.arrival[number], now)
-        _blank(space.label[np.uint32(target.arc)], now)
-        space.label[np.uint32(target.arc)].target = number
-    towards = (goal.lon - arcs.centre[0], goal.lat - arcs.centre[1], goal.east_m, goal.nearest_m)
-    size = _seed(arcs, sources, targets, goal.noise_m, base, towards, costs, space)
+    now, labels, queue = space.searches[0], space.label, space.queue
+    _mark_targets(arcs.arc, targets, labels, space.arrival, now)
+    towards = (goal.lon - arcs.centre[0], goal.lat - arcs.centre[1], goal.east_m, goal.reach_m)
+    size = _seed(arcs.arc, sources, targets, goal.noise_m, base, towards, costs, space)
     horizon = _horizon(targets, space.arrival, ceiling, costs.beam)
 
-    while size and (space.queue[0] >> 32) < horizon * _COST_STEPS:
-        parent, spare = np.uint32(space.queue[0]), horizon - (space.queue[0] >> 32) / _COST_STEPS
-        size = _pop(space.queue, size)
-        behind, came = space.label[parent], arcs.arc[parent]
+    while size and (queue[0] >> 32) < horizon * _COST_STEPS:
+        parent, spare = np.uint32(queue[0]), horizon - (queue[0] >> 32) / _COST_STEPS
+        size = _pop(queue, size)
+        behind, came = labels[parent], arcs.arc[parent]
         if behind.settled:
             continue
-        behind.settled = True
+        behind.settled, banned = True, came.banned + 0
+        if came.kind & TIMED and len(space.in_force):
+            banned |= _banned_then(arcs.timed_turn, parent, space.in_force[goal.row])
         for slot in range(np.int64(came.n_onward)):
             index = np.uint32(came.first_onward + slot)
-            arc, label = arcs.arc[index], space.label[index]
-            turn = _turn(came, arc, index, slot, costs, space.bend)
+            arc, label = arcs.arc[index], labels[index]
+            turn = _turn(came, arc, slot, banned, costs, space.bend)
             if turn > spare:
                 continue
             cost = behind.cost + turn
             if label.search != now:
+                if arc.n_onward == 1:  # a dead end with no target on it
+                    continue
                 _blank(label, now)
             if label.target >= 0 and cost < horizon:
                 arrives = cost + _cost(arc, costs) * targets[label.target].offset_m / arc.length_m
@@ -184,12 +184,38 @@ def search(
             cost += _cost(arc, costs)
             estimate = cost + _potential(arc, towards, costs)
             if estimate < horizon and _relax(label, cost, parent, behind.origin):
-                size = _push(space.queue, size, estimate, index)
+                size = _push(queue, size, estimate, index)
+
+
+@inlined
+def _mark_targets(
+    arcs: Records, targets: Records, labels: Records, arrival: Records, now: int
+) -> None:
+    for target in targets:  # so that a dead end is searched, if the way back from it is wanted
+        _blank(labels[np.uint32(reverse_of(arcs[np.uint32(target.arc)]))], now)
+    for number in range(len(targets)):
+        label = labels[np.uint32(targets[number].arc)]
+        _blank(arrival[number], now)
+        _blank(label, now)
+        label.target = number
+
+
+@inlined
+def _banned_then(timed_turns: Records, arc: Index, in_force: Bools) -> int:
+    """Return the bits of the slots after an arc that timed rules ban."""
+    low, high, banned = 0, len(timed_turns), 0
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if timed_turns[middle].arc < arc else (low, middle)
+    while low < len(timed_turns) and timed_turns[low].arc == arc:
+        banned |= in_force[timed_turns[low].schedule] << timed_turns[low].slot
+        low += 1
+    return banned
 
 
 @inlined
 def _seed(
-    arcs: ArcGraph,
+    arcs: Records,
     sources: Records,
     targets: Records,
     noise_m: float,
@@ -200,25 +226,24 @@ def _seed(
 ) -> int:
     """Queue the end of each source's arc, ahead and after a U-turn. Return the queue's size."""
     size = 0
-    for origin, source in enumerate(sources):
+    for origin in range(len(sources)):
+        source = sources[origin]
         index, from_m, cost = np.uint32(source.arc), source.offset_m + 0.0, source.score - base
         for move in (AHEAD, TURNED):
             if cost == np.inf or (move == TURNED and cost > costs.beam):
                 break
-            arc, label = arcs.arc[index], space.label[index]
+            arc, label = arcs[index], space.label[index]
             if label.search != space.searches[0]:
                 _blank(label, space.searches[0])
             per_m = _cost(arc, costs) / arc.length_m
             if label.target >= 0:
-                arrives = cost + _same_arc_cost(
-                    targets[label.target].offset_m - from_m, per_m, noise_m
-                )
-                _relax(space.arrival[label.target], arrives, move, origin)
+                along = _same_arc_cost(targets[label.target].offset_m - from_m, per_m, noise_m)
+                _relax(space.arrival[label.target], cost + along, move, origin)
             at_end = cost + per_m * (arc.length_m - from_m)
             if _relax(label, at_end, move, origin):
                 size = _push(space.queue, size, at_end + _potential(arc, towards, costs), index)
-            index, from_m = np.uint32(arc.reverse), arc.length_m - from_m
-            cost += costs.u_turn + _entry(arc, arcs.arc[index], costs)
+            index, from_m = np.uint32(reverse_of(arc)), arc.length_m - from_m
+            cost += costs.u_turn + _entry(arc, arcs[index])
             cost += costs.second_u_turn * (source.move != AHEAD and source.before != RESUMED)
     return size
 
@@ -227,12 +252,13 @@ def _seed(
 def _horizon(targets: Records, arrival: Records, ceiling: float, beam: float) -> float:
     """Return the cost past which no path can better a target in the beam, or rival the best."""
     best, horizon = np.inf, 0.0
-    for index, target in enumerate(targets):
-        best = min(best, arrival[index].cost + target.emission)
+    for index in range(len(targets)):
+        best = min(best, arrival[index].cost + targets[index].emission + 0.0)
     bound = min(best + beam, ceiling)
-    for index, target in enumerate(targets):
-        useful = max(arrival[index].cost, best + _RIVAL_MARGIN - target.emission)
-        horizon = max(horizon, min(useful, bound - target.emission))
+    for index in range(len(targets)):
+        emission = targets[index].emission
+        useful = max(arrival[index].cost + 0.0, best + _RIVAL_MARGIN - emission)
+        horizon = max(horizon, min(useful, bound - emission))
     return horizon
 
 
@@ -258,22 +284,24 @@ def _relax(label: Records, cost: float, parent: Index, origin: int) -> bool:
 @inlined
 def _cost(arc: Records, costs: TransitionCosts) -> float:
     per_m = costs.length + costs.wrong_length * (arc.link < 0)
-    return per_m * arc.length_m + costs.time * arc.time_m
+    cost = per_m * arc.length_m + costs.time * arc.time_m
+    return cost * (1 - costs.tunnel) if arc.kind & TUNNEL else cost
 
 
 @inlined
-def _entry(came: Records, arc: Records, costs: TransitionCosts) -> float:
-    return costs.wrong_way * ((arc.link < 0) & (came.link >= 0))
+def _entry(came: Records, arc: Records) -> int:
+    """Return the price of entering a road that is less allowed than the one before."""
+    return max(np.int64(arc.kind & PRICE) - np.int64(came.kind & PRICE), 0)
 
 
 @inlined
 def _turn(
-    came: Records, arc: Records, index: Index, slot: int, costs: TransitionCosts, bend: Floats
+    came: Records, arc: Records, slot: int, banned: int, costs: TransitionCosts, bend: Floats
 ) -> float:
-    angle = np.uint8(arc.start_bearing - came.end_bearing)
-    cost = costs.turn * bend[angle] * (came.n_onward > 2)
-    cost += costs.banned_turn * ((came.banned >> min(slot, 8)) & (arc.link >= 0))
-    return _entry(came, arc, costs) + (costs.u_turn if index == came.reverse else cost)
+    angle = np.uint32(2 * np.uint8(arc.start_bearing - came.end_bearing))
+    cost = costs.turn * bend[angle] * (came.n_onward > 2) + costs.corner * bend[angle | 1]
+    cost += costs.banned_turn * ((banned >> min(slot, 8)) & (arc.kind & PRICE == 0))
+    return _entry(came, arc) + (costs.u_turn if slot == came.back else cost)
 
 
 @inlined
@@ -286,9 +314,9 @@ def _same_arc_cost(ahead_m: float, per_m: float, noise_m: float) -> float:
 
 @inlined
 def _potential(arc: Records, towards: Goal, costs: TransitionCosts) -> float:
-    lon, lat, east_m, nearest_m = towards
+    lon, lat, east_m, reach_m = towards
     straight_m = math.sqrt(((arc.lon - lon) * east_m) ** 2 + ((arc.lat - lat) * DEGREE_M) ** 2)
-    return costs.potential * max(straight_m - nearest_m, 0.0)
+    return costs.potential * max(straight_m - reach_m, 0.0)
 
 
 @inlined

@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from geoengine.jit import Ints, Records, inlined, step
-from geoengine.matching.arcs import FASTEST_M_S, ArcGraph
-from geoengine.matching.candidates import rows_of
-from geoengine.matching.observations import between_m
-from geoengine.matching.parameters import HmmParameters
+from geoengine.jit.dispatch import direct
+from geoengine.matching.arcs import PRICE, ArcGraph
+from geoengine.matching.candidates import is_fast, rows_of
+from geoengine.matching.drift import add_drifted
+from geoengine.matching.fixes import FASTEST_M_S, between_m
 from geoengine.matching.transitions import (
     RESTARTED,
     RESUMED,
@@ -23,6 +24,7 @@ from geoengine.matching.transitions import (
     search,
     transition_costs,
 )
+from geoengine.network.arrays import Shapes
 
 # A way to reach `candidate` from `before` at the given score.
 RIVAL = np.dtype([("score", np.float64), ("candidate", np.int32), ("before", np.int32)])
@@ -38,67 +40,54 @@ class Lattice(NamedTuple):
     path_arcs: Ints  # the arcs of the candidates' paths
     rival: Records
     used: Ints  # entries of `path_arcs` and of `rival`; past their lengths, they were too small
-    last_candidate: Ints  # by trip: where its best chain ends, or -1
 
 
-def new_lattice(n_trips: int, size: int) -> Lattice:
-    """Return an empty lattice with room for `size` arcs and rivals."""
-    return Lattice(
-        np.empty(size, np.int32),
-        np.empty(size, RIVAL),
-        np.zeros(2, np.int64),
-        np.empty(n_trips, np.int32),
-    )
-
-
+@direct
 @step
 def decode(
+    shapes: Shapes,
     arcs: ArcGraph,
+    params: Records,
+    trips: Records,
     observations: Records,
-    first_obs: Ints,
     candidates: Records,
-    pinned: Ints,
-    params: HmmParameters,
     space: SearchSpace,
     lattice: Lattice,
 ) -> None:
-    """Score the candidates of every trip. A trip starts on its `pinned` arc, unless that is -1."""
-    for trip in range(len(pinned)):
-        start, stop = first_obs[trip], first_obs[trip + 1]
+    """Score the candidates of every trip."""
+    lattice.used[0], lattice.used[1] = 0, 0
+    for trip in trips:
+        own = observations[trip.first_obs : trip.stop_obs]
         # The cost of having no path yet, and of having ended one at the candidate `ended`.
         unstarted, resting, ended = 0.0, np.inf, -1
-        for index in range(start, stop):
-            obs = observations[index]
-            targets = candidates[rows_of(obs)]
-            costs = transition_costs(observations[max(index - 1, start)], obs, params)
-            if unstarted <= resting + costs.split:
-                _restart(arcs, targets, unstarted, -1, params)
-            else:
-                _restart(arcs, targets, resting + costs.split, ended, params)
-            if index == start and pinned[trip] >= 0:
-                _pin(targets, pinned[trip], costs.split)
+        for index in range(len(own)):
+            earlier, obs = own[max(index - 1, 0)], own[index]
+            if is_fast(obs):
+                has_drifted = add_drifted(shapes, arcs.arc, earlier, obs, params, candidates)
+                earlier.is_doubtful |= has_drifted
+            targets, costs = candidates[rows_of(obs)], transition_costs(earlier, obs, params)
+            restart = min(unstarted, resting + costs.split)
+            _restart(arcs.arc, targets, restart, ended if restart < unstarted else -1)
+            if index == 0 and trip.pinned >= 0:
+                _pin(targets, trip.pinned, costs.split)
                 unstarted = costs.split  # a path is under way, so a later start is a split
             if obs.n_candidates:
-                _connect(
-                    arcs, observations, start, index, candidates, costs, params, space, lattice
-                )
+                _connect(arcs, own[: index + 1], candidates, costs, params, space, lattice)
 
             best, obs.score = _prune(targets, costs.beam)
-            obs.is_wrong_way = best >= 0 and arcs.arc[targets[best].arc].link < 0
-            off_road = _OFF_ROAD_SHARE * max(obs.weight, _LEAST_LOSS) * costs.skip
+            obs.is_doubtful = best >= 0 and arcs.arc[targets[best].arc].link < 0
+            off_road = _OFF_ROAD_SHARE * max(obs.weight + 0.0, _LEAST_LOSS) * costs.skip
             unstarted, resting = unstarted + off_road, resting + off_road
             if obs.score < resting:
                 resting, ended = obs.score, obs.first_candidate + best
-        lattice.last_candidate[trip] = ended
+        trip.last_candidate = ended
 
 
 @inlined
-def _restart(
-    arcs: ArcGraph, targets: Records, cost: float, before: int, params: HmmParameters
-) -> None:
+def _restart(arcs: Records, targets: Records, cost: float, before: int) -> None:
     for target in targets:
-        wrong_way = params.wrong_way * (arcs.arc[target.arc].link < 0)
-        target.score, target.slack = cost + wrong_way + target.emission, np.inf
+        price = np.inf if target.is_stray else arcs[target.arc].kind & PRICE
+        target.score, target.slack = cost + price + target.emission, np.inf
         target.before, target.move, target.n_arcs = before, RESTARTED, 0
 
 
@@ -114,9 +103,9 @@ def _pin(targets: Records, arc: int, otherwise: float) -> None:
 @inlined
 def _best(candidates: Records) -> tuple[int, float]:
     best, score = -1, np.inf
-    for index, candidate in enumerate(candidates):
-        if candidate.score < score:
-            best, score = index, candidate.score
+    for index in range(len(candidates)):
+        if candidates[index].score < score:
+            best, score = index, candidates[index].score
     return best, score
 
 
@@ -133,19 +122,18 @@ def _prune(candidates: Records, beam: float) -> tuple[int, float]:
 def _connect(
     arcs: ArcGraph,
     observations: Records,
-    start: int,
-    index: int,
     candidates: Records,
     usual: TransitionCosts,
-    params: HmmParameters,
+    params: Records,
     space: SearchSpace,
     lattice: Lattice,
 ) -> None:
-    """Improve some candidates by paths from the observation before, or earlier if that pays."""
+    """Improve the last observation's candidates by paths from the one before, or earlier ones."""
+    index = len(observations) - 1
     obs = observations[index]
     targets = candidates[rows_of(obs)]
     to_beat, lost, strayed_m = _best(targets)[1], 0.0, 0.0
-    for skipped in range(min(index - start, _MOST_SKIPPED + 1)):
+    for skipped in range(min(index, _MOST_SKIPPED + 1)):
         earlier = observations[np.uint32(index - 1 - skipped)]
         after = observations[np.uint32(index - skipped)]
         lost += usual.skip * (after.weight if skipped > _LONGEST_OUTLIER else skipped > 0)
@@ -163,10 +151,10 @@ def _connect(
         search(arcs, sources, targets, obs, base, to_beat + costs.beam / 2 - zero, costs, space)
 
         cheapest = to_beat - zero
-        for slot, target in enumerate(targets):
-            cheapest = min(cheapest, space.arrival[slot].cost + target.emission)
-        for slot, target in enumerate(targets):
-            arrival = space.arrival[slot]
+        for slot in range(len(targets)):
+            cheapest = min(cheapest, space.arrival[slot].cost + targets[slot].emission + 0.0)
+        for slot in range(len(targets)):
+            target, arrival = targets[slot], space.arrival[slot]
             cost = arrival.cost + target.emission
             if cost > cheapest + costs.beam or zero + cost >= target.score:
                 continue
@@ -174,7 +162,7 @@ def _connect(
             source = sources[arrival.origin]
             ends = earlier.first_candidate, obs.first_candidate + slot
             length_m, least_s, move = _backtrack(
-                arcs, source, target, arrival, ends, space, lattice
+                arcs.arc, source, target, arrival, ends, space.label, lattice
             )
             score = zero + cost + _speed_cost(earlier, obs, length_m, least_s, costs)
             score += _lateral_cost(source, target, obs, length_m, params)
@@ -192,12 +180,12 @@ def _connect(
 
 @inlined
 def _backtrack(
-    arcs: ArcGraph,
+    arcs: Records,
     source: Records,
     target: Records,
     label: Records,
     ends: tuple[int, int],
-    space: SearchSpace,
+    labels: Records,
     lattice: Lattice,
 ) -> tuple[float, float, int]:
     """Note the arcs and rivals of a path. Return its length, its least time and its first move.
@@ -215,11 +203,11 @@ def _backtrack(
             break
         lattice.path_arcs[min(lattice.used[0], len(lattice.path_arcs) - 1)] = arc
         lattice.used[0] += 1
-        length_m, least_s = length_m + to_m, least_s + to_m / arcs.top_speed_m_s[np.uint32(arc)]
-        arc, label = label.parent, space.label[np.uint32(label.parent)]
-        to_m = arcs.arc[np.uint32(arc)].length_m + 0.0
-    to_m -= arcs.arc[arc].length_m - source.offset_m if label.parent == TURNED else source.offset_m
-    return length_m + to_m, least_s + to_m / arcs.top_speed_m_s[arc], label.parent
+        length_m, least_s = length_m + to_m, least_s + 3.6 * to_m / arcs[np.uint32(arc)].top_kph
+        arc, label = label.parent, labels[np.uint32(label.parent)]
+        to_m = arcs[np.uint32(arc)].length_m + 0.0
+    to_m -= arcs[arc].length_m - source.offset_m if label.parent == TURNED else source.offset_m
+    return length_m + to_m, least_s + 3.6 * to_m / arcs[arc].top_kph, label.parent
 
 
 @inlined
@@ -234,15 +222,17 @@ def _speed_cost(
     if speed_m_s > FASTEST_M_S:
         return np.inf
     speeding = max(speed_m_s * least_s / length_m - 1, 0.0)
-    jump = min(max(speed_m_s / obs.peak_m_s - 1, 0), 1)
+    jump = min(max(speed_m_s / obs.peak_m_s - 1, 0.0), 1.0)
     return costs.speeding * speeding + costs.speed_jump * jump
 
 
 @inlined
 def _lateral_cost(
-    source: Records, target: Records, obs: Records, length_m: float, params: HmmParameters
+    source: Records, target: Records, obs: Records, length_m: float, params: Records
 ) -> float:
     """Return the cost of a change in the sideways error, which drifts slowly on the true road."""
+    if source.is_stray or target.is_stray:
+        return 0.0
     memory = obs.drifts * params.lateral_memory_m / (params.lateral_memory_m + max(length_m, 0.0))
     straight = source.east * target.east + source.north * target.north
     change = (target.left_m - straight * source.left_m) / (params.lateral_m + 0.6 * obs.noise_m)

@@ -5,24 +5,20 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from geoengine.errors import NoRouteError, OffNetworkError
 from geoengine.geodesy import DEGREE_M, metres_per_degree
 from geoengine.guidance.legs import LegGeometry
 from geoengine.jit import Floats, Ints, Records
 from geoengine.matching import status
-from geoengine.matching.batch import PARKED_S, checked_limits
 from geoengine.matching.datum import check_axes, check_datum
-from geoengine.matching.fixes import sort_fixes
-from geoengine.matching.pipeline import match_runs
+from geoengine.matching.fixes import new_fixes, sort_traces
+from geoengine.matching.pipeline import PARKED_S, MatcherSettings, match_runs
 from geoengine.network.arrays import NONE
 from geoengine.network.ragged import firsts, owners, ranges
 from geoengine.planner.places import Place
 from geoengine.planner.planner import Planner
 from geoengine.planner.snapped import Waypoint
-
-_UNTIMED_M_S = 8.0  # fixes with no times are taken to be driven at a town's pace
 
 
 class Drive(NamedTuple):
@@ -77,18 +73,17 @@ def match_trace(
 
     `times_s` are seconds since 1970. Without `split_gaps`, no gap or stop ends a drive.
     """
-    network, lon, lat = planner.network, lonlat[:, 0].copy(), lonlat[:, 1].copy()
-    if times_s is None:
-        times_s, split_gaps = np.cumsum(np.append(0, steps_m(lonlat) / _UNTIMED_M_S + 0.1)), False
-    time = pd.DatetimeIndex((np.asarray(times_s) * 1e6).astype("datetime64[us]"), tz="UTC")
-    columns = {"vehicle_id": 0, "time": time, "lon": lon, "lat": lat}
-    if accuracy_m is not None:
-        columns["accuracy_m"] = np.array(accuracy_m, np.float64)
-
+    network, (lon, lat) = planner.network, lonlat.T
+    fixes = new_fixes(
+        network, np.nan if times_s is None else times_s, lon, lat,
+        accuracy_m=np.nan if accuracy_m is None else np.array(accuracy_m, np.float64),
+    )  # fmt: skip
     check_datum(network, lon, lat)
-    runs = sort_fixes(network, pd.DataFrame(columns))
-    limits = checked_limits(None, PARKED_S) if split_gaps else checked_limits(math.inf, math.inf)
-    point, traversal, submatch, _ = match_runs(network, runs, limits)
+    limits = (math.nan, PARKED_S) if split_gaps else (math.inf, math.inf)
+    runs = sort_traces(fixes)
+    point, traversal, submatch, _ = match_runs(
+        network, runs, MatcherSettings(*limits, planner.vehicle)
+    )
     if not len(submatch):
         check_axes(network, lon, lat)
         commonest = status.NAMES[np.bincount(point["status"], minlength=1).argmax()]
@@ -98,8 +93,10 @@ def match_trace(
     drives, first_row = [], firsts(submatch["n_rows"])
     for index, (first, stop) in enumerate(pairwise(first_row.tolist())):
         on_it = np.flatnonzero(point["path"] == index)
-        on_it = on_it[np.argsort(runs.row[on_it])]
-        drives.append(_drive(planner, lonlat, runs.row[on_it], point[on_it], traversal[first:stop]))
+        on_it = on_it[np.argsort(runs.fixes["row"][on_it])]
+        drives.append(
+            _drive(planner, lonlat, runs.fixes["row"][on_it], point[on_it], traversal[first:stop])
+        )
     return drives
 
 

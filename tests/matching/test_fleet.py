@@ -52,15 +52,15 @@ def test_id_is_one_vehicle_as_a_number_and_as_text(town, taxis, tmp_path):
 
 def test_interrupted_run_leaves_no_output_and_resumes(town, files, tmp_path, monkeypatch):
     expected = ge.match_files(town, files, tmp_path / "expected", part_fixes=300)
-    calls, match_frame = [], fleet.match_frame
+    calls, fresh_tables = [], fleet.FreshTables
 
     def interrupted(*arguments, **options):
         calls.append(options["first_path"])
         if len(calls) == 3:
             raise MemoryError
-        return match_frame(*arguments, **options)
+        return fresh_tables(*arguments, **options)
 
-    monkeypatch.setattr(fleet, "match_frame", interrupted)
+    monkeypatch.setattr(fleet, "FreshTables", interrupted)
     with pytest.raises(MemoryError):
         ge.match_files(town, files, tmp_path / "out", part_fixes=300, threads=1)
     assert not (tmp_path / "out").exists()
@@ -91,7 +91,7 @@ def test_command(run, town, files, tmp_path):
     [
         (lambda f: f.rename(columns={"lon": "lat", "lat": "lon"}), "out", "a.csv: .*swapped"),
         (lambda f: f.assign(lon=0.0), "out", "a.csv: nothing could be matched.*off_network"),
-        (lambda f: f.drop(columns="time"), "out", "a.csv.*time"),
+        (lambda f: f.drop(columns="lat"), "out", "a.csv.*lat"),
         (lambda f: f.head(0), "out", "a.csv"),
         (lambda f: f, ".", "holds an input"),
         (lambda f: f, "a.csv", "holds an input"),

@@ -165,3 +165,21 @@ def test_epoch_seconds_and_milliseconds(town, unit):
     fixes = trace(STREET)
     epoch = fixes.assign(time=fixes["time"].dt.as_unit(unit).astype("int64"))
     assert ge.match(town, epoch).links.equals(ge.match(town, fixes).links)
+
+
+@pytest.mark.parametrize("time", [pd.NaT, START])
+@pytest.mark.parametrize("spacing_m", [10, 90, 350])
+def test_trace_with_no_times_is_matched_in_the_order_of_its_rows(town, time, spacing_m):
+    timed = trace(
+        along([(950, 600), (400, 600), (400, 0), (50, 0)], spacing_m), step_s=spacing_m / 9
+    )
+    untimed = timed.assign(
+        vehicle_id="untimed", time=pd.Series(time, timed.index, timed["time"].dtype)
+    )
+    matched = ge.match(town, pd.concat([untimed, timed]))
+    with_times, without = (rows for _, rows in matched.links.groupby("vehicle_id"))
+    assert without["link_id"].tolist() == with_times["link_id"].tolist()
+    assert without[["enter_time", "exit_time", "speed_kph", "fix_gap_s"]].isna().all(axis=None)
+    assert with_times["speed_kph"].notna().all()
+    assert set(matched.points["match_status"]) == {"matched"}
+    assert "no times: 1 path" in str(matched.summary)
