@@ -58,6 +58,15 @@ def _plan(
         typer.Option(metavar="ROADS", help=_ROADS, rich_help_panel=_WHAT_IF),
         SIDE_TABLE,
     ] = None,
+    no_through: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="ROADS",
+            help="Open only to trips that start or end there.",
+            rich_help_panel=_WHAT_IF,
+        ),
+        SIDE_TABLE,
+    ] = None,
     slow: Annotated[
         list[str] | None,
         typer.Option(metavar="ROADS", help="As for --close.", rich_help_panel=_WHAT_IF),
@@ -66,6 +75,10 @@ def _plan(
     slow_factor: Annotated[
         float | None,
         typer.Option(help="How many times as long they take.", rich_help_panel=_WHAT_IF),
+    ] = None,
+    hours: Annotated[
+        str | None,
+        typer.Option(help="When those apply, as in 'Mo-Fr 07:30-19:30'.", rich_help_panel=_WHAT_IF),
     ] = None,
     speeds: Annotated[
         Path | None,
@@ -87,11 +100,13 @@ def _plan(
         snap_radius_m=snap_radius_m,
         prefer_connected=not snap_nearest,
     )
-    if avoid or close or slow or speeds or slow_factor is not None:
+    if avoid or close or no_through or slow or speeds or (slow_factor, hours) != (None, None):
         from geoengine.tables.pairs import read_roads
 
         planner = planner.with_scenario(
             closed=_chosen_links(roads, close, "--close", read),
+            no_through=_chosen_links(roads, no_through, "--no-through", read),
+            hours=hours,
             slowed=_chosen_links(roads, slow, "--slow", read),
             slow_factor=slow_factor,
             avoid=[kind for kinds in avoid or () for kind in kinds.split(",")],

@@ -137,4 +137,5 @@ def describe(route: "Route") -> str:
     moved_m = [waypoint.distance_m for waypoint in route.waypoints]
     if max(moved_m) > _FAR_SNAP_M:
         lines["Snapped"] = f"{', '.join(f'{each:.0f} m' for each in moved_m)} from the places given"
-    return "\n".join(f"{name:<10}{text}" for name, text in lines.items())
+    rows = [*lines.items(), *(("Note", note) for note in route.notes)]
+    return "\n".join(f"{name:<10}{text}" for name, text in rows)

@@ -159,13 +159,13 @@ def resolve(
     return Schedule(tuple(timed), default) if timed else default
 
 
-def during(hours: str, name: str) -> Schedule | bool:
-    """Return the schedule of a caller's hours, which counts as in force where there is no time."""
+def during(hours: str, name: str) -> Schedule | None:
+    """Return the schedule of a caller's hours, or None for always. It counts with no time too."""
     when = resolve([(True, hours)], False, {}) if isinstance(hours, str) else False
     if when is False or _MEASURE.search(hours):
         raise InputError(f"{name}: expected hours such as 'Mo-Fr 07:30-19:30', not {hours!r:.60}")
     if when is True or not when.clauses[0].hours:
-        return when
+        return None if when is True else when
     return Schedule((*when.clauses, Clause(False, (_ALWAYS,), None)), True)
 
 

@@ -13,6 +13,7 @@ from geoengine.conditions.timed import Schedule, TimedRules
 from geoengine.jit import Bools, Floats, Ints, frozen, read_only
 from geoengine.network.arrays import NONE, Graph, Hierarchy, TurnOrigins, Turns
 from geoengine.network.hierarchy import build_hierarchy
+from geoengine.network.local_access import SearchGraph, with_local_access
 from geoengine.network.ragged import owners, ranges
 from geoengine.network.rules.permissions import Permission, When, node_permission, way_permission
 from geoengine.network.rules.speeds import SpeedLimits, speed_limits
@@ -90,6 +91,12 @@ class Access:
         if default is not None and not (self.is_open & ~default.is_open).any():
             order = default.hierarchy.rank[: len(links.tail)]
         return build_hierarchy(links, self.turns, self.is_open, order, self.base_turn)
+
+    @cached_property
+    def search_graph(self) -> SearchGraph:
+        """`turns`, `hierarchy` and `timed`, with further states for local access by the clock."""
+        graph = SearchGraph(self.turns, self.base_turn, self.hierarchy, self.timed)
+        return with_local_access(self._graph.links, graph, self.is_open)
 
     @cached_property
     def unreadable(self) -> Bools:

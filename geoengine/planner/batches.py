@@ -76,20 +76,35 @@ def find_matrix(
     times_s = [None] if depart_s is None else depart_s.ravel().tolist()
     weights = np.empty((len(times_s), *shape[-2:]), np.int64)
     estimates = np.full((4, *weights.shape), np.nan) if job.eta else None
-    starts, ends = origins.located, destinations.located
+    waits_s = np.zeros(weights.shape) if len(job.context.router.rules.closures) else None
+    queries = [job.query._replace(time_s=time_s) for time_s in times_s] or [job.query]
+    places = [
+        (
+            job.context.at_times(origins, query, None),
+            job.context.at_times(destinations, query, None),
+        )
+        for query in queries
+    ]
     tasks: list[_Task] = []
     for layer, time_s in enumerate(times_s if weights.size else ()):
         if time_s is not None:
             job.context.require_rain(job.query.rain, time_s, time_s)
-        layers = weights[layer], None if estimates is None else estimates[:, layer]
-        tasks += _row_tasks(job, starts, ends, time_s, *layers)
+        found = Cells(
+            weights[layer],
+            None if estimates is None else estimates[:, layer],
+            None if waits_s is None else waits_s[layer],
+        )
+        tasks += _row_tasks(job, places[layer][0].located, places[layer][1].located, time_s, found)
     _run(job, tasks, weights.size, advance)
 
+    cells = Cells(
+        weights.reshape(shape),
+        None if estimates is None else estimates.reshape(4, *shape),
+        None if waits_s is None else waits_s.reshape(shape),
+    )
     depart_s = None if depart_s is None else depart_s[..., None, None]
-    estimates = None if estimates is None else estimates.reshape(4, *shape)
-    cells = _covered(job, depart_s, weights.reshape(shape), estimates)
     index = np.arange(len(origins))[:, None], np.arange(len(destinations))
-    places = origins, destinations
+    cells = _covered(job, depart_s, cells)
     return Matrix(job.context, job.query.rain, places, index, depart_s, cells, job.quantile)
 
 
@@ -108,34 +123,32 @@ def matrix_blocks(
 
 
 def _row_tasks(
-    job: Job, origins: Located, destinations: Located, depart_s: float | None,
-    weights: Ints, estimates: Floats | None,
-) -> list[_Task]:  # fmt: skip
-    engine, time_s, columns = job.engine(depart_s), depart_s or 0.0, np.arange(weights.shape[1])
-    fill = engine.row_filler(origins.endpoints, destinations.endpoints, time_s)
+    job: Job, origins: Located, destinations: Located, depart_s: float | None, found: Cells
+) -> list[_Task]:
+    engine, time_s = job.engine(depart_s), depart_s or 0.0
+    columns = np.arange(found.weights.shape[1])
+    fill = engine.row_filler(origins.endpoints, destinations.endpoints, time_s, found.waits_s)
 
     def task(rows: Ints) -> int:
-        span = slice(rows[0], rows[-1] + 1)
         same = same_place(origins, rows[:, None], destinations, columns)
-        if estimates is None:
-            fill(rows, weights[span])
-            weights[span][same] = 0
-        else:
-            found = (
-                engine.row_paths(origins.endpoints, row, destinations.endpoints, time_s)
-                for row in rows.tolist()
+        is_run = (np.diff(rows) == 1).all()
+        weights = (
+            found.weights[rows[0] : rows[-1] + 1] if is_run else np.empty(same.shape, np.int64)
+        )
+        fill(rows, weights)
+        weights[same] = 0
+        if not is_run:
+            found.weights[rows] = weights
+        for at, row in enumerate(rows.tolist() if found.estimates is not None else ()):
+            trips = (
+                Trip(origins.endpoints, row, destinations.endpoints, to, time_s)
+                for to in columns.tolist()
             )
-            paths = [path for row in found for path in row]
-            times_s = np.full(len(paths), time_s)
-            flat_weights, flat = _estimate(job, paths, same.ravel(), times_s)
-            weights[span], estimates[:, span] = (
-                flat_weights.reshape(same.shape),
-                flat.reshape(4, *same.shape),
-            )
+            paths = [engine.path(trip) for trip in trips]
+            found.estimates[:, row] = _estimate(job, paths, same[at], np.full(len(paths), time_s))
         return same.size
 
-    size = max(_ETA_CELLS // weights.shape[1], 1) if job.eta else engine.rows_at_once
-    return [partial(task, rows) for rows in _pieces(np.arange(len(weights)), size)]
+    return [partial(task, rows) for rows in engine.row_groups(origins.requests[:, :2])]
 
 
 def find_pairs(
@@ -146,7 +159,11 @@ def find_pairs(
 
     `on_paths` is given the rows and the paths of each piece of work, on the thread that did it.
     """
+    origins, destinations = (
+        job.context.at_times(each, job.query, depart_s) for each in (origins, destinations)
+    )
     count, starts, ends = len(origins), origins.located, destinations.located
+    waits_s = np.zeros(count) if len(job.context.router.rules.closures) else None
     times_s = np.zeros(count) if depart_s is None else depart_s
     weights = np.full(count, NEVER)
     estimates = np.full((4, count), np.nan) if job.eta else None
@@ -154,7 +171,7 @@ def find_pairs(
 
     def task(rows: Ints) -> int:
         engine = job.engine(None if depart_s is None else float(times_s[rows[0]]))
-        if estimates is None and on_paths is None:
+        if estimates is None and on_paths is None and (waits_s is None or depart_s is None):
             found = engine.pair_weights(starts.endpoints, rows, ends.endpoints, rows, times_s[rows])
             weights[rows] = np.where(same[rows], 0, found)
             return len(rows)
@@ -162,8 +179,10 @@ def find_pairs(
         trips = (Trip(starts.endpoints, row, ends.endpoints, row, time_s) for row, time_s in at)
         paths = [STAY if same[trip.origin] else engine.path(trip) for trip in trips]
         weights[rows] = [path.weight for path in paths]
+        if waits_s is not None:
+            waits_s[rows] = [path.wait_s for path in paths]
         if estimates is not None:
-            estimates[:, rows] = _estimate(job, paths, same[rows], times_s[rows])[1]
+            estimates[:, rows] = _estimate(job, paths, same[rows], times_s[rows])
         if on_paths is not None:
             on_paths(rows, PathBatch.of(paths))
         return len(rows)
@@ -177,13 +196,13 @@ def find_pairs(
     size = _ETA_CELLS if job.eta or on_paths else job.engine(job.query.time_s).pairs_at_once
     _run(job, [partial(task, piece) for each in groups for piece in _pieces(each, size)], count)
 
-    cells, index = _covered(job, depart_s, weights, estimates), (np.arange(count), np.arange(count))
-    places = origins, destinations
+    cells = _covered(job, depart_s, Cells(weights, estimates, waits_s))
+    places, index = [(origins, destinations)], (np.arange(count), np.arange(count))
     return Pairs(job.context, job.query.rain, places, index, depart_s, cells, job.quantile)
 
 
-def _estimate(job: Job, paths: list[Path], same: Bools, depart_s: Floats) -> tuple[Ints, Floats]:
-    """Return the weights of paths, and the model's estimates for those that it can make."""
+def _estimate(job: Job, paths: list[Path], same: Bools, depart_s: Floats) -> Floats:
+    """Return the model's estimates for the paths that it can time."""
     paths = [STAY if stays else path for path, stays in zip(paths, same.tolist(), strict=True)]
     weights, rain = np.array([path.weight for path in paths]), job.query.rain
     estimates = np.full((4, len(paths)), np.nan)
@@ -198,18 +217,17 @@ def _estimate(job: Job, paths: list[Path], same: Bools, depart_s: Floats) -> tup
             etas.p90_s,
             etas.quantile_s(job.quantile or 0.5),
         )
-    return weights, estimates
+    return estimates + [path.wait_s for path in paths]
 
 
-def _covered(job: Job, depart_s: Floats | None, weights: Ints, estimates: Floats | None) -> Cells:
+def _covered(job: Job, depart_s: Floats | None, cells: Cells) -> Cells:
     """Blank the trips that a rain table does not cover."""
     if depart_s is None or job.query.rain.steady_mm_h is not None:
-        return Cells(weights, estimates, None)
-    no_rain = ~job.query.rain.covers(depart_s, depart_s + weight_seconds(weights)) & (
-        weights < NEVER
-    )
-    weights[no_rain] = NEVER
-    return Cells(weights, estimates, no_rain)
+        return cells
+    arrive_s = depart_s + weight_seconds(cells.weights)
+    no_rain = ~job.query.rain.covers(depart_s, arrive_s) & (cells.weights < NEVER)
+    cells.weights[no_rain] = NEVER
+    return cells._replace(no_rain=no_rain)
 
 
 def _pieces(rows: Ints, size: int) -> list[Ints]:

@@ -9,17 +9,23 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from geoengine.conditions.rain import Rain
-from geoengine.conditions.slots import DAY_S, slot_starts
+from geoengine.conditions.slots import DAY_S, SLOT_S, slot_starts
 from geoengine.errors import InputError
 from geoengine.jit import Floats, frozen
+from geoengine.network.access import Access
 from geoengine.network.hierarchy import ENTERING, LEAVING
 from geoengine.network.network import Network
-from geoengine.planner.snapped import Snapper
-from geoengine.routing.costs import Costs, mean_factors, scaled_costs, time_dependent_costs
-from geoengine.routing.engines import Engine, ShortestEngine, StaticEngine, TimeDependentEngine
+from geoengine.planner.places import Snapping
+from geoengine.planner.snapped import Snapped, Snapper
+from geoengine.planner.vehicle_costs import vehicle_costs
+from geoengine.routing.costs import Costs, mean_factors, scaled_costs, tagged_costs
+from geoengine.routing.engines import Engine, StaticEngine
 from geoengine.routing.memo import Memo
 from geoengine.routing.paths import PathBatch
 from geoengine.routing.router import Router
+from geoengine.routing.rules import Closed, Rules, speed_limits
+from geoengine.routing.snapping import snap_index
+from geoengine.routing.timed_engines import ShortestEngine, TimeDependentEngine
 from geoengine.tables.moment import to_moment
 
 if TYPE_CHECKING:
@@ -51,10 +57,63 @@ class PlannerContext:
         self, snapper: Snapper, router: Router, model: TravelTimeModel | None, recent: Recent | None
     ) -> None:
         self.network: Network = snapper.network
-        self.access = snapper.access
-        self.snapper, self.router, self.model, self.recent = snapper, router, model, recent
+        self.access, self.router, self.model, self.recent = snapper.access, router, model, recent
+        self.open_roads = snapper  # those that are open at some time
         self._dry = Rain.of(None, self.network)
         self._time_dependent: Memo[TimeDependentEngine] = Memo(_DAYS_KEPT)
+
+    @classmethod
+    def of(
+        cls, network: Network, access: Access, model: TravelTimeModel | None, defaults: Snapping
+    ) -> PlannerContext:
+        """Return the context of one vehicle, with no scenario and no live data."""
+        graph, searched = network.graph, access.search_graph
+        usual = tagged_costs(graph.links, graph.turns) if model is None else model.costs
+        costs = vehicle_costs(usual, access, graph.links.length_m)
+        limits = speed_limits(graph.links, access, costs.link_s, is_learned=model is not None)
+        index = snap_index(graph, searched.turns, searched.hierarchy)
+        router = Router(graph, costs, Rules(searched, limits, network))
+        return cls(Snapper(network, access, index, defaults), router, model, None)
+
+    def with_recent(self, recent: Recent | None) -> PlannerContext:
+        """Return this context with other live data. All that it has made and kept is shared."""
+        return PlannerContext(self.open_roads, self.router, self.model, recent)
+
+    @property
+    def snapper(self) -> Snapper:
+        """Puts places on the roads that are open in a question with no time."""
+        return self.snapper_while(self.router.rules.closed(None, wet=False))
+
+    def snapper_while(self, closed: Closed) -> Snapper:
+        """Return the snapper for the roads that some closures leave open."""
+        return self.open_roads.while_closed(self.router.rules, closed)
+
+    def closed(self, query: QueryOptions) -> Closed:
+        """Return the closures and turn bans that are in force at a question's time."""
+        rules = self.router.rules
+        return rules.closed(query.time_s, wet=self._is_wet(query)) if rules else frozenset()
+
+    def at_times(self, places: Snapped, query: QueryOptions, times_s: Floats | None) -> Snapped:
+        """Return places on the roads that are open at a question's time, or each at its own."""
+        if times_s is None or not times_s.size or not len(self.router.rules.closures):
+            return places.by([self.snapper_while(self.closed(query))])
+        minutes, which = np.unique(
+            np.nan_to_num(times_s, nan=query.time_s or 0) // 60, return_inverse=True
+        )
+        closed = [self.closed(query._replace(time_s=60 * each)) for each in minutes.tolist()]
+        distinct = {each: row for row, each in enumerate(dict.fromkeys(closed))}
+        which = np.array([distinct[each] for each in closed])[which]
+        return places.by([self.snapper_while(each) for each in distinct], which)
+
+    def _is_wet(self, query: QueryOptions) -> bool:
+        """Return whether it rains anywhere at a question's time."""
+        if query.rain.steady_mm_h is not None:
+            return query.rain.steady_mm_h > 0
+        time_s = query.time_s or 0.0
+        starts_s = slot_starts(time_s, time_s)
+        return bool(
+            (query.rain.rainfall(starts_s).mm_h[int(time_s - starts_s[0]) // SLOT_S] > 0).any()
+        )
 
     def query(
         self,
@@ -109,49 +168,55 @@ class PlannerContext:
 
     def engine(self, query: QueryOptions) -> Engine:
         """Return the engine for trips that start or end on the same UTC day as `query`."""
-        steady_mm_h = query.rain.steady_mm_h
+        steady_mm_h, router = query.rain.steady_mm_h, self.router
         engine: Engine
         if self.is_time_dependent(query):
             day = int((query.time_s or 0) // DAY_S)
             key = (day, query.rain if steady_mm_h is None else steady_mm_h)
-            engine, steady_mm_h = (
-                self._time_dependent.get(key, self._new_time_dependent, day, query.rain),
-                0.0,
-            )
+            engine = self._time_dependent.get(key, self._new_time_dependent, day, query.rain)
+            steady_mm_h = 0.0
         else:
-            engine = self.router.static(steady_mm_h or 0.0)
-        if query.shortest:
-            return ShortestEngine(self.router.static(steady_mm_h or 0.0, shortest=True), engine)
-        return engine
+            engine = router.static(steady_mm_h or 0.0)
+        if not query.shortest:
+            return engine
+        return ShortestEngine(
+            lambda closed: router.static(steady_mm_h or 0.0, shortest=True, closed=closed),
+            engine,
+            router.rules,
+            lambda time_s: self.closed(query._replace(time_s=time_s)),
+        )
 
     def _new_time_dependent(self, day: int, rain: Rain) -> TimeDependentEngine:
-        starts_s = slot_starts(day * DAY_S, day * DAY_S)
-        td_costs = time_dependent_costs(
-            self.router.costs,
-            self.network.timezone,
-            starts_s,
-            rain=rain.rainfall(starts_s),
-            live=None if self.recent is None else self.recent.factors,
-        )
-        return self.router.time_dependent(td_costs)
+        rainfall = rain.rainfall(slot_starts(day * DAY_S, day * DAY_S))
+        live = None if self.recent is None else self.recent.factors
+        return self.router.time_dependent(day, self.network.timezone, rainfall, live)
 
     def mean_costs(self, query: QueryOptions, span_s: float) -> Costs:
-        """Return costs whose base is the mean over a span from a departure, its rain included."""
-        costs = self.router.costs
-        if self.is_time_dependent(query):
-            start_s = float(query.time_s or 0)
-            factors = mean_factors(self.engine(query).costs, start_s, float(span_s))
-        else:
-            factors = costs.rain_factors(query.rain.steady_mm_h or 0)
+        """Return costs whose base is the mean over a span from a departure, its rain included.
+
+        The speed limits and the closed links are those of the departure.
+        """
+        costs, factors = self.router.costs, self._mean_factors(query, span_s)
         link_s, turn_s = scaled_costs(self.network.graph.turns, costs, factors)
+        link_s[self.router.rules.closed_links(self.closed(query))] = np.inf
         return frozen(costs._replace(link_s=link_s, turn_s=turn_s))
 
     def mean_engine(self, query: QueryOptions, span_s: float) -> StaticEngine:
-        """Return the static engine on `mean_costs`."""
+        """Return the static engine on `mean_costs`, with the turn bans of the departure too."""
+        router = self.router
         if not self.is_time_dependent(query):
-            return self.router.static(query.rain.steady_mm_h or 0.0)
-        network, costs = self.network, self.mean_costs(query, span_s)
-        return Router(network.graph, self.access.hierarchy, costs, self.router.workspaces).static()
+            return router.static(query.rain.steady_mm_h or 0.0)
+        arcs = router.scaled(self._mean_factors(query, span_s), self.closed(query))
+        return StaticEngine(router.hierarchy, arcs, router.workspaces)
+
+    def _mean_factors(self, query: QueryOptions, span_s: float) -> Floats:
+        costs, rules = self.router.costs, self.router.rules
+        if self.is_time_dependent(query):
+            start_s = float(query.time_s or 0)
+            factors = mean_factors(self.engine(query).graph.costs, start_s, float(span_s))
+        else:
+            factors = costs.rain_factors(query.rain.steady_mm_h or 0)
+        return rules.limited(factors, costs.link_s, query.time_s, wet=self._is_wet(query))
 
     def require_rain(self, rain: Rain, first_s: float, last_s: float) -> None:
         """Raise if the rain is not known throughout a period."""
@@ -163,5 +228,5 @@ class PlannerContext:
         from geoengine.traveltime.paths import Paths
 
         assert self.model is not None
-        batch = Paths(*paths[1:], np.array(depart_s, np.float64))
+        batch = Paths(*paths[1:4], np.array(depart_s, np.float64))
         return self.model.etas(batch, rain=rain, live=self.recent, costs=self.router.costs)

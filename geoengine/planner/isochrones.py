@@ -53,17 +53,20 @@ class Isochrones(Explorable):
         self.time: datetime | None = None if query.time_s is None else context.moment(query.time_s)
         self.rain, self.rain_mm_h = str(query.rain), query.rain.steady_mm_h
 
-        snapper, place = context.snapper, one_place(place, "place")
+        closed = context.closed(query)
+        snapper, place = context.snapper_while(closed), one_place(place, "place")
         request = snapper.request(place, NEEDS[query.side], "place")
-        spots, endpoints = snapper.snap(np.array([request]), np.array([query.side]))
+        requests = np.array([request])
+        spots, endpoints = snapper.snap(requests, np.array([query.side]))
         if spots[0, LINK] == NONE:
             raise OffNetworkError(f"place {snapper.why_off(request)}")
-        self.waypoint = snapper.waypoint(place, spots[0])
+        self.waypoint = snapper.waypoint(place, spots[0], *snapper.notes(requests, spots))
 
         time_s, limit_s = query.time_s or 0.0, 60 * self.minutes[-1]
         first_s = time_s if query.side == LEAVING else time_s - limit_s
         context.require_rain(query.rain, first_s, first_s + limit_s)
-        self._parts = reached_parts(context.engine(query), endpoints, time_s, query.side, limit_s)
+        engine, links = context.engine(query), context.router.rules.closed_links(closed)
+        self._parts = reached_parts(engine, endpoints, time_s, query.side, limit_s, links)
 
     @cached_property
     def geometries(self) -> list[shapely.Geometry]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -34,18 +35,20 @@ class Cells(NamedTuple):
 
     weights: Ints
     estimates: Floats | None  # (4, *shape): p10, p50, p90, and the quantile asked for
-    no_rain: Bools | None  # where a rain table does not cover the trip
+    waits_s: Floats | None  # None where no road is ever closed by the clock
+    no_rain: Bools | None = None  # where a rain table does not cover the trip
 
 
 class _Trips(Explorable):
     """Trips whose origins, destinations and departures are chosen by indexes that broadcast."""
 
     def __init__(
-        self, context: PlannerContext, rain: Rain, places: tuple[Snapped, Snapped],
+        self, context: PlannerContext, rain: Rain, places: list[tuple[Snapped, Snapped]],
         index: tuple[Ints, Ints], depart_s: Floats | None, cells: Cells, quantile: float | None,
     ) -> None:  # fmt: skip
         self.network = context.network
-        self.origins, self.destinations = places
+        self.origins, self.destinations = places[0]
+        self._places = places  # for each departure of a matrix, as roads open and close
         self.rain, self.rain_mm_h, self.quantile = str(rain), rain.steady_mm_h, quantile
         self._context, self._index, self._depart_s, self._cells = context, index, depart_s, cells
 
@@ -58,6 +61,12 @@ class _Trips(Explorable):
     def distances_m(self) -> Floats:
         """Each trip's `Route.distance_m`, or NaN."""
         return weight_metres(self._cells.weights)
+
+    @property
+    def waits_s(self) -> Floats:
+        """Each trip's `Route.wait_s`, or NaN."""
+        waits_s = 0 if self._cells.waits_s is None else self._cells.waits_s
+        return np.minimum(self.durations_s, waits_s)
 
     @property
     def eta(self) -> EtaRange | None:
@@ -84,15 +93,20 @@ class _Trips(Explorable):
             codes[self._cells.no_rain] = 1
         if self._depart_s is not None and np.isnan(self._depart_s).any():
             codes = np.where(np.isnan(self._depart_s), texts.setdefault("no departure", 2), codes)
-        for name, places, index in (
-            ("destination", self.destinations, self._index[1]),
-            ("origin", self.origins, self._index[0]),
-        ):
-            if places.located.is_off.any():
-                said = [why and f"{name} {why}" for why in places.reasons]
-                code = np.array([texts.setdefault(why, len(texts)) if why else -1 for why in said])
-                codes = np.where(code[index] >= 0, code[index], codes)
+        for end, name in ((1, "destination"), (0, "origin")):
+            if any(places[end].located.is_off.any() for places in self._places):
+
+                def said(places: Snapped, name: str = name) -> Ints:
+                    return _coded([why and f"{name} {why}" for why in places.reasons], texts)
+
+                code = self._by_trip(end, said)
+                codes = np.where(code >= 0, code, codes)
         return codes, list(texts)
+
+    def _by_trip(self, end: int, values: Callable[[Snapped], np.ndarray]) -> np.ndarray:
+        """Return a value of the origins (0) or the destinations (1), shaped to broadcast."""
+        layers = [values(places[end])[self._index[end]] for places in self._places]
+        return layers[0] if len(layers) == 1 else np.stack([*map(np.atleast_2d, layers)])
 
     def to_frame(self) -> pd.DataFrame:
         """Return one row per trip, with the caller's ids, and a reason wherever there is a NaN."""
@@ -118,17 +132,31 @@ class _Trips(Explorable):
         columns |= {
             "duration_s": flat(self.durations_s),
             "distance_m": flat(self.distances_m),
-            "origin_snap_m": self.origins.distances_m.take(origin),
-            "destination_snap_m": self.destinations.distances_m.take(destination),
+            "origin_snap_m": flat(self._by_trip(0, lambda places: places.distances_m)),
+            "destination_snap_m": flat(self._by_trip(1, lambda places: places.distances_m)),
             "rain": pd.Categorical.from_codes(np.zeros(len(origin), np.int8), [self.rain]),
             "reason": pd.Categorical.from_codes(flat(codes), texts),
         }
+        if self._cells.waits_s is not None:
+            columns["wait_s"] = flat(self.waits_s)
+        if self._cells.waits_s is not None or self._context.open_roads.has_closures:
+            for end, name in enumerate(("origin_note", "destination_note")):
+                known: dict[str, int] = {}
+                codes = self._by_trip(end, lambda places: _coded(places.notes, known))  # noqa: B023
+                columns[name] = pd.Categorical.from_codes(flat(codes), pd.array(list(known), "str"))
         return pd.DataFrame(columns)
 
     def __repr__(self) -> str:
         shape = " x ".join(f"{size:,}" for size in self._cells.weights.shape)
         missing = np.count_nonzero(self._cells.weights >= NEVER)
         return f"<{type(self).__name__}: {shape} trips, {missing:,} with no route, {self.rain}>"
+
+
+def _coded(texts: list[str | None], known: dict[str, int]) -> Ints:
+    """Return each text's index among those known, which it joins, or -1 for None."""
+    return np.array(
+        [known.setdefault(text, len(known)) if text else -1 for text in texts], np.int32
+    )
 
 
 class Matrix(_Trips):

@@ -5,17 +5,16 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, time, timedelta
+from functools import reduce
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
 from geoengine.errors import InputError, OffNetworkError
 from geoengine.explorable import Explorable
-from geoengine.jit import Floats, Ints, frozen
-from geoengine.network.access import Access
+from geoengine.jit import Floats, Ints
 from geoengine.network.hierarchy import ENTERING, LEAVING
 from geoengine.network.network import Network
-from geoengine.network.reach import link_reach
 from geoengine.network.rules.vehicles import Vehicle
 from geoengine.planner.batches import Job, find_matrix, find_pairs, matrix_blocks
 from geoengine.planner.context import PlannerContext
@@ -24,13 +23,9 @@ from geoengine.planner.matrices import Matrix, Pairs
 from geoengine.planner.places import Snapping, listed_places, number, one_place
 from geoengine.planner.profile import Profile, latest_departure
 from geoengine.planner.route import Alternatives, Route, find_alternatives, find_route
-from geoengine.planner.scenario import Scenario, change_costs
-from geoengine.planner.snapped import Snapped, Snapper, Waypoint
-from geoengine.planner.vehicle_costs import vehicle_costs
-from geoengine.routing.costs import Costs, tagged_costs
-from geoengine.routing.engines import WorkspacePool
-from geoengine.routing.router import Router
-from geoengine.routing.snapping import snap_index
+from geoengine.planner.scenario import Changes, Scenario, changed, read_scenario
+from geoengine.planner.snapped import Snapped, Waypoint
+from geoengine.routing.costs import Costs
 from geoengine.storage import PathLike
 from geoengine.tables.moment import to_moment
 
@@ -108,19 +103,8 @@ class Planner(Explorable):
         defaults = Snapping(radius_m, bool(prefer_connected), network.drives_left)
         self.network, self.model = network, model
         self.scenario: Scenario | None = None
-        self._scenarios: tuple[dict[str, Any], ...] = ()  # the options of each, for `with_vehicle`
-        self.context = self._context(network.access(vehicle), defaults, None)
-
-    def _context(self, access: Access, defaults: Snapping, recent: Recent | None) -> PlannerContext:
-        network, graph, hierarchy = self.network, self.network.graph, access.hierarchy
-        usual = tagged_costs(graph.links, graph.turns) if self.model is None else self.model.costs
-        costs = vehicle_costs(usual, access, graph.links.length_m)
-        return PlannerContext(
-            Snapper(network, access, snap_index(graph, access), defaults),
-            Router(graph, hierarchy, costs, WorkspacePool(hierarchy)),
-            self.model,
-            recent,
-        )
+        self._changes: tuple[Changes, ...] = ()  # of each scenario, for `with_vehicle`
+        self.context = PlannerContext.of(network, network.access(vehicle), model, defaults)
 
     @property
     def vehicle(self) -> Vehicle:
@@ -131,6 +115,11 @@ class Planner(Explorable):
     def costs(self) -> Costs:
         """The costs that routes are found on, with any scenario and without any live data."""
         return self.context.router.costs
+
+    @property
+    def recent(self) -> Recent | None:
+        """The live data that `with_live` worked out, or None."""
+        return self.context.recent
 
     @property
     def is_live(self) -> bool:
@@ -377,10 +366,12 @@ class Planner(Explorable):
         self,
         *,
         closed: LinkSelection | None = None,
+        no_through: LinkSelection | None = None,
         slowed: LinkSelection | None = None,
         slow_factor: float | None = None,
         avoid: str | Iterable[str] | None = None,
         speeds: pd.DataFrame | None = None,
+        hours: str | None = None,
     ) -> Planner:
         """Return a planner with changed roads, whose `scenario` says what changed. Calls stack.
 
@@ -389,46 +380,33 @@ class Planner(Explorable):
         closed, slowed
             Link ids, ``{"osm_way_id": ids}``, a table with either column, or polygons. A link id
             is one direction. A way or a polygon is both, and a link that it touches is taken whole.
+        no_through
+            Links, as for `closed`, that a trip may use only at its start and its end.
         slow_factor
             How many times as long the slowed links take.
         avoid
             Any of "toll", "motorway" and "ferry". These are closed.
         speeds
             A table with speed_kph, and link_id, u and v, or osm_way_id. They hold at every hour.
+        hours
+            When the roads are closed or slowed, such as "Mo-Fr 07:30-19:30", as OSM writes opening
+            hours. A question with no time takes them to be.
         """
-        old, network = self.context, self.network
-        costs, scenario = change_costs(
-            network, old.router.costs,
-            closed=closed, slowed=slowed, factor=slow_factor, avoid=avoid, speeds=speeds,
+        changes, scenario = read_scenario(
+            self.network, closed=closed, no_through=no_through, slowed=slowed,
+            slow_factor=slow_factor, avoid=avoid, speeds=speeds, hours=hours,
         )  # fmt: skip
-        snapper = old.snapper
-        if len(scenario.closed):
-            reach = link_reach(old.access.hierarchy, np.isfinite(costs.link_s))
-            snapper = Snapper(
-                network, old.access, frozen(snapper.roads._replace(reach=reach)), snapper.defaults
-            )
-        router = Router(network.graph, old.access.hierarchy, costs, old.router.workspaces)
-        planner = copy.copy(self)
-        planner.scenario, planner.context = (
-            scenario,
-            PlannerContext(snapper, router, old.model, old.recent),
-        )
-        options = {"closed": scenario.closed, "speeds": copy.deepcopy(speeds)}
-        options |= {} if slowed is None else {"slowed": scenario.slowed, "slow_factor": slow_factor}
-        planner._scenarios = (*self._scenarios, options)
+        planner = self._with(changed(self.context, changes))
+        planner.scenario, planner._changes = scenario, (*self._changes, changes)
         return planner
 
     def with_vehicle(self, vehicle: Vehicle | str | None) -> Planner:
         """Return a planner for another vehicle, with this one's model, scenarios and live data."""
-        old, access = self.context, self.network.access(vehicle)
+        access, defaults = self.network.access(vehicle), self.context.open_roads.defaults
         if access.vehicle == self.vehicle:
             return self
-        planner = copy.copy(self)
-        planner.context = self._context(access, old.snapper.defaults, old.recent)
-        planner._scenarios = ()
-        for options in self._scenarios:
-            planner = planner.with_scenario(**options)
-        return planner
+        context = PlannerContext.of(self.network, access, self.model, defaults)
+        return self._with(reduce(changed, self._changes, context.with_recent(self.recent)))
 
     def with_live(
         self,
@@ -457,23 +435,19 @@ class Planner(Explorable):
             recent = with_detectors(recent, detectors, self.network, old.router.costs, now_s, rain)
         return self.with_recent(recent)
 
-    @property
-    def recent(self) -> Recent | None:
-        """The live traffic that `with_live` worked out, or None."""
-        return self.context.recent
-
     def with_recent(self, recent: Recent | None) -> Planner:
-        """Return this planner with another planner's `recent`, which must be of its network."""
-        old, planner = self.context, copy.copy(self)
-        planner.context = PlannerContext(
-            old.snapper, old.router.for_other_live(), self.model, recent
-        )
+        """Return a planner with the live data of another's `recent`, or none. It costs no work."""
+        return self._with(self.context.with_recent(recent))
+
+    def _with(self, context: PlannerContext) -> Planner:
+        planner = copy.copy(self)
+        planner.context = context
         return planner
 
     def _ends(self, origins: Places, destinations: Places | None) -> tuple[Snapped, Snapped]:
-        starts = self.context.snapper.many(origins, LEAVING, "origins")
+        starts = self.context.open_roads.many(origins, LEAVING, "origins")
         ends = starts if destinations is None else destinations
-        return starts, self.context.snapper.many(ends, ENTERING, "destinations")
+        return starts, self.context.open_roads.many(ends, ENTERING, "destinations")
 
     def _departures(self, depart: Any, *, blanks: bool = False) -> Floats | None:
         """Return no departure, one as an array with no axes, or several."""

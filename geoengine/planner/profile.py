@@ -116,6 +116,6 @@ def _at_times(
 ) -> Pairs:
     job = Job.checked(context, query, context.model is not None, quantile, 1, progress=False)
     again = np.zeros(len(times_s), np.int64)
-    origins = context.snapper.many(stops[:1], LEAVING, "origin")[again]
-    destinations = context.snapper.many(stops[1:], ENTERING, "destination")[again]
+    origins = context.open_roads.many(stops[:1], LEAVING, "origin")[again]
+    destinations = context.open_roads.many(stops[1:], ENTERING, "destination")[again]
     return find_pairs(job, origins, destinations, times_s)

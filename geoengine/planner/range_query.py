@@ -12,35 +12,23 @@ from geoengine.jit import Floats, Ints
 from geoengine.planner.batches import Job, matrix_blocks
 from geoengine.planner.context import PlannerContext, QueryOptions
 from geoengine.planner.snapped import Located, Snapped
-from geoengine.routing.cch.range_query import LANES, index_targets, sum_within
+from geoengine.routing.cch.range_query import LANES, index_targets
+from geoengine.routing.engines import StaticEngine
+from geoengine.routing.memo import Memo
+from geoengine.routing.reached import sum_within
 from geoengine.routing.snapping import Endpoints
 
 _GROUPS_AT_ONCE = 16  # a thread's piece of work
 
 
 class RangeQuery:
-    """Origins in compact groups, and places with an amount each, ready for any time and limit."""
+    """Origins, and places with an amount each, ready for any time and limit."""
 
     def __init__(
         self, context: PlannerContext, origins: Snapped, places: Snapped, amounts: Floats
     ) -> None:
         self._context, self._snapped, self._amounts = context, (origins, places), amounts
-        starts, ends = origins.located, places.located
-        tags, place_tags, self._at_home = _coinciding(starts, ends, amounts)
-        ranks = len(context.access.hierarchy.link)
-        self._targets = index_targets(ends.endpoints, amounts, place_tags, ranks)
-        rows = np.flatnonzero(~starts.is_off)
-        points = gpd.GeoSeries.from_xy(*origins.lonlat[rows].T)
-        self._rows = rows[np.argsort(points.hilbert_distance().to_numpy())]
-        endpoints, groups = starts.take(self._rows).endpoints, []
-        for start in range(0, len(rows), LANES):
-            first = endpoints.first[start : start + LANES + 1]
-            columns: list[Any] = [column[first[0] : first[-1]] for column in endpoints[1:]]
-            own = tags.take(self._rows[start : start + LANES], 1)
-            groups.append((Endpoints(first - first[0], *columns), own))
-        self._work = [
-            groups[at : at + _GROUPS_AT_ONCE] for at in range(0, len(groups), _GROUPS_AT_ONCE)
-        ]
+        self._groups: Memo[_Groups] = Memo(2)
 
     def within(self, query: QueryOptions, limit_s: float, *, exact: bool, threads: int) -> Floats:
         """Return the amount within reach of each origin.
@@ -54,7 +42,36 @@ class RangeQuery:
             return np.concatenate(
                 [(each.durations_s <= limit_s) @ self._amounts for each in blocks]
             )
-        engine, totals = context.mean_engine(query, limit_s), self._at_home.copy()
+        starts, ends = (context.at_times(each, query, None) for each in self._snapped)
+        ranks = len(context.router.hierarchy.link)
+        groups = self._groups.get(
+            context.closed(query),
+            lambda: _Groups(starts.located, ends.located, self._amounts, ranks),
+        )
+        return groups.within(context.mean_engine(query, limit_s), limit_s, threads)
+
+
+class _Groups:
+    """Origins in compact groups, and places by rank."""
+
+    def __init__(self, starts: Located, ends: Located, amounts: Floats, ranks: int) -> None:
+        tags, place_tags, self._at_home = _coinciding(starts, ends, amounts)
+        self._targets = index_targets(ends.endpoints, amounts, place_tags, ranks)
+        rows = np.flatnonzero(~starts.is_off)
+        points = gpd.GeoSeries.from_xy(*starts.requests[rows, :2].T)
+        self._rows = rows[np.argsort(points.hilbert_distance().to_numpy())]
+        endpoints, groups = starts.take(self._rows).endpoints, []
+        for start in range(0, len(rows), LANES):
+            first = endpoints.first[start : start + LANES + 1]
+            columns: list[Any] = [column[first[0] : first[-1]] for column in endpoints[1:]]
+            own = tags.take(self._rows[start : start + LANES], 1)
+            groups.append((Endpoints(first - first[0], *columns), own))
+        self._work = [
+            groups[at : at + _GROUPS_AT_ONCE] for at in range(0, len(groups), _GROUPS_AT_ONCE)
+        ]
+
+    def within(self, engine: StaticEngine, limit_s: float, threads: int) -> Floats:
+        totals = self._at_home.copy()
         with ThreadPoolExecutor(threads) as pool:
             found = pool.map(partial(sum_within, engine, self._targets, limit_s), self._work)
             totals[self._rows] += np.concatenate([group for piece in found for group in piece])

@@ -21,12 +21,13 @@ from geoengine.network.hierarchy import ENTERING, LEAVING
 from geoengine.network.reach import CAN_ARRIVE, CAN_LEAVE
 from geoengine.planner.context import PlannerContext, QueryOptions
 from geoengine.planner.places import Place, one_place
-from geoengine.planner.snapped import Waypoint
+from geoengine.planner.snapped import Snapper, Waypoint, may_turn
 from geoengine.routing.alternatives import alternatives
 from geoengine.routing.engines import Engine, Trip
 from geoengine.routing.paths import STAY, Path
+from geoengine.routing.rules import Closed
 from geoengine.routing.snapping import LINK, NODE
-from geoengine.routing.weights import NEVER, split_weight
+from geoengine.routing.weights import NEVER, TICKS_PER_S, split_weight
 
 if TYPE_CHECKING:
     import geopandas as gpd
@@ -43,9 +44,10 @@ _path_points = direct(path_points)
 
 class _Leg(NamedTuple):
     places: tuple[Place, Place]
+    requests: Floats
     spots: Floats
+    snapper: Snapper
     trip: Trip
-    engine: Engine
     path: Path
     depart_s: float  # 0 where there is no time
 
@@ -99,9 +101,45 @@ class Route(Explorable):
     @cached_property
     def waypoints(self) -> tuple[Waypoint, ...]:
         """Where the origin, each via point and the destination were put on the road."""
-        ends = [(self._legs[0], 0), *((leg, 1) for leg in self._legs)]
-        waypoint = self._context.snapper.waypoint
-        return tuple(waypoint(leg.places[end], leg.spots[end]) for leg, end in ends)
+        found: list[Waypoint] = []
+        for leg in self._legs:
+            ends = zip(
+                leg.places, leg.spots, leg.snapper.notes(leg.requests, leg.spots), strict=True
+            )
+            found += [leg.snapper.waypoint(*end) for end in ends][bool(found) :]
+        return tuple(found)
+
+    @property
+    def wait_s(self) -> float:
+        """The part of `duration_s` that is spent waiting for closed roads to open."""
+        return sum([leg.path.wait_s for leg in self._legs], 0.0)
+
+    @property
+    def notes(self) -> list[str]:
+        """What a driver should know: places that were moved, waits, and rules not taken in."""
+        stops = ["origin", *(f"via point {at}" for at in range(1, len(self._legs))), "destination"]
+        notes = [
+            f"{stop} {each.note}"
+            for stop, each in zip(stops, self.waypoints, strict=True)
+            if each.note
+        ]
+        rules, links = self._context.router.rules, self.link_ids
+
+        def roads(chosen: Ints) -> str:
+            names = self.network.graph.links.name[chosen].tolist()
+            said = ("an unnamed road" if at == NONE else self.network.names[at] for at in names)
+            return ", ".join(dict.fromkeys(said))
+
+        if self.wait_s:
+            onto = links[np.flatnonzero(self._by_link()[1] > 0) + 1]
+            notes.append(f"waits {self.wait_s / 60:.1f} min until it may enter {roads(onto)}")
+        if len(unread := rules.timed.unreadable_link) and len(met := links[np.isin(links, unread)]):
+            notes.append(f"a condition on {roads(met)} could not be read, and was not applied")
+        if self._query.time_s is None and len(rules.closures):
+            gates = np.concatenate([rules.gates_along(leg.path.ranks) for leg in self._legs])
+            if len(met := links[gates != NONE]):
+                notes.append(f"{roads(met)} may not be entered at all times; give a departure")
+        return notes
 
     @property
     def link_ids(self) -> Ints:
@@ -116,7 +154,15 @@ class Route(Explorable):
     @property
     def link_durations_s(self) -> Floats:
         """The time on each link, with the turn that follows it. They add up to `duration_s`."""
-        return np.concatenate([leg.engine.link_seconds(leg.path, leg.trip) for leg in self._legs])
+        return np.asarray(self._by_link()[0])
+
+    def _by_link(self) -> Floats:
+        """Return two rows: each link's seconds, and those of them spent waiting at its end."""
+        ticks = [
+            _engine(self._context, self._query, leg).drive(leg.path, leg.trip)[1]
+            for leg in self._legs
+        ]
+        return np.hstack(ticks)[:2] / TICKS_PER_S
 
     @property
     def coordinates(self) -> Floats:
@@ -125,7 +171,7 @@ class Route(Explorable):
         return np.vstack([first, *(line[1:] for line in others)]) if others else first
 
     def _line(self, leg: _Leg) -> Floats:
-        _, links, start_share, end_share = leg.path
+        links, start_share, end_share = leg.path[1:4]
         if not len(links):
             return leg.spots[[0, 0], :2]
         graph = self.network.graph
@@ -164,12 +210,14 @@ class Route(Explorable):
         starts = [np.zeros(len(leg.path.links)) for leg in self._legs]
         for start, leg in zip(starts, self._legs, strict=True):
             start[:1] = leg.path.start_share
-        duration_s, start_share = self.link_durations_s, np.concatenate(starts)
+        (duration_s, wait_s), start_share = self._by_link(), np.concatenate(starts)
         enter_s = np.cumsum(duration_s) - duration_s
         leg_of = np.repeat(np.arange(len(starts)), [len(each) for each in starts])
         columns: dict[str, Any] = {"leg": leg_of, "enter_s": enter_s, "duration_s": duration_s}
         if self._query.time_s is not None:
             columns["enter_time"] = local_times(self._legs[0].depart_s + enter_s, self.network)
+        if self.wait_s:
+            columns["wait_s"] = wait_s
         end_share = start_share + self.link_shares
         return link_parts(self.network, self.link_ids, start_share, end_share, columns)
 
@@ -201,6 +249,9 @@ class Route(Explorable):
             live=context.recent,
             costs=context.router.costs,
         )
+        if wait_s := self.wait_s:
+            late = {name: getattr(eta, name) + wait_s for name in ("p10_s", "p50_s", "p90_s")}
+            eta = replace(eta, **late)
         if is_new.all():
             return eta
         spans = (rows[[part.start, part.stop]].tolist() for part in eta.subpaths)
@@ -217,6 +268,8 @@ class Route(Explorable):
         return {
             "duration_s": self.duration_s,
             "distance_m": self.distance_m,
+            "wait_s": self.wait_s,
+            "notes": self.notes,
             "eta": eta and {fact: getattr(eta, fact) for fact in facts},
             "depart": depart and depart.isoformat(),
             "arrive": arrive and arrive.isoformat(),
@@ -257,32 +310,76 @@ class Alternatives(Explorable, Sequence[Route]):
 
 def find_route(context: PlannerContext, query: QueryOptions, stops: Sequence[Any]) -> Route:
     """Return the best route through stops. Each leg is the best one taken alone."""
-    if len(stops) == 2:
-        return Route(context, query, [_find_leg(context, query, stops, 0)])
-    legs, leg_query, order = [], query, range(len(stops) - 1)
-    for index in order if query.side == LEAVING else reversed(order):
-        legs.append(leg := _find_leg(context, leg_query, stops, index))
-        if query.time_s is not None:
-            took_s = split_weight(leg.path.weight)[0] if query.side == LEAVING else 0
-            leg_query = query._replace(time_s=leg.depart_s + took_s)
-    return Route(context, query, legs if query.side == LEAVING else legs[::-1])
+    return Route(context, query, _legal_legs(context, query, stops)[0])
 
 
 def find_alternatives(
     context: PlannerContext, query: QueryOptions, stops: Sequence[Any], count: int
 ) -> Alternatives:
     """Return the best route between two stops, and up to `count` others."""
-    best, length_m = _find_leg(context, query, stops, 0), context.network.graph.links.length_m
-    others = alternatives(best.engine, best.trip, best.path, length_m, count)
-    legs = [best._replace(path=path, depart_s=_departure(context, query, path)) for path in others]
-    return Alternatives([Route(context, query, [leg]) for leg in (best, *legs)])
+    (best,), asked = _legal_legs(context, query, stops)
+    engine, length_m = _engine(context, asked, best), context.network.graph.links.length_m
+    legs = [best]
+    for path in alternatives(
+        engine, best.trip, best.path, length_m, count, shortest=asked.shortest
+    ):
+        leg = best._replace(path=path, depart_s=_departure(context, asked, path))
+        is_late = asked != query and leg.depart_s + split_weight(path.weight)[0] > (
+            query.time_s or 0
+        )
+        if not is_late and not _closing_its_start(context, query, leg):
+            legs.append(leg)
+    return Alternatives([Route(context, asked, [leg]) for leg in legs])
+
+
+def _legal_legs(
+    context: PlannerContext, query: QueryOptions, stops: Sequence[Any]
+) -> tuple[list[_Leg], QueryOptions]:
+    """Return legs that start on open roads, and the question that they answer in the end."""
+    closed = context.closed(query)
+    while True:
+        legs, asked = _find_legs(context, query, stops, closed), query
+        if not context.router.rules:
+            return legs, asked
+        if query.side == ENTERING and any(leg.path.wait_s for leg in legs):
+            # It must pass a road before that shuts, so it leaves then and arrives early.
+            asked = query._replace(time_s=legs[0].depart_s, side=LEAVING)
+            legs = _find_legs(context, asked, stops, closed)
+        more = closed.union(*(_closing_its_start(context, query, leg) for leg in legs))
+        if more == closed:
+            return legs, asked
+        closed = more
+
+
+def _closing_its_start(context: PlannerContext, query: QueryOptions, leg: _Leg) -> Closed:
+    """Return the rules in force when a leg starts, if they close its first link."""
+    if query.time_s in (None, leg.depart_s) or not len(leg.path.links):
+        return frozenset()
+    closed = context.closed(query._replace(time_s=leg.depart_s))
+    is_shut = closed and leg.path.links[0] in context.router.rules.closed_links(closed)
+    return closed if is_shut else frozenset()
+
+
+def _find_legs(
+    context: PlannerContext, query: QueryOptions, stops: Sequence[Any], closed: Closed
+) -> list[_Leg]:
+    snapper = context.snapper_while(closed)
+    if len(stops) == 2:
+        return [_find_leg(context, query, snapper, stops, 0)]
+    legs, order = [], range(len(stops) - 1)
+    for index in order if query.side == LEAVING else reversed(order):
+        legs.append(leg := _find_leg(context, query, snapper, stops, index))
+        if query.time_s is not None:
+            took_s = split_weight(leg.path.weight)[0] if query.side == LEAVING else 0
+            query = query._replace(time_s=leg.depart_s + took_s)
+    return legs if query.side == LEAVING else legs[::-1]
 
 
 def _find_leg(
-    context: PlannerContext, query: QueryOptions, stops: Sequence[Any], index: int
+    context: PlannerContext, query: QueryOptions, snapper: Snapper, stops: Sequence[Any], index: int
 ) -> _Leg:
     """Return the leg from one stop to the next. A via point must be both reached and left."""
-    snapper, is_first, is_last = context.snapper, index == 0, index == len(stops) - 2
+    is_first, is_last = index == 0, index == len(stops) - 2
     start_name = "origin" if is_first else f"via point {index}"
     end_name = "destination" if is_last else f"via point {index + 1}"
     start, end = one_place(stops[index], start_name), one_place(stops[index + 1], end_name)
@@ -290,7 +387,8 @@ def _find_leg(
         snapper.request(start, CAN_LEAVE if is_first else CAN_LEAVE | CAN_ARRIVE, start_name),
         snapper.request(end, CAN_ARRIVE if is_last else CAN_LEAVE | CAN_ARRIVE, end_name),
     )
-    spots, endpoints = snapper.snap(np.array(requests), _LEG_SIDES)
+    table = np.array(requests)
+    spots, endpoints = snapper.snap(table, _LEG_SIDES)
     start_spot, end_spot = spots.tolist()
     if start_spot[LINK] == NONE:
         raise OffNetworkError(f"{start_name} {snapper.why_off(requests[0])}")
@@ -301,14 +399,19 @@ def _find_leg(
         context.engine(query),
         Trip(endpoints, 0, endpoints, 1, query.time_s or 0.0, query.side),
     )
-    stays = requests[0][:2] == requests[1][:2] or start_spot[NODE] == end_spot[NODE] != NONE
+    stays = requests[0][:2] == requests[1][:2] and not may_turn(*requests)
+    stays |= start_spot[NODE] == end_spot[NODE] != NONE
     path = STAY if stays else engine.path(trip)
     if path.weight >= NEVER:
         raise NoRouteError(
             f"{start_name} ({start.lon:.6g}, {start.lat:.6g}) to "
             f"{end_name} ({end.lon:.6g}, {end.lat:.6g}): {NO_ROUTE}"
         )
-    return _Leg((start, end), spots, trip, engine, path, _departure(context, query, path))
+    return _Leg((start, end), table, spots, snapper, trip, path, _departure(context, query, path))
+
+
+def _engine(context: PlannerContext, query: QueryOptions, leg: _Leg) -> Engine:
+    return context.engine(query if query.time_s is None else query._replace(time_s=leg.trip.time_s))
 
 
 def _departure(context: PlannerContext, query: QueryOptions, path: Path) -> float:

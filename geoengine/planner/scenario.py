@@ -1,19 +1,27 @@
-"""What-if changes to costs: closed and slowed links, roads to avoid, and one's own speeds."""
+"""What-if changes: links closed, slowed or closed to through traffic, and one's own speeds."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from geoengine.conditions.timed import Schedule, during
 from geoengine.errors import InputError
-from geoengine.jit import Bools, Floats, Ints, frozen
+from geoengine.jit import Bools, Floats, Ints
 from geoengine.network import arrays
+from geoengine.network.local_access import ALWAYS, with_local_access
 from geoengine.network.network import Network
+from geoengine.network.reach import link_reach
+from geoengine.planner.context import PlannerContext
 from geoengine.planner.places import number
 from geoengine.planner.selection import select_links
+from geoengine.planner.snapped import Snapper
 from geoengine.routing.costs import Costs, scaled_costs
+from geoengine.routing.router import Router
+from geoengine.routing.rules import Rules, SpeedLimits
+from geoengine.routing.snapping import snap_index
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,8 +38,10 @@ class Scenario:
 
     Attributes
     ----------
-    closed, slowed
+    closed, slowed, no_through
         Link ids. Avoided links count as closed.
+    hours
+        When they apply; None is always.
     speeds_applied, speeds_rejected
         Numbers of rows of the speed table.
     rejected
@@ -43,9 +53,15 @@ class Scenario:
     speeds_applied: int = 0
     speeds_rejected: int = 0
     rejected: pd.DataFrame | None = field(default=None, repr=False)
+    no_through: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    hours: str | None = None
 
     def __str__(self) -> str:
         said = f"{len(self.closed):,} links closed, {len(self.slowed):,} slowed"
+        if len(self.no_through):
+            said += f", {len(self.no_through):,} closed to through traffic"
+        if self.hours is not None:
+            said += f" at {self.hours}"
         if self.rejected is not None:
             said += (
                 f"; {self.speeds_applied:,} speed rows applied, {self.speeds_rejected:,} rejected"
@@ -55,39 +71,106 @@ class Scenario:
         return said
 
 
-def change_costs(
-    network: Network,
-    costs: Costs,
-    *,
-    closed: Any,
-    slowed: Any,
-    factor: Any,
-    avoid: Any,
-    speeds: Any,
-) -> tuple[Costs, Scenario]:
-    """Return the costs under a scenario, and a report. What is closed already stays closed."""
-    if (slowed is None) != (factor is None):
+class Changes(NamedTuple):
+    """A scenario's options, checked. They hold for any vehicle."""
+
+    closed: Ints
+    no_through: Ints
+    slowed: Ints
+    slow_factor: float
+    speed_link: Ints
+    speed_kph: Floats
+    schedule: Schedule | None  # of all but the speeds; None is always
+
+
+def read_scenario(
+    network: Network, *, closed: Any, no_through: Any, slowed: Any, slow_factor: float | None,
+    avoid: Any, speeds: Any, hours: str | None,
+) -> tuple[Changes, Scenario]:  # fmt: skip
+    """Return what a scenario changes, and a report."""
+    if (slowed is None) != (slow_factor is None):
         raise InputError(
             "give slowed and slow_factor together, such as slow_factor=2 for twice the time"
         )
-    is_closed = select_links(network, closed, "closed") | _avoided(network, avoid)
-    is_slowed = select_links(network, slowed, "slowed")
-    report: dict[str, Any] = {}
-    was_closed = np.isinf(costs.link_s)
-
+    chosen = (
+        np.flatnonzero(select_links(network, closed, "closed") | _avoided(network, avoid)),
+        np.flatnonzero(select_links(network, no_through, "no_through")),
+        np.flatnonzero(select_links(network, slowed, "slowed")),
+    )
+    if hours is not None and speeds is not None:
+        raise InputError(
+            "hours: speeds hold at every hour, so give them in a scenario of their own"
+        )
+    if hours is not None and closed is None and no_through is None and slowed is None and not avoid:
+        raise InputError("hours: goes with closed, no_through, avoid or slowed")
+    scenario = Scenario(chosen[0], chosen[2], no_through=chosen[1], hours=hours)
+    link: Ints = np.zeros(0, np.int64)
+    speed_kph: Floats = np.zeros(0)
     if speeds is not None:
         link, speed_kph, rejected = _read_speeds(network, speeds)
-        costs = _with_speeds(network, costs, link, speed_kph)
         applied = len(speeds) - len(rejected)
-        report = {"speeds_applied": applied, "speeds_rejected": len(rejected), "rejected": rejected}
-    if slowed is not None:
-        factors = np.where(is_slowed, number(factor, "slow_factor", 0.01, 1000), 1)
-        link_s, turn_s = scaled_costs(network.graph.turns, costs, factors.astype(np.float32))
-        costs = costs._replace(link_s=link_s, turn_s=turn_s)
-    costs = costs._replace(
-        link_s=np.where(is_closed | was_closed, np.float32(np.inf), costs.link_s)
+        scenario = replace(
+            scenario, speeds_applied=applied, speeds_rejected=len(rejected), rejected=rejected
+        )
+    factor = 1.0 if slow_factor is None else number(slow_factor, "slow_factor", 0.01, 1000)
+    schedule = None if hours is None else during(hours, "hours")
+    return Changes(*chosen, factor, link, speed_kph, schedule), scenario
+
+
+def changed(context: PlannerContext, changes: Changes) -> PlannerContext:
+    """Return a context under a scenario. What is closed already stays closed."""
+    network, old = context.network, context.router
+    costs, snapper = _changed_costs(network, old.costs, changes), context.open_roads
+    rules, is_open = _changed_rules(context, changes), np.isfinite(costs.link_s)
+    if len(changes.no_through):
+        index = snap_index(network.graph, rules.graph.turns, rules.graph.hierarchy)
+        snapper = Snapper(network, context.access, index, snapper.defaults)
+    if (is_open != (snapper.roads.reach > 0)).any():
+        snapper = snapper.with_reach(link_reach(rules.graph.hierarchy, is_open))
+    is_slower = changes.slow_factor >= 1 and not len(changes.speed_link)
+    router = Router(
+        network.graph, costs, rules, old if is_slower and not len(changes.no_through) else None
     )
-    return frozen(costs), Scenario(np.flatnonzero(is_closed), np.flatnonzero(is_slowed), **report)
+    return PlannerContext(snapper, router, context.model, context.recent)
+
+
+def _changed_costs(network: Network, costs: Costs, changes: Changes) -> Costs:
+    if changes.schedule is not None:
+        return costs
+    is_closed = np.isinf(costs.link_s)
+    is_closed[changes.closed] = True
+    if len(changes.speed_link):
+        costs = _with_speeds(network, costs, changes.speed_link, changes.speed_kph)
+    if len(changes.slowed):
+        factors = np.ones(len(is_closed), np.float32)
+        factors[changes.slowed] = changes.slow_factor
+        link_s, turn_s = scaled_costs(network.graph.turns, costs, factors)
+        costs = costs._replace(link_s=link_s, turn_s=turn_s)
+    return costs._replace(link_s=np.where(is_closed, np.float32(np.inf), costs.link_s))
+
+
+def _changed_rules(context: PlannerContext, changes: Changes) -> Rules:
+    rules, network = context.router.rules, context.network
+    timed, limits = rules.timed, rules.limits
+    if changes.schedule is None and not len(changes.no_through) and not len(changes.speed_link):
+        return rules
+    row = ALWAYS if changes.schedule is None else len(timed.schedules)
+    limits = limits.take(~np.isin(limits.link, changes.speed_link))
+    if changes.schedule is not None:
+        timed = timed._replace(
+            schedules=(*timed.schedules, changes.schedule),
+            closed_link=np.append(timed.closed_link, changes.closed),
+            closed_schedule=np.append(timed.closed_schedule, np.full(len(changes.closed), row)),
+        )
+        slow = np.broadcast_arrays(changes.slowed, row, changes.slow_factor, 0.0, False)
+        limits = SpeedLimits._make(map(np.append, slow, limits))
+        limits = limits.take(np.argsort(limits.link, kind="stable"))
+    zone = changes.no_through
+    timed = timed._replace(local_link=zone, local_schedule=np.full(len(zone), row))
+    graph = rules.graph._replace(timed=timed)
+    return Rules(
+        with_local_access(network.graph.links, graph, context.access.is_open), limits, network
+    )
 
 
 def _avoided(network: Network, avoid: Any) -> Bools:

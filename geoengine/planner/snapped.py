@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from geoengine.errors import InputError
-from geoengine.jit import Bools, Floats, Ints
+from geoengine.jit import Bools, Floats, Ints, frozen
 from geoengine.jit.dispatch import direct
 from geoengine.network.access import Access
 from geoengine.network.arrays import NONE
@@ -21,6 +22,8 @@ from geoengine.network.ragged import ranges
 from geoengine.network.reach import CAN_ARRIVE, CAN_LEAVE
 from geoengine.planner.places import Place, Snapping, many_places
 from geoengine.routing import snapping
+from geoengine.routing.memo import Memo
+from geoengine.routing.rules import Closed, Rules
 from geoengine.routing.snapping import Endpoints, SnapIndex, snap
 
 if TYPE_CHECKING:
@@ -28,6 +31,8 @@ if TYPE_CHECKING:
 
 _snap = direct(snap)
 NEEDS = {LEAVING: CAN_LEAVE, ENTERING: CAN_ARRIVE}
+_SNAPPERS_KEPT = 128
+_MOVED_M = 0.5
 
 
 class Waypoint(NamedTuple):
@@ -40,6 +45,7 @@ class Waypoint(NamedTuple):
     link_id: int
     offset_m: float
     name: str | None  # of the road
+    note: str | None = None  # says so if a closure moved it
 
 
 class Located(NamedTuple):
@@ -57,6 +63,16 @@ class Located(NamedTuple):
         columns: list[Any] = [column.take(chosen) for column in self.endpoints[1:]]
         endpoints = Endpoints(np.append(0, np.cumsum(counts)), *columns)
         return Located(self.requests.take(rows, 0), self.spots.take(rows, 0), endpoints)
+
+    @classmethod
+    def joined(cls, parts: list[Located]) -> Located:
+        """Return places one part after another."""
+        requests, spots, endpoints = zip(*parts, strict=True)
+        counts = np.concatenate([np.diff(each.first) for each in endpoints])
+        columns = map(np.concatenate, zip(*(each[1:] for each in endpoints), strict=True))
+        return cls(
+            *map(np.vstack, (requests, spots)), Endpoints(np.append(0, np.cumsum(counts)), *columns)
+        )
 
     def identity(self, rows: Ints) -> tuple[Floats, Floats, Floats]:
         """Return places' nodes and given positions, with NaN where they have none or are off."""
@@ -76,19 +92,65 @@ class Located(NamedTuple):
 
 
 def same_place(origins: Located, origin: Ints, destinations: Located, destination: Ints) -> Bools:
-    """Return whether places, by indexes that broadcast, are at one node or at one position."""
+    """Return whether places, by indexes that broadcast, are at one node or at one position.
+
+    At one position, a vehicle may still have to turn round from one heading to another.
+    """
     node, lon, lat = origins.identity(origin)
     other_node, other_lon, other_lat = destinations.identity(destination)
-    return (node == other_node) | ((lon == other_lon) & (lat == other_lat))
+    is_same = (lon == other_lon) & (lat == other_lat)
+    if (
+        origins.requests[:, snapping.SIDE].any()
+        or not np.isnan(origins.requests[:, snapping.BEARING]).all()
+    ) and is_same.any():
+        at = (np.broadcast_to(index, is_same.shape)[is_same] for index in (origin, destination))
+        pairs = zip(origins.requests[next(at)], destinations.requests[next(at)], strict=True)
+        is_same[is_same] = [not may_turn(*pair) for pair in pairs]
+    return (node == other_node) | is_same
+
+
+def may_turn(start: Sequence[float], end: Sequence[float]) -> bool:
+    """Return whether two requests each ask for a heading or a side, and not for the same one."""
+    one, other = (
+        (
+            None if math.isnan(each[snapping.BEARING]) else each[snapping.BEARING],
+            each[snapping.SIDE],
+        )
+        for each in (start, end)
+    )
+    return one != other and (None, 0) not in (one, other)
 
 
 class Snapper:
-    """Puts places on the roads that are open to one planner."""
+    """Puts places on the roads that are open to one planner, at some time or at a given one.
+
+    `all_open` is the index with no scenario, and `reach` what a scenario or rules leave of its.
+    """
 
     def __init__(
-        self, network: Network, access: Access, roads: SnapIndex, defaults: Snapping
-    ) -> None:
-        self.network, self.access, self.roads, self.defaults = network, access, roads, defaults
+        self, network: Network, access: Access, all_open: SnapIndex, defaults: Snapping,
+        reach: Ints | None = None,
+    ) -> None:  # fmt: skip
+        self.network, self.access, self.defaults = network, access, defaults
+        self._all_open, self._reach = frozen(all_open), reach
+        self.has_closures = reach is not None
+        self.roads = self._all_open if reach is None else frozen(all_open._replace(reach=reach))
+        self._by_closed: Memo[Snapper] = Memo(_SNAPPERS_KEPT)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Snapper, (self.network, self.access, self._all_open, self.defaults, self._reach)
+
+    def with_reach(self, reach: Ints) -> Snapper:
+        """Return the snapper for the roads that have some `link_reach`."""
+        return Snapper(self.network, self.access, self._all_open, self.defaults, reach)
+
+    def while_closed(self, rules: Rules, closed: Closed) -> Snapper:
+        """Return the snapper for a time when some of this planner's rules are in force."""
+        if not closed:
+            return self
+        return self._by_closed.get(
+            (rules, closed), lambda: self.with_reach(rules.reach(self.roads.reach > 0, closed))
+        )
 
     def snap(self, requests: Floats, sides: Ints) -> tuple[Floats, Endpoints]:
         """Return the spots and the endpoints of rows such as `request` gives."""
@@ -109,19 +171,27 @@ class Snapper:
 
     def many(self, given: Any, side: int, name: str) -> Snapped:
         """Return any collection of places as `Snapped` for one side, reusing work already done."""
-        if not isinstance(given, Snapped):
-            return Snapped(_Batch(self, *many_places(given, self.defaults, name)), side)
-        batch = given.batch
-        if batch.snapper is not self:
-            batch = _Batch(self, batch.ids, batch.requests)
-        return Snapped(batch, side, given.rows)
+        if isinstance(given, Snapped):
+            return Snapped(given.batch, [self], side, given.rows)
+        return Snapped(_Batch(*many_places(given, self.defaults, name)), [self], side)
 
-    def waypoint(self, place: Place, spot: Floats) -> Waypoint:
+    def notes(self, requests: Floats, spots: Floats) -> list[str | None]:
+        """Say of each place whether it lies further off than it would with nothing closed."""
+        notes: list[str | None] = [None] * len(spots)
+        if self.has_closures:
+            graph, sides = self.network.graph, np.full(len(spots), LEAVING)
+            usual = _snap(graph.tree, graph.shapes, self._all_open, requests, sides)[0]
+            away_m = spots[:, snapping.DISTANCE]
+            for row in np.flatnonzero(away_m > usual[:, snapping.DISTANCE] + _MOVED_M).tolist():
+                notes[row] = f"moved {away_m[row]:.0f} m: its own road is closed or cut off"
+        return notes
+
+    def waypoint(self, place: Place, spot: Floats, note: str | None = None) -> Waypoint:
         """Describe a spot that is on the network."""
         lon, lat, link, offset_m, distance_m, _ = spot.tolist()
         name = self.network.graph.links.name[int(link)]
         road = None if name == NONE else self.network.names[name]
-        return Waypoint(place, lon, lat, distance_m, int(link), offset_m, road)
+        return Waypoint(place, lon, lat, distance_m, int(link), offset_m, road, note)
 
     def nearest(self, place: Place, count: int) -> list[Waypoint]:
         """Return the nearest point of each of the nearest open roads."""
@@ -159,16 +229,18 @@ class Snapper:
 
 
 class _Batch:
-    """Places that are snapped as origins, and as destinations, when first needed as such."""
+    """Places, and where they were put when last needed as origins or as destinations."""
 
-    def __init__(self, snapper: Snapper, ids: Any, requests: Floats) -> None:
-        self.snapper, self.ids, self.requests = snapper, ids, requests
-        self._located: dict[int, Located] = {}
+    def __init__(self, ids: Any, requests: Floats) -> None:
+        self.ids, self.requests = ids, requests
+        self._located: Memo[Located] = Memo(4)
 
-    def located(self, side: int) -> Located:
-        if side not in self._located:
-            self._located[side] = self.snapper.locate_all(self.requests, side)
-        return self._located[side]
+    def located(self, snapper: Snapper, side: int, rows: Ints | None) -> Located:
+        key = snapper, side
+        if rows is not None and key not in self._located and 2 * len(rows) < len(self.requests):
+            return snapper.locate_all(self.requests[rows], side)
+        located = self._located.get(key, snapper.locate_all, self.requests, side)
+        return located if rows is None else located.take(rows)
 
 
 class Snapped:
@@ -178,21 +250,38 @@ class Snapped:
     for a place that is off the network.
     """
 
-    def __init__(self, batch: _Batch, side: int, rows: Ints | None = None) -> None:
+    def __init__(
+        self, batch: _Batch, snappers: list[Snapper], side: int,
+        rows: Ints | None = None, which: Ints | None = None,
+    ) -> None:  # fmt: skip
         self.batch, self.side, self.rows = batch, side, rows
+        self._snappers, self._which = snappers, which  # by place, where there are several
 
     def __len__(self) -> int:
         return len(self.batch.requests if self.rows is None else self.rows)
 
     def __getitem__(self, chosen: Any) -> Snapped:
-        rows = np.arange(len(self)) if self.rows is None else self.rows
-        return Snapped(self.batch, self.side, np.atleast_1d(rows[chosen]))
+        at = np.atleast_1d(np.arange(len(self))[chosen])
+        rows, which = (None if each is None else each[at] for each in (self.rows, self._which))
+        return Snapped(self.batch, self._snappers, self.side, at if rows is None else rows, which)
+
+    def by(self, snappers: list[Snapper], which: Ints | None = None) -> Snapped:
+        """Return the same places put on the road by one snapper, or each by `which` of several."""
+        which = which if len(snappers) > 1 else None
+        return Snapped(self.batch, snappers, self.side, self.rows, which)
 
     @cached_property
     def located(self) -> Located:
         """The arrays that searches take."""
-        located = self.batch.located(self.side)
-        return located if self.rows is None else located.take(self.rows)
+        if self._which is None:
+            return self.batch.located(self._snappers[0], self.side, self.rows)
+        groups = self._by_snapper()
+        parts = [self[rows].by([snapper]).located for snapper, rows in groups]
+        return Located.joined(parts).take(np.argsort(np.concatenate([rows for _, rows in groups])))
+
+    def _by_snapper(self) -> list[tuple[Snapper, Ints]]:
+        which = np.zeros(len(self), np.int64) if self._which is None else self._which
+        return [(each, np.flatnonzero(which == at)) for at, each in enumerate(self._snappers)]
 
     @property
     def ids(self) -> Any:
@@ -224,8 +313,16 @@ class Snapped:
         """Why each place is off the network, or None."""
         reasons: list[str | None] = [None] * len(self)
         for row in np.flatnonzero(self.located.is_off):
-            reasons[row] = self.batch.snapper.why_off(self.located.requests[row])
+            reasons[row] = self._snappers[0].why_off(self.located.requests[row])
         return reasons
+
+    @cached_property
+    def notes(self) -> list[str | None]:
+        """Says of each place that a closure moved it, or is None."""
+        notes = np.full(len(self), None, object)
+        for snapper, rows in self._by_snapper():
+            notes[rows] = snapper.notes(self.located.requests[rows], self.located.spots[rows])
+        return list(notes)
 
     def to_frame(self) -> pd.DataFrame:
         """Return one row per place, with where it was put or the reason why it was not."""
@@ -243,6 +340,7 @@ class Snapped:
                 "snapped_lat": spots[:, snapping.LAT],
                 "snap_distance_m": spots[:, snapping.DISTANCE],
                 "reason": pd.array(self.reasons, "str"),
+                "note": pd.array(self.notes, "str"),
             }
         )
 

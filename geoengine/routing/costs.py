@@ -80,6 +80,14 @@ class TimeDependentCosts(NamedTuple):
     start_s: float  # when slot 0 starts
 
 
+_ROW, _TABLE = np.zeros(0, np.float32), np.zeros((0, 1), np.float32)
+CONSTANT_COSTS = frozen(  # with no slots
+    TimeDependentCosts(
+        _TABLE, _TABLE, _ROW, np.zeros(0, np.int32), _ROW, np.zeros(0, np.int16), _TABLE, _ROW, 0.0
+    )
+)
+
+
 def tagged_costs(links: Links, turns: Turns) -> Costs:
     """Return the costs that the map's tags give: the same at every hour, with rain as published."""
     count = len(links.cost_s)

@@ -1,59 +1,54 @@
-"""Static, time-dependent and shortest-path engines, which answer the same questions.
+"""Routing engines: the questions that they all answer, and the CCH engine for static costs.
 
-Static costs ignore the clock, so the CCH answers. Time-dependent costs need a search. Shortest
-routes are found by distance, and then driven. Every weight returned is time, then distance.
+Every weight that an engine returns is time, then distance.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.conditions.slots import SLOT_S
-from geoengine.jit import Floats, Ints
+from geoengine.jit import Floats, Ints, frozen
 from geoengine.jit.dispatch import direct
-from geoengine.network.arrays import NONE
-from geoengine.network.hierarchy import LEAVING, Hierarchy
+from geoengine.network.arrays import Hierarchy
+from geoengine.network.hierarchy import LEAVING
 from geoengine.routing.cch.customisation import Metric, customise
 from geoengine.routing.cch.query import best_path, pair_weights, share_on
 from geoengine.routing.cch.rphast import rphast_weights, select_targets
-from geoengine.routing.costs import TimeDependentCosts
+from geoengine.routing.costs import CONSTANT_COSTS
+from geoengine.routing.driving import (
+    SLOT_TICKS,
+    WAITED,
+    SearchClock,
+    TimedGraph,
+    drive_path,
+)
 from geoengine.routing.memo import Memo
-from geoengine.routing.paths import NO_PATH, Path, PathBatch, link_weights
+from geoengine.routing.paths import NO_PATH, Path, PathBatch
+from geoengine.routing.rules import NO_TIMETABLE
 from geoengine.routing.snapping import Endpoints
-from geoengine.routing.time_dependent.lower_bounds import PERIOD_SLOTS, LowerBounds
 from geoengine.routing.time_dependent.potentials import (
+    LABELS_PER_STATE,
     PotentialMetric,
     for_potentials,
     make_potential,
     set_goal,
 )
-from geoengine.routing.time_dependent.search import (
-    SearchClock,
-    Workspace,
-    new_workspace,
-    path_labels,
-    search,
-    trace,
-)
-from geoengine.routing.weights import (
-    MINOR_BITS,
-    NEVER,
-    TICKS_PER_S,
-    Arcs,
-    swap_halves,
-)
+from geoengine.routing.time_dependent.search import Workspace, new_workspace, search, trace
+from geoengine.routing.weights import MINOR_BITS, NEVER, TICKS_PER_S, Arcs
 
 # Fills an array with the weights from the origins of the given rows to every destination.
 RowFiller = Callable[[Ints, Ints], None]
 
 _set_goal, _best_path, _search = direct(set_goal), direct(best_path), direct(search)
-_share_on, _trace = direct(share_on), direct(trace)
+_share_on, _trace, _drive_path = direct(share_on), direct(trace), direct(drive_path)
 _NO_POTENTIAL = make_potential(None)
-_STATES_PER_A_STAR = 6000  # an A* search takes about as long as settling this many states
-_LABELS_PER_LINK = 4  # a search with tight bounds labels no more states than this
+_LABELS_PER_SEARCH = 1000  # starting an A* search takes about as long as labelling this many
+_LEAST_RATIO = 0.8  # another engine's metric is of use if no weight is under this share of its own
+_FEW_STATES = 5000  # so small a graph is customised in a millisecond or two
 
 
 class Trip(NamedTuple):
@@ -86,34 +81,21 @@ class WorkspacePool:
 
 
 class Engine(ABC):
-    """Searches on one set of arcs. Costs with no slots leave the arcs' weights as they are."""
+    """Searches on one `TimedGraph`."""
 
-    rows_at_once = 1  # how many rows of a matrix make a sensible piece of work
-    pairs_at_once = 64
+    pairs_at_once = 64  # how many make a sensible piece of work
 
-    def __init__(
-        self, hierarchy: Hierarchy, arcs: Arcs, costs: TimeDependentCosts, workspaces: WorkspacePool
-    ) -> None:
-        self.hierarchy, self.arcs, self.costs, self.workspaces = hierarchy, arcs, costs, workspaces
+    def __init__(self, hierarchy: Hierarchy, graph: TimedGraph, workspaces: WorkspacePool) -> None:
+        self.hierarchy, self.graph, self.workspaces = hierarchy, graph, workspaces
+        self.arcs = graph.arcs
 
     @abstractmethod
     def path(self, trip: Trip) -> Path:
         """Return the best path, or NO_PATH."""
 
     @abstractmethod
-    def potential_metric(self, time_s: float, side: int) -> PotentialMetric:
-        """Return lower bounds for searches that start at about this time."""
-
-    def pair_weights(
-        self,
-        origins: Endpoints,
-        origin: Ints,
-        destinations: Endpoints,
-        destination: Ints,
-        at_s: Floats,
-    ) -> Ints:
-        """Return the weight of each pair of places, leaving at its own time."""
-        return self.pair_paths(origins, origin, destinations, destination, at_s).weights
+    def potential_metric(self, trip: Trip, *, tight: bool = False) -> PotentialMetric:
+        """Return lower bounds for a trip. If `tight`, they know all that is closed to it."""
 
     def pair_paths(
         self, origins: Endpoints, origin: Ints, destinations: Endpoints, destination: Ints,
@@ -123,54 +105,64 @@ class Engine(ABC):
         pairs = zip(origin.tolist(), destination.tolist(), at_s.tolist(), strict=True)
         return PathBatch.of([self.path(Trip(origins, a, destinations, b, s)) for a, b, s in pairs])
 
-    def row_paths(
-        self, origins: Endpoints, origin: int, destinations: Endpoints, depart_s: float
-    ) -> list[Path]:
-        """Return the best path from one origin to each destination."""
-        goals = range(len(destinations.first) - 1)
-        return [self.path(Trip(origins, origin, destinations, goal, depart_s)) for goal in goals]
+    def pair_weights(
+        self, origins: Endpoints, origin: Ints, destinations: Endpoints, destination: Ints,
+        at_s: Floats,
+    ) -> Ints:  # fmt: skip
+        """Return the weights of `pair_paths`."""
+        return self.pair_paths(origins, origin, destinations, destination, at_s).weights
 
-    def row_filler(self, origins: Endpoints, destinations: Endpoints, depart_s: float) -> RowFiller:
-        """Return a function that fills rows of a matrix. Threads may call it at once."""
+    def row_groups(self, lonlat: Floats) -> list[Ints]:
+        """Split the rows of origins at these positions into sensible pieces of work."""
+        return list(np.arange(len(lonlat))[:, None])
+
+    def row_filler(
+        self, origins: Endpoints, destinations: Endpoints, depart_s: float,
+        waits_s: Floats | None = None,
+    ) -> RowFiller:  # fmt: skip
+        """Return a function that fills rows of a matrix. Threads may call it at once.
+
+        It writes the time that each trip waits, where it does, to the whole matrix `waits_s`.
+        """
+        columns = np.arange(len(destinations.first) - 1)
+        at_s = np.full(len(columns), depart_s)
 
         def fill(rows: Ints, weights: Ints) -> None:
             for row, origin in enumerate(rows.tolist()):
-                paths = self.row_paths(origins, origin, destinations, depart_s)
-                weights[row] = [path.weight for path in paths]
+                again = np.full(len(columns), origin)
+                paths = self.pair_paths(origins, again, destinations, columns, at_s)
+                weights[row] = paths.weights
+                if waits_s is not None:
+                    waits_s[origin] = paths.waits_s
 
         return fill
 
-    def drive(self, path: Path, trip: Trip) -> Path:
-        """Return a path with the weight that driving it gives, at a trip's time."""
-        return path._replace(weight=int(self._labels(path, trip)[-1])) if len(path.links) else path
+    def clock(self, time_s: float, side: int) -> SearchClock:
+        """Return the clock of a search that starts at a time."""
+        costs = self.graph.costs
+        start = int((time_s - costs.start_s) * TICKS_PER_S) if len(costs.week_slot) else 0
+        return SearchClock(start, side)
 
-    def link_seconds(self, path: Path, trip: Trip) -> Floats:
-        """Return the time that each link of a path takes, with the turn after it."""
-        ticks = np.diff(self._labels(path, trip) >> MINOR_BITS)
-        return (ticks if trip.side == LEAVING else ticks[::-1]) / TICKS_PER_S
-
-    def _labels(self, path: Path, trip: Trip) -> Ints:
+    def drive(self, path: Path, trip: Trip) -> tuple[Path, Ints]:
+        """Return a path as it is driven at a trip's time, and `drive_path`'s rows by link."""
         if not len(path.links):
-            return np.zeros(1, np.int64)
-        weights = link_weights(self.arcs, int(self.hierarchy.rank[path.links[0]]), *path[1:])
-        return path_labels(
-            self.costs,
-            SearchClock(trip.time_s - self.costs.start_s, trip.side),
-            path.links,
-            weights,
-        )
+            return path, np.zeros((3, 0), np.int64)
+        clock = self.clock(trip.time_s, trip.side)
+        weight, by_link = _drive_path(self.graph, clock, path.ranks, *path[2:4])
+        wait_s = float(by_link[1].sum()) / TICKS_PER_S if len(self.graph.timetable.has_rule) else 0
+        return path._replace(weight=weight, wait_s=wait_s) if weight < NEVER else NO_PATH, by_link
 
-    def a_star(self, workspace: Workspace, trip: Trip, *, limit: int = 0) -> Path:
-        """Search towards a trip's other end, and on through every path no longer than `limit`."""
+    def a_star(self, trip: Trip, bounding: PotentialMetric) -> tuple[Path, int]:
+        """Return a trip's best path, and the number of states that were labelled."""
         starts, start, goals, goal = trip[:4] if trip.side == LEAVING else (*trip[2:4], *trip[:2])
-        bounding, found = self.potential_metric(trip.time_s, trip.side), np.empty((1, 3), np.int64)
-        _set_goal(bounding.metric, bounding.arcs, workspace.cache, goals, goal, trip.side)
-        clock = SearchClock(trip.time_s - self.costs.start_s, trip.side)
-        _search(
-            self.arcs, self.costs, bounding.potential, workspace, clock, limit,
-            starts, start, goals, goal, found,
-        )  # fmt: skip
-        return self._traced(workspace, trip, *found[0].tolist())
+        found, clock = np.empty((1, 3), np.int64), self.clock(trip.time_s, trip.side)
+        with self.workspaces.borrow() as workspace:
+            _set_goal(bounding.metric, bounding.arcs, workspace.cache, goals, goal, trip.side)
+            _search(
+                self.graph, bounding.potential, workspace, clock, 0,
+                starts, start, goals, goal, found,
+            )  # fmt: skip
+            return self.traced(workspace, trip, *found[0].tolist()), workspace.sizes.item(0)
 
     def dijkstra(
         self, workspace: Workspace, starts: Endpoints, start: int, time_s: float, side: int,
@@ -178,166 +170,109 @@ class Engine(ABC):
     ) -> Ints:  # fmt: skip
         """Search in all directions, as far as `limit` and all `goals`, and return what it found."""
         found = np.empty((len(goals.first) - 1 if goals else 0, 3), np.int64)
-        clock = SearchClock(time_s - self.costs.start_s, side)
         search(
-            self.arcs, self.costs, _NO_POTENTIAL, workspace, clock, limit,
+            self.graph, _NO_POTENTIAL, workspace, self.clock(time_s, side), limit,
             starts, start, goals or starts, 0, found,
         )  # fmt: skip
         return found
 
-    def _traced(self, workspace: Workspace, trip: Trip, weight: int, link: int, rank: int) -> Path:
-        if weight >= NEVER:
+    def traced(self, workspace: Workspace, trip: Trip, label: int, own: int, rank: int) -> Path:
+        """Return the path of a row that a search found."""
+        if label >= NEVER:
             return NO_PATH
-        links = _trace(self.arcs.link, workspace.parent, ~link if rank == NONE else rank)
-        if trip.side == LEAVING:
-            links = links[::-1].copy()
-        else:
-            links[1:], links[0] = links[:-1], link
-        return path_of(trip, weight, links)
+        path = path_of(trip, label, *_trace(self.arcs.link, workspace.parent, trip.side, own, rank))
+        return self.drive(path, trip)[0] if label & WAITED else path
 
 
-def path_of(trip: Trip, weight: int, links: Ints) -> Path:
-    """Return the path of a trip along links that start and end at its places."""
-    start = _share_on(trip.origins, trip.origin, int(links[0]))
-    return Path(
-        weight, links, start, _share_on(trip.destinations, trip.destination, int(links[-1]))
-    )
+def path_of(trip: Trip, weight: int, ranks: Ints, links: Ints) -> Path:
+    """Return the path of a trip along states that start and end at its places."""
+    start = _share_on(trip.origins, trip.origin, links.item(0))
+    end = _share_on(trip.destinations, trip.destination, links.item(-1))
+    return Path(weight, links, start, end, ranks)
 
 
 class StaticEngine(Engine):
-    """Fastest routes where costs are the same at all times."""
+    """Fastest routes where costs are the same at all times.
 
-    rows_at_once, pairs_at_once = 128, 8192
+    Given a `base` of much the same weights, it answers by A* on that one's metric, and is
+    customised only once that has cost as much. `metrics` keeps its metric, perhaps among others.
+    """
+
+    pairs_at_once = 8192
 
     def __init__(
-        self, hierarchy: Hierarchy, arcs: Arcs, costs: TimeDependentCosts, workspaces: WorkspacePool
-    ) -> None:
-        super().__init__(hierarchy, arcs, costs, workspaces)
-        self._metric: Memo[Metric] = Memo(2)
+        self, hierarchy: Hierarchy, arcs: Arcs, workspaces: WorkspacePool,
+        base: "StaticEngine | None" = None, metrics: Memo[Metric] | None = None,
+    ) -> None:  # fmt: skip
+        super().__init__(hierarchy, TimedGraph(arcs, CONSTANT_COSTS, NO_TIMETABLE), workspaces)
+        self._base = base if len(hierarchy.link) > _FEW_STATES else None
+        self._metrics, self._key = Memo(2) if metrics is None else metrics, object()
+        self._labelled = 0
 
     @property
     def metric(self) -> Metric:
         """The hierarchy, customised when first needed."""
-        return self._metric.get("paths", customise, self.hierarchy, self.arcs)
+        self._labelled = 0
+        return self._metrics.get(self._key, customise, self.hierarchy, self.arcs)
 
     def path(self, trip: Trip) -> Path:  # noqa: D102
-        return Path._make(_best_path(self.metric, self.arcs, *trip[:4]))
+        if self._base is None or (bounding := self._borrowed(1)) is None:
+            return Path(*_best_path(self.metric, self.arcs, *trip[:4]))
+        path, labelled = self.a_star(trip._replace(side=LEAVING), bounding)
+        self._labelled += labelled + _LABELS_PER_SEARCH
+        return path
 
-    def potential_metric(self, time_s: float, side: int) -> PotentialMetric:  # noqa: ARG002, D102
-        metric = self._metric.get("bounds", for_potentials, self.metric)
-        return PotentialMetric(metric, self.arcs, make_potential(metric))
+    def potential_metric(self, trip: Trip, *, tight: bool = False) -> PotentialMetric:  # noqa: ARG002, D102
+        return self._potential_metric
 
     def pair_weights(  # noqa: D102
         self, origins: Endpoints, origin: Ints, destinations: Endpoints, destination: Ints,
-        at_s: Floats,  # noqa: ARG002
+        at_s: Floats,
     ) -> Ints:  # fmt: skip
+        if self._borrowed(len(origin)):
+            return super().pair_weights(origins, origin, destinations, destination, at_s)
         return pair_weights(self.metric, self.arcs, origins, origin, destinations, destination)
 
-    def row_filler(self, origins: Endpoints, destinations: Endpoints, depart_s: float) -> RowFiller:  # noqa: ARG002, D102
+    def row_groups(self, lonlat: Floats) -> list[Ints]:  # noqa: D102
+        return np.split(np.arange(len(lonlat)), range(128, len(lonlat), 128))
+
+    def row_filler(  # noqa: D102
+        self, origins: Endpoints, destinations: Endpoints, depart_s: float,
+        waits_s: Floats | None = None,
+    ) -> RowFiller:  # fmt: skip
+        if self._borrowed((len(origins.first) - 1) * (len(destinations.first) - 1)):
+            return super().row_filler(origins, destinations, depart_s, waits_s)
         metric, arcs = self.metric, self.arcs
         selection = select_targets(metric, arcs, destinations)
         return lambda rows, weights: rphast_weights(
             metric, arcs, origins, rows, destinations, selection, weights
         )
 
+    def _borrowed(self, searches: int) -> PotentialMetric | None:
+        """Return the base's metric, if some searches on it cost less than a customisation."""
+        labels = self._labelled + searches * _LABELS_PER_SEARCH
+        if self._key in self._metrics or labels > LABELS_PER_STATE * len(self.hierarchy.link):
+            return None
+        return self._base_potential
 
-class TimeDependentEngine(Engine):
-    """Fastest routes where costs follow the clock."""
+    @cached_property
+    def _potential_metric(self) -> PotentialMetric:
+        metric = for_potentials(self.metric)
+        return PotentialMetric(metric, self.arcs, make_potential(metric))
 
-    rows_at_once = 4
-
-    def __init__(
-        self,
-        hierarchy: Hierarchy,
-        arcs: Arcs,
-        costs: TimeDependentCosts,
-        workspaces: WorkspacePool,
-        lower_bounds: LowerBounds,
-    ) -> None:
-        super().__init__(hierarchy, arcs, costs, workspaces)
-        self._lower_bounds = lower_bounds
-
-    def path(self, trip: Trip) -> Path:  # noqa: D102
-        with self.workspaces.borrow() as workspace:
-            path = self.a_star(workspace, trip)
-            wasted = len(workspace.touched) - _LABELS_PER_LINK * len(path.links)
-        if wasted > 0:
-            self._lower_bounds.charge(self.costs, self._period(trip.time_s), trip.side, wasted)
-        return path
-
-    def potential_metric(self, time_s: float, side: int) -> PotentialMetric:  # noqa: D102
-        return self._lower_bounds.potential_metric(self.costs, self._period(time_s), side)
-
-    def _are_few(self, destinations: Endpoints) -> bool:
-        """Return whether a search for each destination beats one search for them all."""
-        return (len(destinations.first) - 1) * _STATES_PER_A_STAR < len(self.hierarchy.link)
-
-    def _period(self, time_s: float) -> int:
-        return int(time_s - self.costs.start_s) // (SLOT_S * PERIOD_SLOTS)
-
-    def row_paths(  # noqa: D102
-        self, origins: Endpoints, origin: int, destinations: Endpoints, depart_s: float
-    ) -> list[Path]:
-        if self._are_few(destinations):
-            return super().row_paths(origins, origin, destinations, depart_s)
-        with self.workspaces.borrow() as workspace:
-            found = self.dijkstra(workspace, origins, origin, depart_s, LEAVING, goals=destinations)
-            return [
-                self._traced(workspace, Trip(origins, origin, destinations, goal), *end)
-                for goal, end in enumerate(found.tolist())
-            ]
-
-    def row_filler(self, origins: Endpoints, destinations: Endpoints, depart_s: float) -> RowFiller:  # noqa: D102
-        if self._are_few(destinations):
-            return super().row_filler(origins, destinations, depart_s)
-
-        def fill(rows: Ints, weights: Ints) -> None:
-            with self.workspaces.borrow() as workspace:
-                for row, origin in enumerate(rows.tolist()):
-                    found = self.dijkstra(
-                        workspace, origins, origin, depart_s, LEAVING, goals=destinations
-                    )
-                    weights[row] = found[:, 0]
-
-        return fill
-
-
-class ShortestEngine(Engine):
-    """Routes found by `finder` on weights of distance then time, and driven by `driver`."""
-
-    def __init__(self, finder: StaticEngine, driver: Engine) -> None:
-        super().__init__(driver.hierarchy, driver.arcs, driver.costs, driver.workspaces)
-        self.finder, self._is_static = finder, isinstance(driver, StaticEngine)
-        if self._is_static:
-            self.rows_at_once, self.pairs_at_once = finder.rows_at_once, finder.pairs_at_once
-
-    def path(self, trip: Trip) -> Path:  # noqa: D102
-        return self.drive(self.finder.path(trip), trip)
-
-    def potential_metric(self, time_s: float, side: int) -> PotentialMetric:  # noqa: D102
-        return self.finder.potential_metric(time_s, side)
-
-    def pair_weights(  # noqa: D102
-        self,
-        origins: Endpoints,
-        origin: Ints,
-        destinations: Endpoints,
-        destination: Ints,
-        at_s: Floats,
-    ) -> Ints:
-        if not self._is_static:
-            return super().pair_weights(origins, origin, destinations, destination, at_s)
-        return swap_halves(
-            self.finder.pair_weights(origins, origin, destinations, destination, at_s)
+    @cached_property
+    def _base_potential(self) -> PotentialMetric | None:
+        """The base's metric, scaled by the least ratio of an arc's weight here to that there."""
+        if self._base is None:
+            return None
+        own, other = (
+            np.append(arcs.weight[LEAVING], arcs.link_weight) >> MINOR_BITS
+            for arcs in (self.arcs, self._base.arcs)
         )
-
-    def row_filler(self, origins: Endpoints, destinations: Endpoints, depart_s: float) -> RowFiller:  # noqa: D102
-        if not self._is_static:
-            return super().row_filler(origins, destinations, depart_s)
-        by_distance = self.finder.row_filler(origins, destinations, depart_s)
-
-        def fill(rows: Ints, weights: Ints) -> None:
-            by_distance(rows, weights)
-            weights[:] = swap_halves(weights)
-
-        return fill
+        is_open = own < NEVER >> MINOR_BITS
+        ratio = float(((own + 1) / np.maximum(other, 1)).min(where=is_open, initial=np.inf))
+        if not _LEAST_RATIO <= ratio < np.inf:
+            return None
+        metric, arcs, *_ = self._base._potential_metric
+        progress = np.array([0, SLOT_TICKS / ratio])
+        return frozen(PotentialMetric(metric, arcs, make_potential(metric, progress)))

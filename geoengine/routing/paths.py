@@ -1,13 +1,12 @@
-"""A path as searches return it, and the base costs along it."""
+"""A path as searches return it."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.jit import Floats, Ints, kernel
-from geoengine.network.hierarchy import LEAVING
-from geoengine.routing.weights import NEVER, Arcs, part_of
+from geoengine.jit import Floats, Ints
+from geoengine.routing.weights import NEVER
 
 
 class Path(NamedTuple):
@@ -17,6 +16,8 @@ class Path(NamedTuple):
     links: Ints  # int32; empty from a place to itself, and where there is no path
     start_share: float  # how far along the first link it starts
     end_share: float  # how far along the last link it ends
+    ranks: Ints  # int32: the state of each link
+    wait_s: float = 0.0  # at roads that are closed when it gets there
 
     def shares(self) -> Floats:
         """Return how much of each link is driven."""
@@ -33,6 +34,7 @@ class PathBatch(NamedTuple):
     first: Ints  # int64 by path
     links: Ints  # int32 by row
     share: Floats  # float64 by row: how much of the link is driven
+    waits_s: Floats  # by path
 
     @classmethod
     def of(cls, paths: Sequence[Path]) -> "PathBatch":
@@ -42,22 +44,9 @@ class PathBatch(NamedTuple):
         driven, share = np.diff(first) > 0, np.ones(len(links))
         share[first[1:][driven] - 1] = np.array([path.end_share for path in paths])[driven]
         share[first[:-1][driven]] -= np.array([path.start_share for path in paths])[driven]
-        return cls(np.array([path.weight for path in paths], np.int64), first, links, share)
+        weights = np.array([path.weight for path in paths], np.int64)
+        return cls(weights, first, links, share, np.array([path.wait_s for path in paths], float))
 
 
-NO_PATH = Path(NEVER, np.zeros(0, np.int32), 0.0, 0.0)
+NO_PATH = Path(NEVER, np.zeros(0, np.int32), 0.0, 0.0, np.zeros(0, np.int32))
 STAY = NO_PATH._replace(weight=0)
-
-
-@kernel
-def link_weights(arcs: Arcs, rank: int, links: Ints, start_share: float, end_share: float) -> Ints:
-    """Return the weight of each link of a path that starts at `rank`, with the turn after it."""
-    weights = np.empty(len(links), np.int64)
-    for row in range(len(links) - 1):
-        arc = arcs.first[LEAVING, rank]
-        while arcs.link[arcs.other[LEAVING, arc]] != links[row + 1]:
-            arc += 1
-        weights[row], rank = arcs.weight[LEAVING, arc], arcs.other[LEAVING, arc]
-    weights[-1] = part_of(arcs.link_weight[links[-1]], end_share)
-    weights[0] -= part_of(arcs.link_weight[links[0]], start_share)
-    return weights

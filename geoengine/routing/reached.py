@@ -6,12 +6,13 @@ import numpy as np
 
 from geoengine.jit import Floats, Ints, kernel
 from geoengine.jit.intrinsics import i64
+from geoengine.network.arrays import NONE
 from geoengine.network.hierarchy import ENTERING, LEAVING
-from geoengine.routing.costs import TimeDependentCosts
-from geoengine.routing.engines import Engine
+from geoengine.routing.cch.range_query import Targets, sum_group
+from geoengine.routing.driving import SearchClock, TimedGraph, advance, gate_of
+from geoengine.routing.engines import Engine, StaticEngine
 from geoengine.routing.snapping import Endpoints
-from geoengine.routing.time_dependent.search import SearchClock, advance
-from geoengine.routing.weights import MINOR_BITS, NEVER, TICKS_PER_S, Arcs, part_of
+from geoengine.routing.weights import MINOR_BITS, MINOR_MASK, NEVER, TICKS_PER_S, part_of
 
 
 class ReachedParts(NamedTuple):
@@ -34,21 +35,22 @@ class ReachedParts(NamedTuple):
 
 
 def reached_parts(
-    engine: Engine, place: Endpoints, time_s: float, side: int, limit_s: float
+    engine: Engine, place: Endpoints, time_s: float, side: int, limit_s: float, closed: Ints
 ) -> ReachedParts:
     """Return the parts within `limit_s` from a place (side LEAVING) or to it (ENTERING).
 
-    A link has one part, but the place's own links have one on each side of it.
+    A link has one part, but the place's own links have one on each side of it. No trip
+    to the place starts on a `closed` link.
     """
     limit = int(limit_s * TICKS_PER_S + 1) << MINOR_BITS
-    arcs, clock = engine.arcs, SearchClock(time_s - engine.costs.start_s, side)
+    graph, clock = engine.graph, engine.clock(time_s, side)
     with engine.workspaces.borrow() as workspace:
         engine.dijkstra(workspace, place, 0, time_s, side, limit=limit)
         ranks = workspace.touched
-        near = _near_labels(
-            arcs, engine.costs, clock, engine.hierarchy.rank, ranks, workspace.weight
-        )
+        near = _near_labels(graph, clock, engine.hierarchy.rank, ranks, workspace.label)
 
+    if side == ENTERING:
+        near[closed] = NEVER
     own, first = np.unique(place.link, return_index=True)
     link = np.flatnonzero(near < limit)
     entry = float(side == ENTERING)  # the share at which the search comes onto a link
@@ -60,7 +62,7 @@ def reached_parts(
     near_share = np.append(near_share, place.share[first])
     far_share = np.append(far_share, np.full(len(own), 1 - entry))
     driven = np.abs(far_share - near_share)
-    far = _far_labels(arcs, engine.costs, clock, link, near, driven)
+    far = _far_labels(graph, clock, link, near, driven)
     near_s, far_s = ((weights >> MINOR_BITS) / TICKS_PER_S for weights in (near, far))
     return ReachedParts(
         *(each[driven > 0] for each in (link, near_share, far_share, near_s, far_s))
@@ -69,24 +71,21 @@ def reached_parts(
 
 @kernel
 def _near_labels(
-    arcs: Arcs,
-    costs: TimeDependentCosts,
-    clock: SearchClock,
-    rank_of: Ints,
-    ranks: Ints,
-    weight: Ints,
+    graph: TimedGraph, clock: SearchClock, rank_of: Ints, ranks: Ints, labels: Ints
 ) -> Ints:
     """Return, by link, the label at its start from a departure, or at its end to an arrival."""
+    arcs = graph.arcs
     near = np.full(len(arcs.link_weight), NEVER)
     for rank in ranks:
         if clock.side == LEAVING:
-            near[arcs.link[rank]] = min(near[arcs.link[rank]], weight[rank])
+            near[arcs.link[rank]] = min(near[arcs.link[rank]], labels[rank])
             continue
         for arc in range(arcs.first[ENTERING, rank], arcs.first[ENTERING, rank + 1]):
             link = i64(arcs.link[arcs.other[ENTERING, arc]])
             if rank_of[link] == arcs.other[ENTERING, arc] and arcs.weight[ENTERING, arc] < NEVER:
                 turn = arcs.weight[ENTERING, arc] - arcs.link_weight[link]
-                near[link] = min(near[link], advance(costs, clock, link, weight[rank], turn))
+                gate = gate_of(graph.timetable, i64(ENTERING), i64(arc))
+                near[link] = min(near[link], advance(graph, clock, link, labels[rank], turn, gate))
     for link in range(len(near)):
         near[link] = near[link] if arcs.link_weight[link] < NEVER else NEVER
     return near
@@ -94,15 +93,30 @@ def _near_labels(
 
 @kernel
 def _far_labels(
-    arcs: Arcs,
-    costs: TimeDependentCosts,
-    clock: SearchClock,
-    link: Ints,
-    near: Ints,
-    driven: Floats,
+    graph: TimedGraph, clock: SearchClock, link: Ints, near: Ints, driven: Floats
 ) -> Ints:
     far = np.empty_like(near)
     for row in range(len(link)):
-        weight = part_of(arcs.link_weight[link[row]], driven[row])
-        far[row] = advance(costs, clock, link[row], near[row], weight)
+        weight = part_of(graph.arcs.link_weight[link[row]], driven[row])
+        far[row] = advance(graph, clock, link[row], near[row], weight, i64(NONE))
     return far
+
+
+def sum_within(
+    engine: StaticEngine, targets: Targets, limit_s: float, groups: list[tuple[Endpoints, Ints]]
+) -> list[Floats]:
+    """Return the amount within reach of each origin, for groups of origins and their tags."""
+    limit, found = int(limit_s * TICKS_PER_S), []
+    limit_weight = limit << MINOR_BITS | MINOR_MASK
+    slot = np.full(len(engine.arcs.link), NONE, np.int32)
+    is_listed = np.zeros(len(targets.amount), np.bool_)
+    with engine.workspaces.borrow() as workspace:
+        for origins, tags in groups:
+            as_one = origins._replace(first=np.array([0, len(origins.link)]))
+            engine.dijkstra(workspace, as_one, 0, 0.0, LEAVING, limit=limit_weight)
+            ranks = np.sort(
+                workspace.touched[workspace.label.take(workspace.touched) <= limit_weight]
+            )
+            given = (engine.metric, engine.arcs, targets, origins, tags)
+            found.append(sum_group(*given, ranks, limit, slot, is_listed))
+    return found

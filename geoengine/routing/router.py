@@ -1,68 +1,107 @@
-"""One network under one set of costs: makes and keeps the engines that answer queries."""
+"""One edge-based graph under one set of costs and rules: makes and keeps its engines."""
 
-import copy
 from functools import cached_property
+from typing import Any
 
-import numpy as np
-
-from geoengine.jit import frozen
+from geoengine.conditions.rain import Rainfall
+from geoengine.conditions.slots import DAY_S, slot_starts
+from geoengine.jit import Floats, frozen
 from geoengine.network.arrays import Graph
-from geoengine.network.hierarchy import Hierarchy
-from geoengine.routing.costs import Costs, TimeDependentCosts, scaled_costs
-from geoengine.routing.engines import StaticEngine, TimeDependentEngine, WorkspacePool
+from geoengine.routing.cch.customisation import Metric
+from geoengine.routing.costs import Costs, Live, scaled_costs, time_dependent_costs
+from geoengine.routing.driving import TimedGraph
+from geoengine.routing.engines import StaticEngine, WorkspacePool
 from geoengine.routing.memo import Memo
+from geoengine.routing.rules import Closed, Rules
 from geoengine.routing.time_dependent.lower_bounds import LowerBounds
-from geoengine.routing.weights import weigh_arcs
+from geoengine.routing.timed_engines import TimeDependentEngine
+from geoengine.routing.weights import Arcs, weigh_arcs
 
-_WET_KEPT = 4
+_KEPT_ARCS = 10_000_000  # in all its static engines, at 16 bytes each
+_KEPT_METRICS = 2_400_000  # arcs in all that are customised, at about 100 bytes each
 
 
 class Router:
-    """Threads may share it. Its answers never depend on what it has kept."""
+    """Threads may share it. Its durations and distances never depend on what it has kept.
+
+    Parameters
+    ----------
+    base
+        A router on the same graph whose costs are nowhere higher. Its metrics serve as this one's
+        A* potentials until there has been enough work to pay for a customisation.
+    """
 
     def __init__(
-        self, graph: Graph, hierarchy: Hierarchy, costs: Costs, workspaces: WorkspacePool
+        self, graph: Graph, costs: Costs, rules: Rules, base: "Router | None" = None
     ) -> None:
-        self.costs, self.workspaces = costs, workspaces
-        self._graph, self._hierarchy = graph, hierarchy
-        self._dry: Memo[StaticEngine] = Memo(2)
-        self._wet: Memo[StaticEngine] = Memo(_WET_KEPT)
-        self._lower_bounds = LowerBounds(graph, hierarchy, costs)
+        self.hierarchy = hierarchy = frozen(rules.graph.hierarchy)
+        self.costs, self.rules = frozen(costs), rules
+        self._graph, self._base = graph, base and (base._base or base)
+        self.workspaces: WorkspacePool = base.workspaces if base else WorkspacePool(hierarchy)
+        arcs = hierarchy.other.shape[1] + 1
+        self._plain: Memo[StaticEngine] = Memo(4)
+        self._variants: Memo[StaticEngine] = Memo(min(max(_KEPT_ARCS // arcs, 6), 64))
+        self._metrics: Memo[Metric] = Memo(min(max(_KEPT_METRICS // arcs, 4), 64))
+        self._lower_bounds: LowerBounds = LowerBounds(
+            graph, self.hierarchy, self.costs, rules, self._base and self._base._lower_bounds
+        )
+        self._untimed = [rules.closed(None, wet=wet) for wet in (False, True)]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Router, (self._graph, self.costs, self.rules)
 
     @cached_property
     def is_time_dependent(self) -> bool:
-        """Whether costs vary through the week."""
-        return bool((self.costs.curves != 1).any())
+        """Whether costs or rules vary through the week."""
+        return bool(self.rules or (self.costs.curves != 1).any())
 
-    def static(self, rain_mm_h: float = 0.0, *, shortest: bool = False) -> StaticEngine:
-        """Return the engine for all-week typical costs in steady rain."""
-        kept = self._wet if rain_mm_h else self._dry
-        return kept.get((rain_mm_h, shortest), self._new_static, rain_mm_h, shortest)
+    def static(
+        self, rain_mm_h: float = 0.0, *, shortest: bool = False, closed: Closed | None = None
+    ) -> StaticEngine:
+        """Return the engine for all-week typical costs in steady rain.
 
-    def time_dependent(self, td_costs: TimeDependentCosts) -> TimeDependentEngine:
-        """Return the engine for this router's costs over some days. All must share one `Live`."""
-        return TimeDependentEngine(
-            self._hierarchy, self.static().arcs, td_costs, self.workspaces, self._lower_bounds
-        )
+        By default the rules that count with no time are `closed`.
+        """
+        closed = self._untimed[rain_mm_h > 0] if closed is None else closed
+        key = rain_mm_h, shortest, closed
+        if not rain_mm_h and (closed == self._untimed[0] or not closed):
+            return self._plain.get(key, self._new_static, *key, self._base, None)
+        return self._variants.get(key, self._new_static, *key, self._base or self, self._metrics)
 
-    def for_other_live(self) -> "Router":
-        """Return a router that shares all that does not depend on live data."""
-        router = copy.copy(self)
-        router._lower_bounds = LowerBounds(self._graph, self._hierarchy, self.costs)
-        return router
+    def time_dependent(
+        self, day: int, timezone: str, rain: Rainfall, live: Live | None
+    ) -> TimeDependentEngine:
+        """Return the engine for trips that start or end on a UTC day."""
+        starts_s = slot_starts(day * DAY_S, day * DAY_S)
+        costs = time_dependent_costs(self.costs, timezone, starts_s, rain=rain, live=live)
+        graph = TimedGraph(self._open_arcs, costs, self.rules.timetable(day, rain))
+        return TimeDependentEngine(self.hierarchy, graph, self.workspaces, self._lower_bounds)
 
-    def _new_static(self, rain_mm_h: float, shortest: bool) -> StaticEngine:
+    def scaled(self, factors: Floats | None, closed: Closed, *, shortest: bool = False) -> Arcs:
+        """Return the arcs with each link's costs times a factor, and some gates shut."""
         link_s, turn_s = self.costs.link_s, self.costs.turn_s
-        if rain_mm_h > 0:
-            link_s, turn_s = scaled_costs(
-                self._graph.turns, self.costs, self.costs.rain_factors(rain_mm_h)
-            )
+        if factors is not None:
+            link_s, turn_s = scaled_costs(self._graph.turns, self.costs, factors)
         length_m = self._graph.links.length_m
-        arcs = weigh_arcs(self._hierarchy, link_s, turn_s, length_m, shortest=shortest)
-        return StaticEngine(self._hierarchy, arcs, _constant_costs(), self.workspaces)
+        arcs = weigh_arcs(self.hierarchy, link_s, turn_s, length_m, shortest=shortest)
+        return self.rules.closing(arcs, closed)
 
+    @cached_property
+    def _open_arcs(self) -> Arcs:
+        return self.scaled(None, frozenset())
 
-def _constant_costs() -> TimeDependentCosts:
-    row, table = np.zeros(0, np.float32), np.zeros((0, 1), np.float32)
-    gauge, week_slot = np.zeros(0, np.int32), np.zeros(0, np.int16)
-    return frozen(TimeDependentCosts(table, table, row, gauge, row, week_slot, table, row, 0.0))
+    def _new_static(
+        self, rain_mm_h: float, shortest: bool, closed: Closed,
+        lender: "Router | None", metrics: Memo[Metric] | None,
+    ) -> StaticEngine:  # fmt: skip
+        factors = None
+        if rain_mm_h > 0 or len(self.rules.limits.link):
+            factors = self.costs.rain_factors(rain_mm_h)
+            factors = self.rules.limited(factors, self.costs.link_s, None, wet=rain_mm_h > 0)
+        arcs, base = self.scaled(factors, closed, shortest=shortest), None
+        if lender is not None:
+            usual = lender._untimed[0]
+            base = lender.static(
+                shortest=shortest, closed=usual if usual <= closed else frozenset()
+            )
+        return StaticEngine(self.hierarchy, arcs, self.workspaces, base, metrics)

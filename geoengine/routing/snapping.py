@@ -8,13 +8,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.jit import Floats, Ints, frozen, inlined, kernel
+from geoengine.jit import Bools, Floats, Ints, frozen, inlined, kernel
 from geoengine.jit.intrinsics import i64
-from geoengine.network.access import Access
-from geoengine.network.arrays import NONE, Graph, Shapes, Tree
+from geoengine.network.arrays import (
+    NONE,
+    ROAD_CLASSES,
+    TUNNEL,
+    Graph,
+    Hierarchy,
+    Shapes,
+    Tree,
+    Turns,
+)
 from geoengine.network.hierarchy import ENTERING, LEAVING
 from geoengine.network.nearest import Found, links_near, new_found
-from geoengine.network.ragged import firsts
+from geoengine.network.ragged import grouped
 from geoengine.network.reach import OPEN
 
 # Columns of a request. SIDE is 1 to have the place on the car's right, -1 on its left, else 0.
@@ -25,6 +33,7 @@ LINK, OFFSET, DISTANCE, NODE = range(2, 6)
 
 AT_NODE_M = 0.2  # more than six decimal places of a degree can miss by
 _ON_THE_LINE_M = 0.5  # nearer than this to a road, a place is on neither side
+_NO_ROAD, _CUT_OFF, _APART, _GOOD = range(4)  # how well a road suits a place
 _FIRST_RADIUS_M = 30.0
 _MOST_BY_BEARING = 1024  # nearest roads that are tried for a bearing, which perhaps none has
 _HALF_THE_EARTH_M = 2e7
@@ -35,6 +44,7 @@ class SnapIndex(NamedTuple):
 
     twin: Ints
     length_m: Floats
+    is_apart: Bools  # a tunnel or a ferry, which cannot be joined from beside its line
     node: Ints  # int32 (2, links): the node that a link is LEAVING, and the one it is ENTERING
     first_at: Ints  # int32 (2, nodes + 1): the links LEAVING and ENTERING each node
     link_at: Ints  # int32 (2, links)
@@ -56,20 +66,22 @@ class Endpoints(NamedTuple):
     share: Floats  # float64: how far along the link the place is, from 0 to 1
 
 
-def snap_index(graph: Graph, access: Access) -> SnapIndex:
-    """List the links at each node."""
-    node = np.stack([graph.links.tail, graph.links.head])
-    counts = [np.bincount(ends, minlength=len(graph.nodes.lon)) for ends in node]
+def snap_index(graph: Graph, turns: Turns, hierarchy: Hierarchy) -> SnapIndex:
+    """List the links at each node, and the states of each link in one edge-based graph."""
+    links, node = graph.links, np.stack([graph.links.tail, graph.links.head])
+    first_at, link_at = zip(*(grouped(ends, len(graph.nodes.lon)) for ends in node), strict=True)
+    is_ferry = links.road_class == ROAD_CLASSES.index("ferry")
     return frozen(
         SnapIndex(
-            twin=graph.links.twin,
-            length_m=graph.links.length_m,
+            twin=links.twin,
+            length_m=links.length_m,
+            is_apart=is_ferry | (links.flags & TUNNEL > 0),
             node=node,
-            first_at=np.stack([firsts(count) for count in counts]),
-            link_at=np.argsort(node, axis=1, kind="stable").astype(np.int32),
-            first_copy=access.turns.first_copy,
-            rank=access.hierarchy.rank,
-            reach=access.hierarchy.reach,
+            first_at=np.stack(first_at),
+            link_at=np.stack(link_at),
+            first_copy=turns.first_copy,
+            rank=hierarchy.rank,
+            reach=hierarchy.reach,
         )
     )
 
@@ -81,7 +93,7 @@ def snap(
     """Return a spot for each request, then the fields of their `Endpoints`.
 
     `sides` says whether each place is one that routes are LEAVING or ENTERING. The road is the
-    nearest with the reach that the request needs, or failing that the nearest open one.
+    nearest of those that suit best.
     """
     spots = np.empty((len(requests), 6))
     directions = np.empty((len(requests), 2), np.int32)
@@ -90,11 +102,14 @@ def snap(
         spots[place] = np.nan
         spots[place, LINK] = spots[place, NODE] = directions[place, 0] = directions[place, 1] = NONE
         farthest_m = min(requests[place, RADIUS], _HALF_THE_EARTH_M)
-        radius_m, found = min(_FIRST_RADIUS_M, farthest_m), nearest
+        radius_m, found, fit = min(_FIRST_RADIUS_M, farthest_m), nearest, i64(_NO_ROAD)
         while abs(requests[place, LAT]) <= 90 and abs(requests[place, LON]) <= 540:
             lon, lat = requests[place, LON], requests[place, LAT]
             count = links_near(tree, shapes, lon, lat, radius_m, found)
-            if _choose(roads, found, count, requests[place], spots[place], directions[place]):
+            fit = _choose(
+                roads, found, count, requests[place], fit, spots[place], directions[place]
+            )
+            if fit == _GOOD:
                 break
             if count >= _MOST_BY_BEARING and not math.isnan(requests[place, BEARING]):
                 break
@@ -118,12 +133,10 @@ def snap(
 
 @inlined
 def _choose(
-    roads: SnapIndex, found: Found, count: int, request: Floats, spot: Floats, directions: Ints
-) -> bool:
-    """Take the nearest road found that has the reach needed, and return whether there was one.
-
-    Until then the nearest open road stands in.
-    """
+    roads: SnapIndex, found: Found, count: int, request: Floats, best: int, spot: Floats,
+    directions: Ints,
+) -> int:  # fmt: skip
+    """Take the nearest road found that suits better than the `best` so far, and return how well."""
     need = int(request[NEED]) | OPEN
     for row in range(count):
         link, twin = found.link[row], roads.twin[found.link[row]]
@@ -139,8 +152,13 @@ def _choose(
             right = east * found.north[row] - (request[LAT] - found.lat[row]) * found.east[row]
             along, against = (along, 0) if right * request[SIDE] > 0 else (0, against)
 
-        good = along & need == need or against & need == need
-        if good or (spot[LINK] == NONE and along | against):
+        fit = _CUT_OFF if along | against else _NO_ROAD
+        if along & need == need or against & need == need:
+            fit = (
+                _APART if roads.is_apart[link] and found.distance_m[row] > _ON_THE_LINE_M else _GOOD
+            )
+        if fit > best:
+            best = fit
             offset_m, left_m = found.offset_m[row], roads.length_m[link] - found.offset_m[row]
             directions[0], directions[1] = link if along else NONE, twin if against else NONE
             spot[LON], spot[LAT], spot[DISTANCE] = (
@@ -151,9 +169,9 @@ def _choose(
             spot[LINK], spot[OFFSET] = (link, offset_m) if along else (twin, left_m)
             at_node = min(offset_m, left_m) <= AT_NODE_M and not sided and math.isnan(off_course)
             spot[NODE] = roads.node[int(left_m < offset_m), link] if at_node else NONE
-        if good:
-            return True
-    return False
+        if best == _GOOD:
+            break
+    return best
 
 
 @inlined

@@ -30,7 +30,7 @@ class Metric(NamedTuple):
     ancestor: Ints  # int32 (2, arcs): its rank
     shortcut: Ints  # int32 (2, arcs): its column in `halves`
     # int64 (2, shortcuts): the ENTERING shortcut (high bits) and LEAVING shortcut (low bits) that
-    # meet at the state bypassed, or for a single turn the complement of the link that it enters.
+    # meet at the state bypassed, or for a single turn the complement of the rank that it enters.
     halves: Ints
 
 
@@ -81,7 +81,7 @@ def _basic_customisation(
                     cell = (here, there) if side == LEAVING else (there, here)
                     if arcs.weight[side, row] < best[cell]:
                         best[cell] = arcs.weight[side, row]
-                        halves[cell] = ~arcs.link[other if side == LEAVING else rank]
+                        halves[cell] = ~i64(other if side == LEAVING else rank)
 
             arc = u64(first[side, rank])
             for row in _span(hierarchy.first_up[rank], hierarchy.first_up[after]):

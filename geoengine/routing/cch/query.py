@@ -165,8 +165,8 @@ def pair_weights(
 def best_path(
     metric: Metric, arcs: Arcs, origins: Endpoints, origin: int,
     destinations: Endpoints, destination: int,
-) -> tuple[int, Ints, float, float]:  # fmt: skip
-    """Return the weight, the links, and the shares at which the first starts and the last ends."""
+) -> tuple[int, Ints, float, float, Ints]:  # fmt: skip
+    """Return the first fields of the best `Path`."""
     labels = np.empty((2, metric.height), np.int64)
     row = turn = i64(NONE)
     weight, apex, up, down = _search(
@@ -182,20 +182,23 @@ def best_path(
                 metric, arcs, origins, origin, row, turn, destinations, destination, labels
             )
 
-    links, size = np.empty(1024, np.int32), i64(0)
+    ranks, size = np.empty(1024, np.int32), i64(0)
     if weight >= NEVER:
-        return NEVER, links[:0], 0.0, 0.0
+        return NEVER, ranks[:0], 0.0, 0.0, ranks[:0]
     scratch = np.empty((2, 3 * metric.height + 2), np.int64)
     while True:
         size = i64(row != NONE)
-        links[0] = origins.link[row]
+        ranks[0] = origins.rank[row]
         if apex != NONE:
-            size = _unpack(metric, arcs, labels, apex, up, down, scratch, links, size)
-        if size <= len(links):
+            size = _unpack(metric, labels, apex, up, down, scratch, ranks, size)
+        if size <= len(ranks):
             break
-        links = np.empty(size, np.int32)
-    start = share_on(origins, origin, links[0])
-    return weight, links[:size], start, share_on(destinations, destination, links[size - 1])
+        ranks = np.empty(size, np.int32)
+    links = np.empty(size, np.int32)
+    for at in range(size):
+        links[at] = arcs.link[ranks[at]]
+    start, end = share_on(origins, origin, links[0]), share_on(destinations, destination, links[-1])
+    return weight, links, start, end, ranks[:size]
 
 
 @step
@@ -209,16 +212,16 @@ def share_on(endpoints: Endpoints, place: int, link: int) -> float:
 
 @inlined
 def _unpack(
-    metric: Metric, arcs: Arcs, labels: Ints, apex: int, up: int, down: int,
-    scratch: Ints, links: Ints, size: int,
+    metric: Metric, labels: Ints, apex: int, up: int, down: int,
+    scratch: Ints, ranks: Ints, size: int,
 ) -> int:  # fmt: skip
-    """Append the links of the path over an apex, as far as there is room. Return the full size."""
+    """Append the ranks of the path over an apex, as far as there is room. Return the full size."""
     ancestors, stack = scratch[0], scratch[1]
     descent, _ = _walk_down(metric, i64(ENTERING), labels, apex, down, ancestors, stack)
     for low in range(descent // 2):
         stack[low], stack[descent - 1 - low] = stack[descent - 1 - low], stack[low]
     ascent, start = _walk_down(metric, i64(LEAVING), labels, apex, up, ancestors, stack[descent:])
-    links[size] = arcs.link[start]
+    ranks[size] = start
     size, top = size + 1, descent + ascent
     while top:
         top -= 1
@@ -227,8 +230,8 @@ def _unpack(
             stack[top] = metric.halves[LEAVING, halves & MINOR_MASK]
             halves = metric.halves[ENTERING, halves >> MINOR_BITS]
             top += 1
-        if size < len(links):
-            links[size] = ~halves
+        if size < len(ranks):
+            ranks[size] = ~halves
         size += 1
     return size
 

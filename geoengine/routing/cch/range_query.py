@@ -17,9 +17,8 @@ from geoengine.network.hierarchy import ENTERING, LEAVING
 from geoengine.network.ragged import firsts, owners
 from geoengine.routing.cch.customisation import Metric
 from geoengine.routing.cch.query import same_link_weight
-from geoengine.routing.engines import StaticEngine
 from geoengine.routing.snapping import Endpoints
-from geoengine.routing.weights import MINOR_BITS, MINOR_MASK, MOST_TICKS, TICKS_PER_S, Arcs, part_of
+from geoengine.routing.weights import MINOR_BITS, MOST_TICKS, Arcs, part_of
 
 LANES = 128
 
@@ -48,28 +47,8 @@ def index_targets(places: Endpoints, amount: Floats, tags: Ints, ranks: int) -> 
     return frozen(Targets(frozen(places), amount, tags, first_at, place_at))
 
 
-def sum_within(
-    engine: StaticEngine, targets: Targets, limit_s: float, groups: list[tuple[Endpoints, Ints]]
-) -> list[Floats]:
-    """Return the amount within reach of each origin, for groups of origins and their tags."""
-    limit, found = int(limit_s * TICKS_PER_S), []
-    limit_weight = limit << MINOR_BITS | MINOR_MASK
-    slot = np.full(len(engine.arcs.link), NONE, np.int32)
-    is_listed = np.zeros(len(targets.amount), np.bool_)
-    with engine.workspaces.borrow() as workspace:
-        for origins, tags in groups:
-            as_one = origins._replace(first=np.array([0, len(origins.link)]))
-            engine.dijkstra(workspace, as_one, 0, 0.0, LEAVING, limit=limit_weight)
-            ranks = np.sort(
-                workspace.touched[workspace.weight.take(workspace.touched) <= limit_weight]
-            )
-            given = (engine.metric, engine.arcs, targets, origins, tags)
-            found.append(_sum_group(*given, ranks, limit, slot, is_listed))
-    return found
-
-
 @kernel
-def _sum_group(
+def sum_group(
     metric: Metric, arcs: Arcs, targets: Targets, origins: Endpoints, tags: Ints,
     ranks: Ints, limit: int, slot: Ints, is_listed: Bools,
 ) -> Floats:  # fmt: skip

@@ -15,6 +15,8 @@ from geoengine.routing.cch.query import climb, seed
 from geoengine.routing.snapping import Endpoints
 from geoengine.routing.weights import MINOR_BITS, MINOR_MASK, MOST_TICKS, Arcs
 
+LABELS_PER_STATE = 3  # a customisation takes as long as labelling every state this often
+
 _UNKNOWN = -(1 << 31)  # the bound of an origin's own state can be a little below 0
 
 
@@ -33,6 +35,7 @@ class PotentialMetric(NamedTuple):
     metric: Metric
     arcs: Arcs
     potential: Potential
+    ticks_valid: int = MOST_TICKS  # it holds for trips that take no longer
 
 
 class PotentialCache(NamedTuple):
