@@ -88,7 +88,8 @@ def _commands() -> Iterator[str]:
         for each in sorted(command.params, key=lambda each: each not in arguments):
             panel = getattr(each, "rich_help_panel", None) or ""
             if panel.startswith(("Reading", "What if")):
-                panels[panel] = f"[{panel}](#{panel.lower().replace(' ', '-')})"
+                anchor = re.sub(r"[^\w-]", "", panel.lower().replace(" ", "-"))
+                panels[panel] = f"[{panel.partition(' (')[0]}](#{anchor})"
                 shared.setdefault(panel, {})[each.name] = each
             else:
                 yield _option(each)
