@@ -19,7 +19,7 @@ _INTERRUPTED = 130  # the exit code after Ctrl+C
 _COMMANDS = {
     "demo": "demo",
     "build": "network",
-    "info": "network",
+    "info": "info",
     "match": "match",
     "train": "traveltime",
     "evaluate": "traveltime",

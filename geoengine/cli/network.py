@@ -1,20 +1,19 @@
-"""The ``build`` and ``info`` commands."""
+"""The ``build`` command."""
 
-import dataclasses
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from geoengine.cli.options import WRITES_NETWORK, AsJson
+from geoengine.cli.options import TABLE, WRITES_NETWORK
+from geoengine.cli.reading import Reading
 from geoengine.errors import InputError
 
 if TYPE_CHECKING:
     from geoengine.network.network import Network
 
 _CALENDAR = "Calendar"
-_GIS_SUFFIXES = {".gpkg", ".shp", ".geojson", ".json", ".fgb", ".parquet", ".geoparquet", ".zip"}
+_OSM_SUFFIXES = (".pbf", ".osm", ".xml", ".o5m", ".opl")
 
 
 def build(
@@ -22,7 +21,9 @@ def build(
         Path, typer.Option("--output", "-o", help="The network file to write."), WRITES_NETWORK
     ],
     source: Annotated[
-        Path | None, typer.Argument(help="An OSM file (.osm.pbf or XML), or a GIS layer of lines.")
+        Path | None,
+        typer.Argument(help="An OSM file, a GIS layer of lines, or OSMnx's GraphML."),
+        TABLE,
     ] = None,
     place: Annotated[str | None, typer.Option(help="Download this place instead.")] = None,
     bbox: Annotated[
@@ -60,6 +61,12 @@ def build(
             metavar="DATES", help="Dates that are worked after all.", rich_help_panel=_CALENDAR
         ),
     ] = "",
+    oneway_codes: Annotated[
+        str | None,
+        typer.Option(metavar="CODE=MEANING,...", help="A layer's own codes: 1=yes,2=-1,3=closed."),
+    ] = None,
+    *,
+    read: Reading,
 ) -> None:
     """Build a road network and save it."""
     from geoengine.conditions.calendar import Calendar
@@ -78,8 +85,11 @@ def build(
     }
     Calendar(country, **days)  # a mistake shows before the long work
     options = {"network_type": network_type, "timezone": timezone, "country": country}
+    layer = read.options(source or "") | ({"crs": crs} if crs else {})
+    if oneway_codes:
+        layer["oneway_codes"] = dict(pair.partition("=")[::2] for pair in oneway_codes.split(","))
     with progress_bar("Reading roads"):
-        network = _read(source, place, bbox, crs, options)
+        network = _read(source, place, bbox, layer, options)
     if days:
         network = network.with_calendar(Calendar(network.calendar.country, **days))
     with progress_bar("Preparing routes"):
@@ -87,31 +97,30 @@ def build(
     print(network.info())
 
 
-def info(
-    network: Annotated[Path, typer.Argument(help="A saved network, or an OSM file.")],
-    as_json: AsJson = False,
-) -> None:
-    """Report a network's size, its islands and what was skipped."""
-    from geoengine.network.network import Network
-
-    is_osm = network.suffix.lower() in {".pbf", ".osm", ".xml", ".gz", ".bz2"}
-    health = (Network.from_osm if is_osm else Network.load)(network).info()
-    print(json.dumps(dataclasses.asdict(health)) if as_json else health)
+def is_osm(path: Path) -> bool:
+    """Say whether a file is named as OSM data, packed or not."""
+    name = path.name.lower().removesuffix(".gz").removesuffix(".bz2")
+    return name.endswith(_OSM_SUFFIXES) or (
+        path.is_file() and "." not in name and name != path.name.lower()
+    )
 
 
 def _read(
     source: Path | None,
     place: str | None,
     bbox: str | None,
-    crs: str | None,
+    layer: dict[str, Any],
     options: dict[str, Any],
 ) -> "Network":
     from geoengine.network.network import Network
 
-    if source is not None and source.suffix.lower() in _GIS_SUFFIXES:
-        return Network.from_lines(source, crs=crs, **options)
-    if crs is not None:
-        raise InputError("--crs: is for GIS layers; OSM data is always in WGS84")
+    is_graph = source is not None and source.suffix.lower() == ".graphml"
+    if source is not None and source.suffix and not (is_graph or is_osm(source)):
+        return Network.from_lines(source, **layer, **options)
+    for name in layer.keys() - ({"crs"} if is_graph else set()):
+        raise InputError(f"--{name.replace('_', '-')}: is for GIS layers, and this is none")
+    if source is not None and is_graph:
+        return Network.from_networkx(source, **layer, **options)
     if source is not None:
         return Network.from_osm(source, **options)
     if place is not None:

@@ -1,12 +1,12 @@
-"""Download a place or a box through OSMnx, whose settings choose the servers and the cache.
+"""Download a place or a box from Nominatim and Overpass, at the servers of OSMnx's settings.
 
-OSMnx's own graphs drop turn restrictions, so we send our query through its Overpass client and
-read the reply as an OSM file.
+OSMnx's own graphs drop turn restrictions, and its client caches for good and retries without end.
+So we send our own requests, and read the reply as an OSM file.
 """
 
 import math
 import tempfile
-from collections import OrderedDict
+import time
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ import osmium
 import osmnx as ox
 import requests
 import shapely
-from osmnx import _overpass
+from osmnx import _http, _overpass
 
 from geoengine.errors import InputError
 from geoengine.geodesy import DEGREE_M
@@ -33,14 +33,16 @@ _FOR_BIKES_AND_WALKERS = (
     'way["amenity"="parking"]',
 )  # fmt: skip
 _MOST_KM2 = 100_000  # 40 of OSMnx's queries to a shared server
-# OSMnx raises TypeError for a place that is not an area, and ValueErrors of its own.
-_FAILURES = (requests.RequestException, TypeError, ValueError)
+_WAITS_S = (5, 15, 30)  # before each further try of a busy server
+_FAILURES = (requests.RequestException, LookupError, TypeError, ValueError)
 
 
 def build_from_place(query: str | list[str], options: Options) -> BuiltFromOsm:
     """Return the graph and facts of the roads in a named place, or in several."""
     try:
-        area = ox.geocode_to_gdf(list(query) if isinstance(query, list) else query).union_all()
+        area = shapely.union_all(
+            list(map(_boundary, query if isinstance(query, list) else [query]))
+        )
     except _FAILURES as error:
         raise InputError(f"place {query!r}: cannot be found: {error}") from error
     return _build_from_area(area, f"place {query!r}", options)
@@ -70,7 +72,7 @@ def _build_from_area(area: shapely.Geometry, source: str, options: Options) -> B
                 more="".join(f'{each}(poly:"{part}");' for each in more),
                 features="".join(f'{each}(poly:"{part}");' for each in OVERPASS_FILTERS),
             )
-            reply = _overpass._overpass_request(OrderedDict(data=query))
+            reply = _request("POST", ox.settings.overpass_url, "interpreter", data={"data": query})
             if "error" in reply.get("remark", ""):  # a time-out still answers 200, with a part
                 raise ValueError(reply["remark"])
             elements |= {(item["type"], item["id"]): item for item in reply.get("elements", [])}
@@ -83,6 +85,34 @@ def _build_from_area(area: shapely.Geometry, source: str, options: Options) -> B
             for key in sorted(elements):
                 _write(writer, elements[key])
         return build_from_osm(path, options, source=source)
+
+
+def _boundary(place: str | dict[str, str]) -> shapely.Geometry:
+    """Return the most important area of that name."""
+    time.sleep(1)  # as Nominatim's usage policy asks
+    wanted = place if isinstance(place, dict) else {"q": place}
+    fixed = {"format": "json", "polygon_geojson": 1, "limit": 50, "key": ox.settings.nominatim_key}
+    found = _request("GET", ox.settings.nominatim_url, "search", params=wanted | fixed)
+    areas = [each for each in found if each["geojson"]["type"].endswith("Polygon")]
+    if not areas:
+        raise ValueError(f"Nominatim knows no area called {place!r}")
+    return shapely.geometry.shape(
+        max(areas, key=lambda each: each.get("importance") or 0)["geojson"]
+    )
+
+
+def _request(method: str, server: str, path: str, **content: Any) -> Any:
+    """Return a server's JSON, trying a few times more while it is busy."""
+    content |= {"headers": _http._get_http_headers(), "timeout": ox.settings.requests_timeout}
+    for wait_s in (*_WAITS_S, None):
+        reply = requests.request(
+            method, f"{server.rstrip('/')}/{path}", **content, **ox.settings.requests_kwargs
+        )
+        if reply.status_code not in (429, 504) or wait_s is None:
+            break
+        time.sleep(wait_s)
+    reply.raise_for_status()
+    return reply.json()
 
 
 def _write(writer: osmium.SimpleWriter, item: dict[str, Any]) -> None:

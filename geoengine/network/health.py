@@ -39,6 +39,7 @@ class Health:
     timed_turns: int
     country: str | None
     weekend: tuple[str, ...]
+    read: str  # the read report of a GIS layer
 
     def __str__(self) -> str:
         west, south, east, north = self.bounds
@@ -64,7 +65,8 @@ class Health:
             *([] if self.skipped else [("skipped", "nothing")]),
             ("fingerprint", self.fingerprint),
         ]
-        return "\n".join(f"{label:<12}{text}" for label, text in rows)
+        lines = [f"{label:<12}{text}" for label, text in rows]
+        return "\n".join([*lines, *self.read.splitlines()])
 
 
 def check_health(graph: Graph, facts: dict[str, Any], access: Access, calendar: Calendar) -> Health:
@@ -98,5 +100,6 @@ def check_health(graph: Graph, facts: dict[str, Any], access: Access, calendar: 
         island_links=int(sizes.sum()),
         largest_island_links=int(sizes.max(initial=0)),
         skipped=facts["skipped"],
+        read=facts.get("read", ""),
         fingerprint=facts["fingerprint"],
     )

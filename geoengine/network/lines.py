@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from os import PathLike
 from typing import Any
 
 import geopandas as gpd
@@ -16,6 +15,7 @@ from geoengine.geodesy import DEGREE_M
 from geoengine.jit import Bools, Floats, Ints
 from geoengine.network.arrays import NONE
 from geoengine.network.build import Built, Options, finish
+from geoengine.network.layers import LayerOptions, as_tags, open_layer, texts
 from geoengine.network.noding import node_lines
 from geoengine.network.ragged import firsts, owners
 from geoengine.network.rules import tags
@@ -23,28 +23,25 @@ from geoengine.network.rules.permissions import LISTED
 from geoengine.network.rules.values import parse_maxspeed
 from geoengine.network.ways import Labels, NodeBasedGraph, Stretches, Ways, make_links, split_ways
 
-_ALIASES = {
-    "road_class": "highway", "fclass": "highway", "osmid": "osm_way_id", "osm_id": "osm_way_id",
-}  # fmt: skip
-# Shapefiles of OSM write T and F for yes and no, and F, T and B for the open direction.
+# Shapefiles of OSM write T and F for yes and no.
 _SPELLINGS = {"true": "yes", "t": "yes", "y": "yes", "false": "no", "f": "no", "n": "no"}
-_ONEWAY = {"f": "yes", "ft": "yes", "t": "-1", "tf": "-1", "b": "no"}
 # Columns of `Network.links`, and the tags that they stand for.
 _OWN_COLUMNS = {
     "car": "motorcar", "truck": "hgv", "bike": "bicycle", "walk": "foot",
     "max_height_m": "maxheight", "max_width_m": "maxwidth", "max_length_m": "maxlength",
     "max_weight_t": "maxweight",
 }  # fmt: skip
-_KNOWN_ONEWAY = {"yes", "no", "1", "0", "-1", "reverse", "reversible", "alternating"}
 
 
-def build_from_lines(lines: Any, options: Options, *, crs: Any, tolerance_m: float) -> Built:
+def build_from_lines(
+    lines: Any, options: Options, read: LayerOptions, *, crs: Any, tolerance_m: float
+) -> Built:
     """Return the graph and facts of a layer or its file."""
     if not 0 <= tolerance_m < np.inf:
         raise InputError(f"tolerance_m: must be 0 or more, not {tolerance_m}")
-    source = str(lines) if isinstance(lines, str | PathLike) else "lines"
     skipped: Counter[str] = Counter()
-    layer = standard_layer(_opened(lines, source), crs, source)
+    layer, report = open_layer(lines, crs, read)
+    layer, source = as_tags(layer, read, report, skipped), report["files"][0]
     if {"u", "v"} <= set(layer.columns):
         roads, node_names = links_from_rows(layer, options.network_type, source, skipped)
     else:
@@ -53,26 +50,7 @@ def build_from_lines(lines: Any, options: Options, *, crs: Any, tolerance_m: flo
             None,
         )
     graph, facts = finish(roads, [], skipped, options)
-    return graph, facts | {"node_names": node_names}
-
-
-def standard_layer(layer: gpd.GeoDataFrame, crs: Any, source: str) -> gpd.GeoDataFrame:
-    """Return the layer with its CRS set, a plain index, and columns named as OSM tags."""
-    if len(layer) == 0:
-        raise InputError(f"{source}: holds no lines")
-    try:
-        layer = layer if crs is None else layer.set_crs(crs)
-    except (pyproj.exceptions.CRSError, ValueError) as error:
-        raise InputError(f"{source}: crs={crs!r} is unknown, or differs from its own") from error
-    if layer.crs is None:
-        raise InputError(f"{source}: has no CRS; name it with crs=")
-    layer = layer.reset_index(drop=not {"u", "v"} <= set(layer.index.names) - set(layer.columns))
-    columns = {str(name).lower(): layer[name] for name in layer if name != layer.geometry.name}
-    for alias, name in _ALIASES.items():
-        if alias in columns:
-            columns.setdefault(name, columns.pop(alias))
-    columns.pop("geometry", None)
-    return gpd.GeoDataFrame(columns, geometry=layer.geometry.values, index=layer.index)
+    return graph, facts | {"node_names": node_names, "read": str(report)}
 
 
 def links_from_rows(
@@ -107,22 +85,6 @@ def links_from_rows(
     return roads, None if numbered else [str(node) for node in node_ids]
 
 
-def _opened(lines: Any, source: str) -> gpd.GeoDataFrame:
-    if isinstance(lines, str | PathLike):
-        from pyogrio.errors import DataLayerError, DataSourceError
-
-        read = gpd.read_parquet if source.lower().endswith("parquet") else gpd.read_file
-        try:
-            lines = read(lines)
-        except (OSError, ValueError, DataLayerError, DataSourceError) as error:
-            raise InputError(f"{source}: cannot be read as a GIS layer: {error}") from error
-    if isinstance(lines, gpd.GeoSeries):
-        return gpd.GeoDataFrame(geometry=lines)
-    if not isinstance(lines, gpd.GeoDataFrame) or lines.active_geometry_name is None:
-        raise InputError(f"{source}: expected a GeoDataFrame of lines, or a GIS file")
-    return lines
-
-
 def _links_from_meetings(
     layer: gpd.GeoDataFrame,
     network_type: str,
@@ -134,6 +96,8 @@ def _links_from_meetings(
     skipped["rows with no geometry"] += int(blank.sum())
     _require(blank | layer.geom_type.str.endswith("LineString"), source, "is not a line")
     layer = layer[~blank].explode()
+    if layer.empty:
+        raise InputError(f"{source}: holds no line for a {network_type} network")
     lines = np.array(layer.geometry.values)
     _to_lonlat(layer, firsts(shapely.get_num_points(lines)), shapely.get_coordinates(lines), source)
     unit_m = DEGREE_M if layer.crs.is_geographic else layer.crs.axis_info[0].unit_conversion_factor
@@ -158,9 +122,9 @@ def _ways(
 ) -> Ways:
     rules = _rules(layer, network_type, source)
     skipped.update(note for rule in rules for note in rule.notes)
-    way_id = pd.to_numeric(pd.Series(_texts(layer, "osm_way_id")), errors="coerce")
-    texts = zip(_texts(layer, "name"), _texts(layer, "ref"), strict=True)
-    labels = [Labels(name or ref, ref) for name, ref in texts]
+    way_id = pd.to_numeric(pd.Series(texts(layer, "osm_way_id")), errors="coerce")
+    names = zip(texts(layer, "name"), texts(layer, "ref"), strict=True)
+    labels = [Labels(name or ref, ref) for name, ref in names]
     lon, lat = _to_lonlat(layer, first, xy, source)
     osm_way_id = way_id.fillna(NONE).to_numpy(np.int64)
     return Ways(first, label, lon, lat, rules, labels, osm_way_id, {}, network_type)
@@ -188,7 +152,7 @@ def _rules(layer: gpd.GeoDataFrame, network_type: str, source: str) -> list[tags
         for key in ("speed_kph", "restricted", "roundabout", "pushed", *_OWN_COLUMNS)
         if key in layer
     ]
-    rows = list(zip(*(_texts(layer, key) for key in keys), strict=True)) or [()] * len(layer)
+    rows = list(zip(*(texts(layer, key) for key in keys), strict=True)) or [()] * len(layer)
     known = {}
     for values, row in dict(zip(rows[::-1], layer.index[::-1], strict=True)).items():
         given = {key: value.lower() for key, value in zip(keys, values, strict=True) if value}
@@ -200,11 +164,7 @@ def _rules(layer: gpd.GeoDataFrame, network_type: str, source: str) -> list[tags
 
 
 def _read_row(given: dict[str, str], network_type: str, *, directed: bool) -> tags.WayRules:
-    if "oneway" in given:
-        given["oneway"] = _ONEWAY.get(given["oneway"], given["oneway"])
     row = {key: _SPELLINGS.get(value, value) for key, value in given.items()}
-    if row.get("oneway", "no") not in _KNOWN_ONEWAY:
-        raise ValueError(f"oneway is {row['oneway']!r}; expected yes, no or -1")
     for column, key in _OWN_COLUMNS.items():
         if column in row:
             row.setdefault(key, row.pop(column))
@@ -239,29 +199,11 @@ def _read_row(given: dict[str, str], network_type: str, *, directed: bool) -> ta
     return rules._replace(forward=forward, backward=backward)
 
 
-def _texts(layer: gpd.GeoDataFrame, column: str) -> list[str]:
-    """Return a column as tag values. Of the lists that OSMnx makes, the first item counts."""
-    if column not in layer:
-        return [""] * len(layer)
-    values = layer[column]
-    if values.dtype == object:
-        values = values.map(lambda item: item[0] if isinstance(item, list | np.ndarray) else item)
-    codes, distinct = pd.factorize(values)
-    return np.array([*map(_text, distinct), ""], object)[codes].tolist()
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    listed = re.fullmatch(r"""\[(?:'([^']*)'|"([^"]*)"|(\w+)), .*\]""", str(value))
-    return "".join(listed.groups("")) if listed else str(value).strip()
-
-
 def _levels(layer: gpd.GeoDataFrame) -> Ints:
     """Return a number for each line; two cross at grade only if their numbers are equal."""
     level = np.zeros(len(layer), np.int64)
     for column in ("layer", "bridge", "tunnel"):
-        values = [_SPELLINGS.get(text.lower(), text) for text in _texts(layer, column)]
+        values = [_SPELLINGS.get(text.lower(), text) for text in texts(layer, column)]
         if column == "layer":  # CAD exports use this name for other things
             values = [value if re.fullmatch(r"-?\d", value) else "" for value in values]
         codes, distinct = pd.factorize(pd.Series(values).replace(["no", "0"], ""))

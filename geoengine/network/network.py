@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
 from geoengine.conditions.calendar import Calendar, calendar_at
 from geoengine.errors import InputError
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     import pyproj
 
     from geoengine.network.health import Health
+    from geoengine.network.layers import LayerOptions
     from geoengine.network.search import Geocoder
     from geoengine.network.spatial_index import SpatialIndex
 
@@ -127,23 +129,25 @@ class Network(Explorable):
         network_type: NetworkType = "drive",
         timezone: str | None = None,
         country: str | None = None,
+        **read: Unpack[LayerOptions],
     ) -> Network:
         """Make a network from a GIS layer of lines, or its file, in any CRS.
 
         With columns ``u`` and ``v`` each row is one directed link, whose id is the row's position.
         Without them, lines are split where they meet to within `tolerance_m`, and are two-way
-        unless ``oneway`` says otherwise. `crs` is for a layer that states none.
+        unless ``oneway`` says otherwise. `crs` is for a layer that states none, and the other
+        options are those of `LayerOptions`.
         """
         from geoengine.network.build import Options
         from geoengine.network.lines import build_from_lines
 
         options = Options.checked(network_type, timezone, country)
-        return cls(*build_from_lines(lines, options, crs=crs, tolerance_m=tolerance_m))
+        return cls(*build_from_lines(lines, options, read, crs=crs, tolerance_m=tolerance_m))
 
     @classmethod
     def from_networkx(
         cls,
-        graph: nx.Graph,
+        graph: nx.Graph | PathLike,
         *,
         crs: str | int | pyproj.CRS | None = None,
         network_type: NetworkType | None = None,
@@ -152,11 +156,13 @@ class Network(Explorable):
     ) -> Network:
         """Make a network from an OSMnx graph, or any graph whose nodes have ``x`` and ``y``.
 
-        Its type is by default that which `to_networkx` recorded, or else "drive".
+        A path is read as OSMnx's GraphML. The type is by default that which `to_networkx`
+        recorded, or else "drive".
         """
         from geoengine.network.build import Options
-        from geoengine.network.nx import build_from_networkx
+        from geoengine.network.nx import build_from_networkx, read_graphml
 
+        graph = read_graphml(graph) if isinstance(graph, str | os.PathLike) else graph
         recorded = getattr(graph, "graph", {}).get("network_type", "drive")
         options = Options.checked(network_type or recorded, timezone, country)
         return cls(*build_from_networkx(graph, options, crs=crs))

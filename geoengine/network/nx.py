@@ -15,12 +15,15 @@ from geoengine.errors import InputError
 from geoengine.network.access import Access
 from geoengine.network.arrays import NONE, Graph
 from geoengine.network.build import Built, Options, finish
-from geoengine.network.lines import links_from_rows, standard_layer
+from geoengine.network.layers import as_tags, with_crs
+from geoengine.network.lines import links_from_rows
 from geoengine.network.ragged import owners
 from geoengine.network.restrictions import Ban
 from geoengine.network.rules import tags
 from geoengine.network.turns import either_way, road_counts
 from geoengine.network.ways import NodeBasedGraph
+from geoengine.storage import PathLike
+from geoengine.tables.report import ReadReport
 
 _SPHERE_ERROR = 1.01  # OSMnx measures on a sphere, so a length this near ours is the same length
 _EDGE_NAMES = {
@@ -71,6 +74,16 @@ def to_networkx(
     return graph
 
 
+def read_graphml(path: PathLike) -> nx.MultiDiGraph:
+    """Return the graph in a file that ``osmnx.save_graphml`` wrote."""
+    import osmnx
+
+    try:
+        return osmnx.load_graphml(path)
+    except (OSError, SyntaxError, ValueError, LookupError, nx.NetworkXError) as error:
+        raise InputError(f"{path}: cannot be read as OSMnx's GraphML: {error}") from error
+
+
 def build_from_networkx(graph: nx.Graph, options: Options, *, crs: Any) -> Built:
     """Return the graph and facts of a networkx graph."""
     if not isinstance(graph, nx.Graph) or nx.is_empty(graph):
@@ -88,7 +101,8 @@ def build_from_networkx(graph: nx.Graph, options: Options, *, crs: Any) -> Built
     edges = edges.sort_values("link_id", kind="stable")
 
     skipped: Counter[str] = Counter()
-    layer = standard_layer(gpd.GeoDataFrame(edges, crs=graph.graph.get("crs")), crs, "graph")
+    layer = with_crs(gpd.GeoDataFrame(edges, crs=graph.graph.get("crs")), crs, "graph")
+    layer = as_tags(layer, {}, ReadReport.of("graph"), skipped)
     controls = {
         node: tags.read_node(
             {key: value for key, value in data.items() if type(value) is str}, options.network_type

@@ -124,13 +124,12 @@ class TimeParser:
             if times.null_count() == text.null_count():
                 return times
 
-        distinct = text.unique().drop_nulls()
-        if self._day_first is None and distinct.str.contains(SHORT_DATE).any():
+        if self._day_first is None and text.str.contains(SHORT_DATE).any():
             self._day_first = self._settle_day_first()
             self._table.report.add("notes", DATE_ORDERS[self._day_first])
-        parts = read_spellings(distinct, day_first=bool(self._day_first))
+        parts = read_spellings(text, day_first=bool(self._day_first))
         times, offset = parts["wall"], parts["offset"].filter(parts["wall"].is_not_null())
-        if offset.n_unique() > 3 and distinct.str.contains(r" \d\d?:\d\d ?- ?\d\d?:\d\d$").all():
+        if offset.n_unique() > 3 and text.str.contains(r" \d\d?:\d\d ?- ?\d\d?:\d\d$").all():
             self._table.fail(
                 f"column {self.columns[0]!r} holds periods; give the end of each alone"
             )
@@ -139,7 +138,7 @@ class TimeParser:
             if offset.has_nulls():
                 utc = utc.fill_null(self._localised(times.set(parts["offset"].is_not_null(), None)))
             times = utc
-        return text.replace_strict(distinct, times, default=None, return_dtype=times.dtype)
+        return times
 
     def _localised(self, wall: pl.Series) -> pl.Series:
         """Give a zone to the times that lack one, in a column where the others have one."""

@@ -243,7 +243,7 @@ def _encoding(opened: Callable[[], IO[bytes]]) -> str:
         )
         telling = itertools.islice(itertools.filterfalse(bytes.isascii, blocks), 8)
         lines = [line for block in telling for line in block.splitlines(True) if not line.isascii()]
-    sample = b"".join(lines) or first
+    sample = b"".join(lines) or first[:1024]
     found = chardet.detect(sample, include_encodings=_ENCODINGS, no_match_encoding="utf-8")
     return (found["encoding"] or "utf-8").replace("ascii", "utf-8")
 

@@ -115,7 +115,11 @@ class _FixParser:
             table.report["units"]["speed_kph"] = f"{unit} (the distances between fixes)"
             self.speed_size = SPEED_UNITS[unit]
         self.is_first = False
-        return [c * self.speed_size if c.name == "speed_kph" else c for c in fixes]
+        for column in (fixes["lon"], fixes["time"]) if self.times else (fixes["lon"],):
+            if column.has_nulls():
+                table.report.add("notes", f"some rows have no readable {column.name}")
+        scaled = "speed_kph" if self.speed_size != 1 else None
+        return [c * self.speed_size if c.name == scaled else c for c in fixes]
 
 
 def _optional(table: Table, role: str) -> pl.Series:
@@ -193,5 +197,6 @@ def _speed_unit(fixes: pl.DataFrame) -> str | None:
     ratios = _steps(fixes).select((3.6 * metres / seconds / reported).filter(moving)).to_series()
     if ratios.len() < 20:
         return None
-    errors = {unit: abs(float(np.median(ratios)) / size - 1) for unit, size in SPEED_UNITS.items()}
+    ratio = float(np.median(ratios))
+    errors = {unit: abs(ratio / size - 1) for unit, size in SPEED_UNITS.items()}
     return min(errors, key=errors.__getitem__) if min(errors.values()) < 0.15 else None

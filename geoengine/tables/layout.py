@@ -95,6 +95,15 @@ def footer_height(
     return int(is_footer.fill_null(False).reverse().cum_min().sum())
 
 
+def ends_in_sums(rows: pl.DataFrame, measures: list[str]) -> bool:
+    """Say whether the last row is called a total, and holds the sum of a column above it."""
+    label = rows.tail(1).select(pl.coalesce(pl.col(pl.String)).str.strip_chars()).to_series()
+    if rows.height < 3 or not measures or not label.str.contains(_TOTAL).any():
+        return False
+    numbers = pl.col(measures).str.replace(",", ".").cast(pl.Float64, strict=False)
+    return any(rows.select((numbers.sum() / numbers.last() - 2).abs() < 1e-4).row(0))
+
+
 def _words(row: Cells) -> set[str]:
     return {cell for cell in row[:500] if cell and len(cell) < 100 and _WORD.match(cell)}
 

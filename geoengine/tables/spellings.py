@@ -1,6 +1,7 @@
 """The spellings of a time: pandas reads each distinct date, and a pattern the clock after it."""
 
 import re
+from datetime import datetime
 
 import pandas as pd
 import polars as pl
@@ -28,7 +29,26 @@ def iso_format(example: str) -> str | None:
 
 
 def read_spellings(text: pl.Series, *, day_first: bool) -> pl.DataFrame:
-    """Return each text's `wall` time, null if it has none, and its `offset` east of UTC."""
+    """Return each text's `wall` time, null if it has none, and its `offset` east of UTC.
+
+    A large file has few distinct dates and clock times, so these are read apart, once each.
+    """
+    date = text.str.replace(r",?(?:[ T]|\s*[上下]午 ?)\d\d?:\d.*", "")
+    clock = "1970-01-01" + text.str.strip_prefix(date)
+    day, time = (_each_once(part, day_first) for part in (date, clock))
+    since_midnight = time["wall"] - datetime(1970, 1, 1)
+    is_twice = (day["wall"] != day["wall"].dt.truncate("1d")) & (date != text)
+    wall = (day["wall"] + since_midnight).set(is_twice.fill_null(False), None)
+    return pl.DataFrame({"wall": wall, "offset": time["offset"].fill_null(day["offset"])})
+
+
+def _each_once(text: pl.Series, day_first: bool) -> pl.DataFrame:
+    distinct = text.unique()
+    row = text.replace_strict(distinct, range(len(distinct)), return_dtype=pl.UInt32)
+    return _read(distinct, day_first).select(pl.all().gather(row.cast(pl.UInt32)))
+
+
+def _read(text: pl.Series, day_first: bool) -> pl.DataFrame:
     tidy = pl.first().str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s+", " ")
     tidy = (
         tidy.str.strip_chars(" '")

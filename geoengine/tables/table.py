@@ -150,12 +150,16 @@ class Table:
             self.report.add("passed_over", *["a row of units"] * bool(units))
 
     def _keep(self, rows: pl.DataFrame, *, last: bool, bare_ids: bool = False) -> None:
-        if self.is_text:
-            cells = pl.col(pl.String)
+        def is_blank(cells: pl.Expr) -> pl.Expr:
             is_spaces = cells.str.starts_with(" ") & (cells.str.strip_chars() == "")
-            filled = rows.filter(~pl.all_horizontal(cells.is_null() | (cells == "") | is_spaces))
-            self.report.add("passed_over", *["empty rows"] * (filled.height < rows.height))
-            rows = self._without_footer(filled, bare_ids) if last else filled
+            return cells.is_null() | (cells == "") | is_spaces
+
+        if self.is_text and rows.select(is_blank(pl.nth(1)).any()).item():
+            is_empty = pl.all_horizontal(is_blank(pl.col(pl.String)))
+            height, rows = rows.height, rows.filter(~is_empty)
+            self.report.add("passed_over", *["empty rows"] * (rows.height < height))
+        if self.is_text and last:
+            rows = self._without_footer(rows, bare_ids)
         if SURPLUS in rows.columns:
             for row in rows.filter(pl.col(SURPLUS).str.strip_chars() != "")[ROW].head(1):
                 self.fail(
@@ -169,6 +173,7 @@ class Table:
         tail = rows.tail(layout.MOST_FOOTER_ROWS + 1)
         measures = [names[0] for role, names in self.found.items() if not role.endswith("id")]
         height = layout.footer_height(tail, tail[ROW], measures, bare_ids=bare_ids)
+        height += layout.ends_in_sums(rows.head(rows.height - height), measures)
         for number, *cells in tail.tail(height).iter_rows():
             self.notes.append(" ".join(filter(None, cells)))
             self.report.add("passed_over", f"row {number}, a footer: {self.notes[-1][:30]!r}")

@@ -1,7 +1,6 @@
 """Downloads, against a mock of Nominatim and Overpass on loopback."""
 
 import json
-import socket
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import unquote_plus
@@ -11,6 +10,7 @@ import pytest
 import shapely
 
 import geoengine as ge
+from geoengine.network import download
 from tests.builders import grid, lonlat, osm_network
 
 BOX = (24.93, 60.16, 24.96, 60.18)
@@ -48,7 +48,7 @@ class Mock(BaseHTTPRequestHandler):
         self.answer(overpass_reply(query) | self.server.extra)
 
     def answer(self, body):
-        self.send_response(200)
+        self.send_response(self.server.statuses.pop() if self.server.statuses else 200)
         self.end_headers()
         self.wfile.write(json.dumps(body).encode())
 
@@ -59,13 +59,11 @@ class Mock(BaseHTTPRequestHandler):
 @pytest.fixture
 def server(monkeypatch):
     with HTTPServer(("127.0.0.1", 0), Mock) as mock:
-        mock.extra = {}
+        mock.extra, mock.statuses = {}, []
         threading.Thread(target=mock.serve_forever, args=(0.01,), daemon=True).start()
         for name in ("overpass_url", "nominatim_url"):
             monkeypatch.setattr(ox.settings, name, f"http://127.0.0.1:{mock.server_port}")
-        monkeypatch.setattr(ox.settings, "overpass_rate_limit", False)
-        monkeypatch.setattr(ox.settings, "use_cache", False)
-        monkeypatch.setattr(socket, "getaddrinfo", socket.getaddrinfo)  # OSMnx replaces it
+        monkeypatch.setattr(download.time, "sleep", lambda _: None)
         yield mock
         mock.shutdown()
 
@@ -83,6 +81,20 @@ def test_place_and_box_equal_the_file_with_its_restriction():
 def test_unknown_place():
     with pytest.raises(ge.InputError, match=r"Atlantis.*cannot be found"):
         ge.Network.from_place("Atlantis")
+
+
+def test_each_download_is_todays_map(server):
+    ge.Network.from_bbox(BOX)
+    server.extra = {"elements": overpass_reply("")["elements"]}
+    assert ge.Network.from_bbox(BOX).info().banned_turns == 0
+
+
+def test_a_busy_server_is_tried_again_but_not_for_ever(server):
+    server.statuses = [504, 429]
+    ge.Network.from_place("Gridville")
+    server.statuses = [504] * 9
+    with pytest.raises(ge.InputError, match="504"):
+        ge.Network.from_bbox(BOX)
 
 
 def test_reply_cut_short_by_a_timeout_is_refused(server):

@@ -42,6 +42,73 @@ def test_columns_are_read_as_tags():
     }
 
 
+APART = [[(0, y), (90, y)] for y in (0, 50, 100)]
+
+
+def directions(lines, **options):
+    """Return how each of the lines may be driven: "e" for east, "w" for west."""
+    links = ge.Network.from_lines(lines, **options).links.to_crs(3067)
+    ends = [(line.coords[0], line.coords[-1]) for line in links.geometry[links["car"]]]
+    found = [(round(a[1] - NORTH), "e" if b[0] > a[0] else "w") for a, b in ends]
+    return ["".join(sorted(way for at, way in found if at == y)) for y in (0, 50, 100)]
+
+
+@pytest.mark.parametrize(
+    ("columns", "options", "expected"),
+    [
+        ({"One_Way": ["FT", "TF", "B"]}, {}, ["e", "w", "ew"]),
+        ({"oneway": ["T", "F", "F"]}, {}, ["e", "ew", "ew"]),
+        ({"oneway": ["T", "F", "F"], "fclass": ["primary"] * 3}, {}, ["w", "e", "e"]),
+        ({"oneway": ["FT", "N", None]}, {}, ["e", "", "ew"]),
+        ({"DIR": ["N", "S", "E"]}, {}, ["ew"] * 3),
+        (
+            {"flow": [1, 2, 3]},
+            {"columns": {"oneway": "flow"}, "oneway_codes": {"2": "-1", "3": "no"}},
+            ["e", "w", "ew"],
+        ),
+        (
+            {"fclass": ["track_grade2", "footway", "primary"], "oneway": ["B"] * 3},
+            {},
+            ["", "", "ew"],
+        ),
+        (
+            {
+                "highway": [None, "primary", "primary"],
+                "other_tags": [None, '"oneway"=>"yes"', None],
+            },
+            {},
+            ["", "e", "ew"],
+        ),
+    ],
+)
+def test_a_layers_own_codes(columns, options, expected):
+    assert directions(layer(APART, **columns), **options) == expected
+
+
+@pytest.mark.parametrize("codes", [["FT", "TF", "N"], ["T", "F", None]])
+def test_codes_with_two_meanings_are_a_question(codes):
+    with pytest.raises(ge.InputError, match="oneway_codes"):
+        ge.Network.from_lines(layer(APART, oneway=codes))
+
+
+def test_a_limit_takes_the_unit_in_its_name():
+    links = ge.Network.from_lines(layer(CROSS[:1], Speed_Limit_MPH=[25])).links
+    assert links["speed_kph"][0] == pytest.approx(0.8 * 25 * 1.609, abs=0.1)
+
+
+def test_build_takes_the_reading_options_and_graphml(tmp_path, run):
+    path, out = tmp_path / "city.gpkg", tmp_path / "city.net"
+    layer(CROSS).to_file(path, layer="rivers")
+    layer(APART, flow=["FT"] * 3).to_file(path, layer="roads")
+    assert "sheet option" in run("build", path, "-o", out).err
+    said = run("build", path, "-o", out, "--sheet", "roads", "--columns", "oneway=flow").out
+    assert all(part in said for part in ("3 links", "oneway = flow", "layer 'rivers'"))
+    assert "A table of roads" in run("info", path, "--sheet", "roads").out
+
+    ox.save_graphml(ge.Network.load(out).to_networkx(), tmp_path / "city.graphml")
+    assert "3 links" in run("build", tmp_path / "city.graphml", "-o", out).out
+
+
 def test_rows_with_u_and_v_are_links_in_order():
     lines = [[(0, 0), (90, 0)], [(0, 0), (90, 0)], [(90, 0), (90, 50)], [(0, 0), (0, 70)]]
     frame = layer(lines, u=["b", "a", "b", "a"], v=["a", "b", "c", "d"]).set_axis([9, 3, 3, 1])

@@ -88,6 +88,10 @@ def test_last_rows_that_are_data_stay(save):
     assert read_pairs(save(f"id,{ENDS}\nA,1,2,3,4\nB,,,,\nC,,,,\n")).id.tolist() == ["A", "B", "C"]
 
 
+def test_a_full_row_of_sums_is_a_footer(save):
+    assert len(ge.read_places(save("id,lon,lat\nA,4.5,30\nB,4.25,31\nTotal,8.75,61\n"))) == 2
+
+
 def test_thousands_follow_the_files_decimal_mark(save):
     assert ge.read_places(save("lon;lat;jobs\n24,9;60,1;2.400\n24,9;60,1;7\n")).jobs.sum() == 2407
     assert ge.read_places(save('lon,lat,jobs\n24.9,60.1,"2,400"\n')).jobs.sum() == 2400
