@@ -15,6 +15,7 @@ from .errors import StorageError as StorageError
 from .maps.explore import explore as explore
 from .maps.page import combine as combine
 from .maps.page import save_map as save_map
+from .maps.report import report as report
 from .matching.batch import match as match
 from .matching.fleet import match_files as match_files
 from .matching.matched import Matched as Matched

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
     from geoengine.explorable import Explorable
 
-Command = Callable[..., None]
+Command = Callable[..., Any]
 
 
 def prepared(command: Command) -> Command:
@@ -53,9 +53,9 @@ def with_options_of(maker: Callable[..., Any]) -> Callable[[Command], Command]:
         shared = inspect.signature(maker).parameters
         own = dict(list(inspect.signature(command).parameters.items())[1:])
 
-        def run(**arguments: Any) -> None:
+        def run(**arguments: Any) -> Any:
             made = maker(**{name: arguments[name] for name in shared})
-            command(made, **{name: arguments[name] for name in own})
+            return command(made, **{name: arguments[name] for name in own})
 
         first, *rest = shared.values()
         rest = [each for each in rest if each.name not in own]

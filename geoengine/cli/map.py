@@ -72,7 +72,7 @@ def map(
     if output.suffix.lower() not in (".html", ".htm", *PICTURE_SUFFIXES):
         raise InputError(f"{output}: the name must end in .html, .png, .pdf or .svg")
     roads = ge.Network.load(network)
-    results = [] if model is None else [ge.TravelTimeModel.load(model, roads)]
+    results: list[Any] = [] if model is None else [ge.TravelTimeModel.load(model, roads)]
     results += [_read_layer(path, roads, read) for path in layers or ()]
     results = results or [roads]
 

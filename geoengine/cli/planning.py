@@ -104,10 +104,10 @@ def _plan(
         from geoengine.tables.pairs import read_roads
 
         planner = planner.with_scenario(
-            closed=_chosen_links(roads, close, "--close", read),
-            no_through=_chosen_links(roads, no_through, "--no-through", read),
+            closed=chosen_links(roads, close, "--close", read),
+            no_through=chosen_links(roads, no_through, "--no-through", read),
             hours=hours,
-            slowed=_chosen_links(roads, slow, "--slow", read),
+            slowed=chosen_links(roads, slow, "--slow", read),
             slow_factor=slow_factor,
             avoid=[kind for kinds in avoid or () for kind in kinds.split(",")],
             speeds=None if speeds is None else read.table(read_roads, speeds),
@@ -117,6 +117,13 @@ def _plan(
 
 
 with_planner = with_options_of(_plan)
+
+
+def steady_rain(planning: Planning) -> float | None:
+    """Return --rain-mm-h, for a command that cannot follow a table of rain."""
+    if planning.rain["rain"] is not None:
+        raise InputError("--rain: this command takes steady rain; give --rain-mm-h")
+    return planning.rain["rain_mm_h"]
 
 
 def parse_place(text: str, option: str) -> Any:
@@ -133,7 +140,7 @@ def parse_place(text: str, option: str) -> Any:
     raise InputError(f"{option}: expected LON,LAT such as 24.938,60.166, not {text!r}")
 
 
-def _chosen_links(network: Any, texts: list[str] | None, option: str, read: Reading) -> Any:
+def chosen_links(network: Any, texts: list[str] | None, option: str, read: Reading) -> Any:
     """Return the ids of the links that the values of one option name."""
     import numpy as np
 

@@ -18,6 +18,7 @@ from geoengine.maps.fields import (
     as_texts,
     column_field,
     column_measure,
+    is_quantity,
     label_and_unit,
     require_column,
 )
@@ -198,7 +199,12 @@ def _rows_by_step(
     rows[np.ravel_multi_index(tuple(np.array(steps, int)), shape), feature] = np.arange(len(frame))
     if np.count_nonzero(rows >= 0) < len(frame):
         raise InputError(f"slider: a feature has several rows for one {named}; aggregate them")
-    most_rows = np.unravel_index((rows >= 0).sum(axis=1).argmax(), shape)
+    weights = (
+        frame["passes"].fillna(0)
+        if "passes" in frame and is_quantity(frame["passes"])
+        else np.ones(len(frame))
+    )
+    most_rows = np.unravel_index(np.append(weights, 0)[rows].sum(axis=1).argmax(), shape)
     controls: list[Control] = []
     for name, texts, chosen in zip(sliders, options, most_rows, strict=True):
         label, unit = label_and_unit(name)

@@ -174,7 +174,12 @@ def _road_fields(table: pd.DataFrame, network: Network) -> list[Field]:
     off_m = DEGREE_M * np.hypot(east, table["lat"] - table["snapped_lat"])
     fields = [road("Road", table["link_id"]), Field("Off the road by", Numbers(off_m), "m")]
     if "rival_link_id" in table:
-        fields.append(road("Rival road", table["rival_link_id"]))
+        fields.append(
+            road(
+                "Rival road",
+                table["rival_link_id"].where(table["rival_link_id"] != table["link_id"]),
+            )
+        )
     return [
         *fields,
         text_field("Status", table["match_status"].astype("str").str.replace("_", " ")),

@@ -8,11 +8,12 @@ import numpy as np
 from geoengine.maps.fields import column_measure, number_measure, require_column
 from geoengine.maps.packing import Numbers
 from geoengine.maps.roads import MOST_LINES, RANKS, link_layer, link_ranks, thinned
-from geoengine.maps.scene import Field, InfoPanel, Measure, Scene
+from geoengine.maps.scene import Caveat, Field, InfoPanel, Measure, Scene
 from geoengine.network.arrays import NONE
 from geoengine.network.network import Network
 
-_CLASS_COLOURS = ("#8f1d4e", "#d55e00", "#e6a100", "#2f86bd", "#9aa4af", "#c9ced4")
+_CLASS_COLOURS = ("#8f1d4e", "#d55e00", "#e6a100", "#2f86bd", "#9aa4af", "#3aa57c", "#c9ced4")
+_CLOSED = {"drive": "Closed to cars", "bike": "Closed to bikes", "walk": "Closed to walkers"}
 
 
 def network_scene(
@@ -36,4 +37,6 @@ def network_scene(
     length_km = (table.length_m / np.where(table.twin == NONE, 1, 2)).sum() / 1000
     figures = [(f"{length_km:,.0f} km", "of road"), (f"{len(ranks):,}", "directed links")]
     panel = InfoPanel("Road network", figures=figures, notes=notes)
-    return Scene(panel, [link_layer(network, links, fields, measures=measures)], network)
+    closed = Caveat(_CLOSED[network.network_type], Numbers(~network.access().is_open[links]))
+    layer = link_layer(network, links, fields, measures=measures, caveats=[closed])
+    return Scene(panel, [layer], network)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from matplotlib import font_manager, patheffects, rc_context
-from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PathCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -40,9 +39,7 @@ class _Sheet:
         self.point_m = DEGREE_M * np.cos(np.radians((south + north) / 2)) / self._scale
         self.growth = np.clip((2.4 / (self.point_m * _PIXEL_PT)) ** 0.48, 0.25, 2.6)
         self.figure = Figure(self.size / 72, _DPI)
-        self.axes: Axes = self.figure.add_axes(
-            (0, 0, 1, 1), facecolor=_GROUND, xticks=[], yticks=[]
-        )
+        self.axes: Any = self.figure.add_axes((0, 0, 1, 1), facecolor=_GROUND, xticks=[], yticks=[])
         self.axes.set(xlim=(0, self.size[0]), ylim=(0, self.size[1]))
         self.axes.spines[:].set_color(_ROAD)
 
@@ -175,7 +172,7 @@ def _shifted(line: Floats, right: float) -> Floats:
     return line + right * along[:, ::-1] * (1, -1) / np.maximum(np.hypot(*along.T), 1e-9)[:, None]
 
 
-def _pins(axes: Axes, points: list[Floats], letters: Sequence[str]) -> None:
+def _pins(axes: Any, points: list[Floats], letters: Sequence[str]) -> None:
     disc = {"boxstyle": "circle,pad=0.25", "facecolor": colours.INK, "edgecolor": "white"}
     for point, letter in zip(points, letters, strict=True):
         axes.text(

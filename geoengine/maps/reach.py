@@ -12,8 +12,9 @@ from geoengine.maps import colours, roads
 from geoengine.maps.fields import column_field, number_measure, text_field
 from geoengine.maps.geometry import segments, shapes_of
 from geoengine.maps.packing import Numbers
-from geoengine.maps.routes import conditions, minutes, pins, weather
+from geoengine.maps.routes import conditions, minutes, pins, travel_words, weather
 from geoengine.maps.scene import Control, Field, Geometries, InfoPanel, Layer, Measure, Scene
+from geoengine.network.network import Network
 from geoengine.words import noun_for
 
 if TYPE_CHECKING:
@@ -31,12 +32,10 @@ def isochrones_scene(isochrones: "Isochrones") -> Scene:
     """Draw the band of each limit, and the roads reached in it."""
     network, limits, links = isochrones.network, isochrones.minutes, isochrones.links
     bands = [f"{low:g}\u2013{high:g}" for low, high in zip((0, *limits), limits, strict=False)]
-    scale = colours.ramp(_NEAR_TO_FAR, len(limits))
+    scale, (trip, time) = colours.ramp(_NEAR_TO_FAR, len(limits)), travel_words(network)
 
     def by_band(band: Ints, *, legend: bool) -> list[Measure]:
-        return [
-            Measure("Drive", scale, Numbers(band), "min", texts=bands, legend=legend, top="low")
-        ]
+        return [Measure(trip, scale, Numbers(band), "min", texts=bands, legend=legend, top="low")]
 
     areas = np.array(isochrones.geometries, object)
     rings = shapely.difference(areas, [shapely.Polygon(), *areas[:-1]])
@@ -55,7 +54,7 @@ def isochrones_scene(isochrones: "Isochrones") -> Scene:
         sizes=roads.widths(ranks[kept]),
     )
     place = isochrones.waypoint.place.id or isochrones.waypoint.name or "the marker"
-    title = f"Driving time {isochrones.direction} {place}"
+    title = f"{time} {isochrones.direction} {place}"
     panel = InfoPanel(title, conditions(isochrones.time, isochrones.rain), notes=notes)
     pin = pins([isochrones.waypoint], ["A" if isochrones.direction == "from" else "B"])
     return Scene(panel, [area_layer, road_layer, pin], network)
@@ -90,7 +89,7 @@ def matrix_scene(matrix: "Matrix", *, origin: object = None) -> Scene:
     layer = Layer(
         "points",
         Geometries.of(*ends[columns].T),
-        measures=[_time_measure(seconds[shown].swapaxes(0, 1))],
+        measures=[_time_measure(seconds[shown].swapaxes(0, 1), matrix.network)],
         controls=controls,
         fields=[
             text_field("To", pd.Series(matrix.destinations.ids).iloc[columns]),
@@ -127,7 +126,7 @@ def pairs_scene(pairs: "Pairs") -> Scene:
     lines = Layer(
         "lines",
         segments(starts[rows], ends[rows]),
-        measures=[_time_measure(seconds[rows])],
+        measures=[_time_measure(seconds[rows], pairs.network)],
         fields=fields,
         size=4 if few else 1,
         shrinks=False,
@@ -149,8 +148,9 @@ def _seconds(trips: "Matrix | Pairs") -> Floats:
     return trips.durations_s if trips.eta is None else trips.eta.p50_s
 
 
-def _time_measure(seconds: Floats) -> Measure:
-    return number_measure("Drive", seconds / 60, "min", stops=_NEAR_TO_FAR, missing="No route")
+def _time_measure(seconds: Floats, network: Network) -> Measure:
+    trip, _ = travel_words(network)
+    return number_measure(trip, seconds / 60, "min", stops=_NEAR_TO_FAR, missing="No route")
 
 
 def _figures(seconds: Floats) -> list[tuple[str, str]]:

@@ -23,10 +23,12 @@ RANKS = {
     "Secondary": 1.3,
     "Tertiary": 1.1,
     "Local street": 0.8,
+    "Path": 0.7,
     "Service, other": 0.5,
 }
 _RANK = {"motorway": 0, "trunk": 0, "primary": 1, "secondary": 2, "tertiary": 3}
 _RANK |= dict.fromkeys(("unclassified", "residential", "living_street", "unknown"), 4)
+_RANK |= dict.fromkeys(("pedestrian", "footway", "cycleway", "path", "steps"), 5)
 _MOST_FAR_ROADS = 30_000  # in the background, away from the result
 _MOST_NEAR_ROADS = 110_000
 _MARGIN_DEG = 0.01

@@ -14,6 +14,7 @@ from geoengine.maps.fields import number_measure, text_field
 from geoengine.maps.packing import Numbers
 from geoengine.maps.scene import Bar, Chart, ChartSeries, Field, Geometries, InfoPanel, Layer, Scene
 from geoengine.network.arrays import NONE
+from geoengine.network.network import Network
 from geoengine.planner.route import Route
 
 if TYPE_CHECKING:
@@ -22,6 +23,11 @@ if TYPE_CHECKING:
     from geoengine.planner.snapped import Waypoint
 
 _WIDTH = 8
+_TRAVEL = {
+    "drive": ("Drive", "Driving time"),
+    "bike": ("Ride", "Cycling time"),
+    "walk": ("Walk", "Walking time"),
+}
 _RANGE_NOTE = "Eight trips in ten take a time within the range."
 
 
@@ -32,11 +38,14 @@ def route_scene(
     if compare is not None:
         return _comparison(route, compare)
     eta = route.eta
-    figures = [(minutes(_shown_s(route)), "expected" if eta else "driving time")]
+    figures = [
+        (minutes(_shown_s(route)), "expected" if eta else travel_words(route.network)[1].lower())
+    ]
     if eta:
         figures.append((f"{eta.p10_s / 60:.1f}\u2013{eta.p90_s / 60:.1f}", "min, 8 trips in 10"))
     figures.append((f"{route.distance_m / 1000:.1f} km", "distance"))
     notes = [f"Past trips cover {eta.observed_share:.0%} of it.", eta.rain_note] if eta else []
+    notes += route.notes
     panel = InfoPanel(_title(route), conditions(route.depart, route.rain), figures, notes=notes)
     return Scene(panel, [*_parts(route), pins(route.waypoints)], route.network)
 
@@ -64,6 +73,11 @@ def profile_scene(profile: "Profile") -> Scene:
     return replace(scene, panel=replace(scene.panel, subtitle=subtitle, chart=chart))
 
 
+def travel_words(network: Network) -> tuple[str, str]:
+    """Return what a trip is called on a network, and what its time is."""
+    return _TRAVEL[network.network_type]
+
+
 def minutes(seconds: float) -> str:
     """Write a duration for people."""
     return f"{seconds / 60:.1f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
@@ -84,6 +98,7 @@ def pins(waypoints: Sequence["Waypoint"], letters: Sequence[str] | None = None) 
     fields = [
         text_field("Road", [each.name for each in waypoints]),
         text_field("Place", [each.place.id for each in waypoints]),
+        text_field("Note", [each.note for each in waypoints]),
         Field("Off the road by", Numbers([each.distance_m for each in waypoints]), "m"),
     ]
     shapes = Geometries.of([each.lon for each in waypoints], [each.lat for each in waypoints])
@@ -192,6 +207,7 @@ def _together(named: Sequence[tuple[str, Route]], sides: np.ndarray) -> Scene:
         span = (eta.p10_s, eta.p90_s) if eta else (None, None)
         bars.append(Bar(name, colour, f"{text}, {route.distance_m / 1000:.1f} km", seconds, *span))
         notes += [_RANGE_NOTE, eta.rain_note] if eta else []
+        notes += route.notes
         fields = [text_field("Route", [name]), text_field("Time", [text])]
         if eta:
             fields.append(

@@ -164,7 +164,7 @@ class Layer:
 
 @dataclass(frozen=True)
 class Bar:
-    """A duration in the panel, with its range."""
+    """A quantity in the panel, with any range."""
 
     label: str
     colour: str
@@ -172,6 +172,7 @@ class Bar:
     value: float
     low: float | None = None
     high: float | None = None
+    most: float | None = None  # the value that fills the panel, unless another bar's is larger
 
 
 @dataclass(frozen=True)

@@ -163,13 +163,12 @@ def _scene(
             Caveat(UNSEEN["is_road_seen"], Numbers(passes == 0)),
             Caveat(UNSEEN["is_time_seen"], Numbers(~is_seen.repeat(2, axis=1)), by_step=True),
         ],
-        ranked=model is not None,
     )
     panel = InfoPanel("Speeds and congestion", subtitle, notes=notes + left_out)
-    return Scene(panel, [layer], network, _driven_area(network, links[passes > 0]))
+    return Scene(panel, [layer], network, driven_area(network, links[passes > 0]))
 
 
-def _driven_area(network: Network, driven: Ints) -> Bounds | None:
+def driven_area(network: Network, driven: Ints) -> Bounds | None:
     """Return the box around most of the driven links, where that is a small part of the map."""
     nodes, tails = network.graph.nodes, network.graph.links.tail
     if not 0 < len(driven) < len(tails) / 2:

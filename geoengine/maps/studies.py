@@ -1,5 +1,6 @@
 """A network study: its table, with the words, scales and controls that suit what it measured."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -141,14 +142,18 @@ def _styled(layer: Layer, frame: pd.DataFrame, about: About) -> Layer:
 
 
 def _view(layers: Sequence[Layer]) -> Bounds | None:
-    """Return the box to open on. A few far-flung links among thousands are left outside it."""
+    """Return the box to open on. Among many features, it holds the bulk of those with values."""
     if len(layers) != 1 or np.size(layers[0].shapes.counts.values) < _MANY_FEATURES:
         return union([layer.shapes.bounds for layer in layers])
-    shapes = layers[0].shapes
-    lon, lat = (
-        np.quantile(np.asarray(axis.values), [0.02, 0.98]) for axis in (shapes.lon, shapes.lat)
-    )
-    return lon[0], lat[0], lon[1], lat[1]
+    shapes, measures = layers[0].shapes, layers[0].measures
+    lonlat = np.column_stack([shapes.lon.values, shapes.lat.values])
+    if measures and measures[0].values and shapes.owner:
+        steps = math.prod(len(control.options) for control in layers[0].controls)
+        has_value = np.isfinite(np.reshape(measures[0].values.values, (steps, -1))).any(axis=0)
+        kept = has_value[np.repeat(shapes.owner.values, np.asarray(shapes.counts.values, int))]
+        lonlat = lonlat[kept] if kept.any() else lonlat
+    (west, south), (east, north) = np.quantile(lonlat, [0.02, 0.98], axis=0)
+    return west, south, east, north
 
 
 def _zones(zones: Any, network: Network) -> Layer:

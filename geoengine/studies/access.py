@@ -103,7 +103,12 @@ def accessibility(
     table["reachable_pct"] = 100 * table["reachable"] / (weights.sum() or np.nan)
 
     within = f"{limits[0]:g} {noun_for(limits[0], 'minutes')}" if len(limits) == 1 else "reach"
-    sources = " and ".join(dict.fromkeys(map(speeds_of, modes.values()))).capitalize()
+    sources = ", ".join(
+        dict.fromkeys(
+            speeds_of(each).partition(" (")[0] if len(modes) > 1 else speeds_of(each)
+            for each in modes.values()
+        )
+    )
     about = About(
         f"{str(weight or 'places').capitalize()} within {within}",
         f"{sources}, {_shared(queries, context)}{weights.sum():,.0f} in all",

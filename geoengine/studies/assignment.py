@@ -134,21 +134,35 @@ class Demand:
         snapped = np.hstack([pairs.origins.snapped_lonlat, pairs.destinations.snapped_lonlat])
         return Assigned(pairs.durations_s, pairs.distances_m, snapped)
 
-    def assign(self, planner: Planner, grouping: Grouping) -> tuple[Assigned, Loads]:
-        """Route every pair, and add up the trips on each link or street."""
-        size = len(grouping.of_link)
+    def assign(
+        self, planner: Planner, grouping: Grouping, rows: Ints | slice = slice(None)
+    ) -> tuple[Assigned, Loads]:
+        """Route some of the pairs, and add up their trips on each link or street."""
+        size, trips = len(grouping.of_link), self.trips[rows]
         loads = Loads(np.zeros(size), np.zeros(size))
 
-        def add(rows: Ints, paths: PathBatch) -> None:
-            pair = rows.repeat(np.diff(paths.first))
-            np.add.at(loads.by_link, paths.links, paths.share * self.trips[pair])
+        def add(own: Ints, paths: PathBatch) -> None:
+            pair = own.repeat(np.diff(paths.first))
+            np.add.at(loads.by_link, paths.links, paths.share * trips[pair])
             if grouping.is_street:
                 uses = (pair * size + grouping.of_link[paths.links])[paths.share > 0]
                 pair, street = np.divmod(np.unique(uses), size)
-                np.add.at(loads.trips, street, self.trips[pair])
+                np.add.at(loads.trips, street, trips[pair])
 
-        assigned = self.route(planner, on_paths=add)
+        assigned = self.route(planner, rows, add)
         return assigned, loads if grouping.is_street else loads._replace(trips=loads.by_link)
+
+    def users(self, planner: Planner, group: Ints) -> list[Ints]:
+        """Return the pairs whose routes use each group of links. `group` is by link, or -1."""
+        count, uses = len(self.trips), [np.zeros(0, np.int64)]
+
+        def note(rows: Ints, paths: PathBatch) -> None:
+            used, pair = group[paths.links], rows.repeat(np.diff(paths.first))
+            uses.append(np.unique((used * count + pair)[used >= 0]))
+
+        self.route(planner, on_paths=note)
+        used, pair = np.divmod(np.sort(np.concatenate(uses)), count)
+        return np.split(pair, np.searchsorted(used, np.arange(1, group.max() + 1)))
 
     def unrouted(self, assigned: Assigned) -> dict[str, float]:
         """Count the trips with no route by cause, and raise if every pair is off the network."""

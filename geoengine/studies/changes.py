@@ -167,7 +167,7 @@ def _estimates(rows: pl.LazyFrame, groups: list[str]) -> tuple[pl.DataFrame, int
     terms = {"weight": weight.fill_nan(0), "total": (weight * (means[1] - means[0]))}
     terms["total"] = pl.when(n_before > 0, n_after > 0).then(terms["total"]).otherwise(0)
     strata = strata.with_columns(**terms)
-    scatter = sum(
+    scatter = pl.sum_horizontal(
         pl.col(f"squares_{n}") - pl.col(f"sum_{n}") * m for n, m in zip(_SIDES, means, strict=True)
     )
     pass_variance = scatter.sum() / (n_before + n_after - 2).sum()

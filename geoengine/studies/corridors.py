@@ -1,7 +1,7 @@
 """A corridor's observed travel times, FHWA reliability indices and space-time speed diagram."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, ClassVar, Unpack
+from typing import TYPE_CHECKING, ClassVar, TypeAlias, Unpack
 
 import numpy as np
 import pandas as pd
@@ -35,7 +35,7 @@ from geoengine.studies.result import About, Study, new_study
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Position = Place | tuple[float, float] | shapely.Point
+Position: TypeAlias = Place | tuple[float, float] | shapely.Point
 
 _FARTHEST_M = 500.0  # from a place to its road
 _GATE_M = 30.0  # roads this much farther than the nearest also count, such as the other carriageway
@@ -119,7 +119,11 @@ def corridor(
         values = *TIMES, SECONDS.median().alias("median_s"), SPEED_KPH, *COUNTS
         figures = pl.col("mean_s", "median_s", "p95_s", "free_flow_s", "speed_kph")
         return (
-            (selected.group_by(**keys).agg(values).sort(*keys) if keys else selected.select(values))
+            (
+                selected.with_columns(**keys).group_by(*keys).agg(values).sort(*keys)
+                if keys
+                else selected.select(values)
+            )
             .with_columns(free_flow_s=usable["seconds"].quantile(FREE_FLOW_QUANTILE, "linear"))
             .with_columns(enough(min_passes).then(figures))
             .with_columns(**INDICES, length_m=length_m)

@@ -3,6 +3,7 @@
 import re
 from datetime import date
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from geoengine.routing.costs import Costs
 from geoengine.storage import PathLike, atomic_path
 from geoengine.studies.junctions import turn_kinds
 from geoengine.studies.planning import context_of
+from geoengine.studies.zones import zone_of, zone_points
 from geoengine.tables.write import table_format, write_table
 
 _SPAN_S = 1800.0
@@ -84,13 +86,16 @@ def write_gmns(
     planner: Planner,
     folder: PathLike,
     *,
+    zones: pd.DataFrame | None = None,
+    zone_id: str | None = None,
     depart: str | date | None = None,
     rain_mm_h: float | None = None,
 ) -> int:
     """Write GMNS's node, link, movement and config tables, and return the number of links.
 
     Lengths are in km and speeds in km/h. The costs are those of the half hour after `depart`, or
-    else typical of the week. Closed links and banned turns are left out.
+    else typical of the week. Closed links and banned turns are left out. With `zones`, as for
+    `od_table`, each node has its zone_id, which tools for assignment need.
     """
     costs, network = _costs(planner, depart, rain_mm_h), planner.network
     if Path(folder).is_file():
@@ -98,7 +103,7 @@ def write_gmns(
     is_open, nodes = np.isfinite(costs.link_s), network.nodes
     links, cost_s = network.links[is_open], costs.link_s[is_open].astype(np.float64)
     speed_kph = 3.6 * links["length_m"] / np.maximum(cost_s, 1e-6)
-    tables = {
+    tables: dict[str, Any] = {
         "node": {
             "node_id": nodes["node_id"],
             "x_coord": nodes["lon"],
@@ -123,6 +128,13 @@ def write_gmns(
         "movement": _movements(planner, costs),
         "config": [_GMNS_CONFIG | {"id_type": "string" if network.node_names else "integer"}],
     }
+    if zones is not None:
+        row = zone_of(zones, network, nodes["lon"].to_numpy(), nodes["lat"].to_numpy())
+        ids = zone_points(zones, zone_id).index.to_series().convert_dtypes().array
+        tables["node"]["zone_id"] = ids.take(row, allow_fill=True)
+        tables["zone"] = {"zone_id": ids, "boundary": zones.geometry.to_crs(4326).to_wkt().array}
+    elif zone_id is not None:
+        raise InputError("zone_id: names a column of the zones, so give the zones too")
     for name, columns in tables.items():
         write_table(pd.DataFrame(columns), Path(folder, f"{name}.csv"))
     return len(links)
@@ -188,8 +200,9 @@ def _costs(planner: Planner, depart: str | date | None, rain_mm_h: float | None)
 
 def _movements(planner: Planner, costs: Costs) -> pd.DataFrame:
     """Return the turns that may follow each link, wherever the route came from."""
-    network = planner.network
-    turns, count = network.graph.turns, len(costs.link_s)
+    network, access = planner.network, planner.context.access
+    turns, count = access.turns, len(costs.link_s)
+    turn_s = costs.turn_s[access.base_turn]
     inbound = owners(turns.first_turn[: count + 1])
     turn = np.arange(len(inbound))
     outbound = turns.state_link[turns.to_state[turn]]
@@ -199,10 +212,10 @@ def _movements(planner: Planner, costs: Costs) -> pd.DataFrame:
             "ib_link_id": inbound,
             "ob_link_id": outbound,
             "type": pd.Series(turn_kinds(turns.angle_deg[turn])).replace(_GMNS_TURNS),
-            "penalty": costs.turn_s[turn].astype(np.float64),
+            "penalty": turn_s[turn].astype(np.float64),
         }
     )
-    is_open = np.isfinite(costs.link_s[inbound] + costs.link_s[outbound] + costs.turn_s[turn])
+    is_open = np.isfinite(costs.link_s[inbound] + costs.link_s[outbound] + turn_s[turn])
     return table[is_open].reset_index(drop=True).reset_index(names="mvmt_id")
 
 

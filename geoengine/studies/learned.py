@@ -131,4 +131,4 @@ def _periods(
         raise InputError("days, hours: choose no time of the week")
     if not keys:
         return chosen.select(pl.col("slot").implode()), words
-    return chosen.group_by(**keys).agg("slot").sort(*keys), words
+    return chosen.with_columns(**keys).group_by(*keys).agg("slot").sort(*keys), words

@@ -11,8 +11,7 @@ from geoengine.jit import Floats, Ints
 from geoengine.planner.places import number
 from geoengine.planner.planner import Planner
 from geoengine.progress import progress_bar
-from geoengine.routing.paths import PathBatch
-from geoengine.studies.assignment import FASTEST, Demand, DemandOptions
+from geoengine.studies.assignment import FASTEST, Assigned, Demand, DemandOptions, Loads
 from geoengine.studies.result import About, Study, new_study
 from geoengine.studies.streets import By, Grouping
 from geoengine.studies.zones import desire_lines
@@ -86,7 +85,17 @@ def closure_impact(
         raise InputError("closed: names no road")
     network = planner.network
     grouping = Grouping(network, "link" if by == "pair" else by)
-    (before, old), (after, new) = (demand.assign(each, grouping) for each in (planner, changed))
+    before, old = demand.assign(planner, grouping)
+    (rows,) = demand.users(planner, np.isin(np.arange(len(old.by_link)), links) - 1)
+    after, new = Assigned._make(map(np.copy, before)), old
+    if len(rows):  # the other trips keep their routes
+        left, (rerouted, taken) = (
+            demand.assign(planner, grouping, rows)[1],
+            demand.assign(changed, grouping, rows),
+        )
+        new = Loads(*(np.subtract(old, left) + taken).round(9))
+        for column, values in zip(after, rerouted, strict=True):
+            column[rows] = values
     outcomes, extra_s = before.outcomes(after)
     totals = {f"trips {each}": demand.trips[outcomes[each]].sum() for each in ("slower", "cut off")}
     totals["extra vehicle-hours"] = np.nansum(demand.trips * extra_s) / 3600
@@ -148,7 +157,9 @@ def critical_links(
     top, threads = int(number(top, "top", 1, _MOST_CLOSURES)), thread_count(threads)
     before, loads = demand.assign(planner, grouping)
     left_out, ids = demand.unrouted(before), _busiest(loads.trips)[:top]
-    users = _users(demand, planner, grouping, ids)
+    place = np.full(len(grouping.of_link), -1)
+    place[ids] = np.arange(len(ids))
+    users = demand.users(planner, place[grouping.of_link])
 
     def close(road: int, rows: Ints) -> list[float]:
         changed = planner.with_scenario(closed=np.flatnonzero(grouping.of_link == road))
@@ -186,18 +197,3 @@ def critical_links(
 
 def _busiest(trips: Floats) -> Ints:
     return np.argsort(-trips, kind="stable")[: np.count_nonzero(trips)]
-
-
-def _users(demand: Demand, planner: Planner, grouping: Grouping, ids: Ints) -> list[Ints]:
-    """Return the pairs whose routes use each of some links or streets."""
-    place = np.full(len(grouping.of_link), -1)
-    place[ids] = np.arange(len(ids))
-    place, count, uses = place[grouping.of_link], len(demand.trips), [np.zeros(0, np.int64)]
-
-    def note(rows: Ints, paths: PathBatch) -> None:
-        road, pair = place[paths.links], rows.repeat(np.diff(paths.first))
-        uses.append(np.unique((road * count + pair)[road >= 0]))
-
-    demand.route(planner, on_paths=note)
-    road, pair = np.divmod(np.sort(np.concatenate(uses)), count)
-    return np.split(pair, np.searchsorted(road, np.arange(1, len(ids))))

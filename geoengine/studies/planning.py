@@ -29,6 +29,7 @@ def conditions(planner: Planner, query: QueryOptions) -> str:
 def speeds_of(planner: Planner) -> str:
     """Say where a planner's speeds come from."""
     source = "Tagged speeds" if planner.model is None else "Learned speeds"
+    source += f" ({planner.vehicle})" * (str(planner.vehicle) != "car")
     return source + " in a scenario" * bool(planner.scenario) + ", live" * planner.is_live
 
 

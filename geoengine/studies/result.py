@@ -60,10 +60,18 @@ class Study(Explorable, gpd.GeoDataFrame):  # type: ignore[misc]
     about: About | None = None
 
     def save(self, path: PathLike) -> None:
-        """Write a .gpkg, .parquet, .geojson, .csv or .xlsx file. A failure leaves the old file."""
-        from geoengine.tables.write import write_table
+        """Write a .gpkg, .parquet, .geojson, .csv or .xlsx file. A failure leaves the old file.
 
-        write_table(self, path)
+        A GeoPackage opens in QGIS in the colours of the study's map.
+        """
+        from geoengine.tables.write import table_format, write_table
+
+        style = None
+        if table_format(path) == ".gpkg":
+            from geoengine.maps.qgis import qgis_style
+
+            style = qgis_style(self)
+        write_table(self, path, style=style)
 
 
 _Study = TypeVar("_Study", bound=Study)
@@ -73,7 +81,7 @@ def new_study(
     table: pd.DataFrame,
     geometry: Any,
     about: About,
-    kind: type[_Study] = Study,  # type: ignore[assignment]
+    kind: type[_Study] = Study,
 ) -> _Study:
     """Return a table with a WGS84 geometry for each row."""
     study = kind(table.reset_index(drop=True), geometry=geometry, crs=4326)

@@ -37,7 +37,7 @@ class Grouping:
 
     def sums(self, by_link: Floats) -> Floats:
         """Add up the links' values, by id."""
-        return np.bincount(self.of_link, by_link, len(self.of_link))
+        return np.bincount(self.of_link, by_link, len(self.of_link)).astype(np.float64)
 
     def road_m(self, links: Ints) -> Floats:
         """Return, by id, the length of some links. A street counts a two-way road once."""
@@ -45,7 +45,7 @@ class Grouping:
         if not self.is_street:
             return length_m
         roads = self._one_way_round(links)
-        return np.bincount(self.of_link[roads], length_m[roads], len(length_m))
+        return np.bincount(self.of_link[roads], length_m[roads], len(length_m)).astype(np.float64)
 
     def study(self, table: pd.DataFrame, about: About, links: Ints) -> Study:
         """Give a table of ids their names and lines. A street is drawn by its part in `links`."""

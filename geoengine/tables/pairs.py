@@ -4,6 +4,7 @@ from typing import Unpack
 
 import pandas as pd
 
+from geoengine.tables.columns import Role
 from geoengine.tables.dates import TimeParser
 from geoengine.tables.files import Source, open_table
 from geoengine.tables.frames import to_frame
@@ -14,6 +15,11 @@ from geoengine.tables.positions import parse_positions
 from geoengine.tables.roles import PAIRS, SPEEDS
 from geoengine.tables.table import ROW
 from geoengine.tables.times import with_zone
+
+_ZONE_PAIRS = (
+    Role("origin_id", "origin_zone from_zone from_id o_zone_id", "origin from"),
+    Role("destination_id", "destination_zone to_zone to_id d_zone_id", "destination to"),
+)
 
 
 def read_pairs(source: Source, **options: Unpack[ReadOptions]) -> pd.DataFrame:
@@ -32,6 +38,16 @@ def read_pairs(source: Source, **options: Unpack[ReadOptions]) -> pd.DataFrame:
     pairs = with_ids(table, [*standard, TimeParser(table, role).parse()], source)
     pairs[role] = with_zone(table, pairs[role])
     return pairs
+
+
+def read_zone_pairs(source: Source, **options: Unpack[ReadOptions]) -> pd.DataFrame:
+    """Read origin_id and destination_id, which name zones, then the other columns."""
+    table = open_table(source, _ZONE_PAIRS, options, name="pairs", bare_ids=True)
+    if not all(role.name in table for role in _ZONE_PAIRS):
+        table.fail(
+            "needs origin_id and destination_id to go with the zones; see the columns option"
+        )
+    return to_frame(table, [parse_ids(table, role.name) for role in _ZONE_PAIRS])
 
 
 def read_roads(source: Source, **options: Unpack[ReadOptions]) -> pd.DataFrame:

@@ -22,6 +22,15 @@ _STREAMED = (*_TEXT, ".parquet")
 _FORMATS = (*_STREAMED, ".geoparquet", ".xlsx", *_GIS_DRIVERS)
 _WKT = "_WKT_EPSG_4326"  # from this name GDAL takes both the geometry and its CRS
 _EXCEL_ROWS = 1_048_575
+_STYLE_TABLE = """
+    CREATE TABLE IF NOT EXISTS layer_styles (
+        id INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL, f_table_catalog TEXT, f_table_schema TEXT,
+        f_table_name TEXT, f_geometry_column TEXT, styleName TEXT, styleQML TEXT, styleSLD TEXT,
+        useAsDefault BOOLEAN, description TEXT, owner TEXT, ui TEXT, update_time DATETIME
+    );
+    INSERT OR IGNORE INTO gpkg_contents (table_name, data_type, identifier, srs_id)
+    VALUES ('layer_styles', 'attributes', 'layer_styles', 0);
+"""
 _FORMULA = r"^(\s*[=+@-]|[\t\r])"
 _NUMBER = r"^[-+]?[0-9]+(\.[0-9]+)?$"
 
@@ -34,11 +43,12 @@ def table_format(path: PathLike, formats: tuple[str, ...] = _FORMATS) -> str:
     raise InputError(f"{path}: the name must end in one of {', '.join(formats)}")
 
 
-def write_table(frame: Any, path: PathLike) -> None:
+def write_table(frame: Any, path: PathLike, *, style: str | None = None) -> None:
     """Write a pandas, GeoPandas or polars frame, without its index, as its suffix says.
 
     In CSV and Excel files geometry is WKT in WGS84, lists are JSON, and times are ISO with their
-    offset. In CSV, text that a spreadsheet would run gets a leading apostrophe.
+    offset. In CSV, text that a spreadsheet would run gets a leading apostrophe. A GeoPackage
+    keeps `style`, which is QML, as the layer's default in QGIS.
     """
     suffix = table_format(path)
     is_geo = bool(getattr(frame, "active_geometry_name", None))
@@ -54,7 +64,7 @@ def write_table(frame: Any, path: PathLike) -> None:
         if suffix == ".xlsx":
             _write_workbook(_as_text(_as_polars(frame)), draft)
         elif suffix in _GIS_DRIVERS:
-            _write_layer(frame, draft, Path(path), _GIS_DRIVERS[suffix])
+            _write_layer(frame, draft, Path(path), _GIS_DRIVERS[suffix], style)
         else:
             frame.to_parquet(draft, index=False)
 
@@ -172,7 +182,7 @@ def _write_workbook(rows: pl.DataFrame, draft: Path) -> None:
     draft.write_bytes(packed.getvalue())
 
 
-def _write_layer(frame: Any, draft: Path, path: Path, driver: str) -> None:
+def _write_layer(frame: Any, draft: Path, path: Path, driver: str, style: str | None) -> None:
     if driver == "GeoJSON" and frame.crs:
         frame = frame.to_crs(4326)
     if driver == "GPKG":  # its standard allows no other zone
@@ -189,8 +199,27 @@ def _write_layer(frame: Any, draft: Path, path: Path, driver: str) -> None:
         else:  # through memory, since GDAL does not report a disk that fills as it closes a file
             frame.to_file(held := io.BytesIO(), driver=driver, layer=path.stem, index=False)
             draft.write_bytes(held.getvalue())
+        if driver == "GPKG" and style is not None:
+            _store_style(draft, path.stem, style)
     except (RuntimeError, sqlite3.Error) as error:
         raise StorageError(f"{path}: cannot be written: {error}") from error
+
+
+def _store_style(path: Path, layer: str, style: str) -> None:
+    """Put a style in the table where QGIS looks. A default that the user saved there stays so."""
+    with closing(sqlite3.connect(path)) as package, package:
+        package.executescript(_STYLE_TABLE)
+        own = "f_table_name = :layer AND styleName = 'geoengine'"
+        values = {"layer": layer, "style": style}
+        package.execute(f"DELETE FROM layer_styles WHERE {own}", values)
+        package.execute(
+            "INSERT INTO layer_styles (f_table_catalog, f_table_schema, f_table_name, "
+            "f_geometry_column, styleName, styleQML, useAsDefault) "
+            "SELECT '', '', :layer, column_name, 'geoengine', :style, NOT EXISTS "
+            "(SELECT 1 FROM layer_styles WHERE f_table_name = :layer AND useAsDefault) "
+            "FROM gpkg_geometry_columns WHERE table_name = :layer",
+            values,
+        )
 
 
 def _has_other_layers(path: Path) -> bool:

@@ -29,5 +29,21 @@ def drive(network, nodes, seconds, *, at=START, vehicle="a", **columns):
 
 
 def matched(network, *drives):
-    links = pd.concat(each.assign(trip_id=at, path_id=at) for at, each in enumerate(drives))
+    links = pd.concat(
+        each.assign(trip_id=at, path_id=each.get("path_id", at)) for at, each in enumerate(drives)
+    )
     return ge.Matched(network, SimpleNamespace(links=lambda: links.reset_index(drop=True)))
+
+
+def traffic(network, factor=lambda _link, _time: 1, *, day_spread=0.03, pass_spread=0.15):
+    """Return a fortnight from Monday 2 September 2024: five passes a link at 08:00 and at 13:00."""
+    rng, count = np.random.default_rng(0), len(network.links)
+    link, day, hour, _ = np.indices((count, 14, 2, 5)).reshape(4, -1)
+    time = START + pd.to_timedelta(24 * day + 5 * hour, unit="h")
+    noise = rng.normal(0, day_spread, (count, 14))[link, day] + rng.normal(
+        0, pass_spread, len(link)
+    )
+    seconds = 30 * np.exp(noise) * np.asarray(factor(link, time))
+    times = {"enter_time": time, "exit_time": time + pd.to_timedelta(seconds, unit="s")}
+    usable = {"share": 1.0, "fix_gap_s": 10.0, "wrong_way": False, "path_id": np.arange(len(link))}
+    return pd.DataFrame({"vehicle_id": "a", "link_id": link} | times | usable)

@@ -202,3 +202,52 @@ def test_working_in_slices_changes_nothing(town, study, monkeypatch):
     whole = getattr(ge.studies, study)(seen)
     monkeypatch.setattr(passes, "ROWS_AT_ONCE", 40)
     pd.testing.assert_frame_equal(getattr(ge.studies, study)(seen), whole)
+
+
+def test_figures_from_too_few_passes_are_blank(town):
+    seen = matched(
+        town, *[drive(town, [1, 2], 20)] * 30, drive(town, [2, 3], 3), drive(town, [2, 3], 400)
+    )
+    for name in ("link_speeds", "reliability", "bottlenecks"):
+        found = getattr(ge.studies, name)(seen).set_index("passes")
+        figures = found.select_dtypes(float).drop(columns="length_m")
+        assert figures.loc[2].isna().all()
+        assert figures.loc[30].notna().all()
+
+
+@pytest.mark.parametrize(
+    ("calendar", "days", "dates"),
+    [
+        ({"country": "SA"}, "weekends", [20, 21, 23]),  # a Friday, a Saturday and National Day
+        ({"country": "SA"}, "weekdays", [19, 22, 24]),
+        ({"country": "SA"}, "holidays", [23]),
+        ({"country": "SA"}, ["Mon", "Fri"], [20, 23]),
+        (
+            {"holidays": ["2024-09-19"], "working_days": ["2024-09-21"]},
+            "weekdays",
+            [20, 21, 23, 24],
+        ),
+    ],
+)
+def test_days_follow_the_networks_calendar(town, calendar, days, dates):
+    network = town.with_calendar(ge.Calendar(**calendar))
+    seen = matched(
+        network, *(drive(town, [1, 2], 20, at=f"2024-09-{day} 00:30") for day in range(19, 25))
+    )
+    assert ge.studies.link_speeds(seen, days=days)["period_start"].dt.day.tolist() == dates
+
+
+def test_a_holiday_stands_apart_in_a_folded_week(town):
+    seen = matched(town, *(drive(town, [1, 2], 20, at=f"2024-12-{day} 08:00") for day in (18, 25)))
+    assert ge.studies.link_speeds(seen, fold="week")["weekday"].tolist() == ["Wed", "Holiday"]
+
+
+@pytest.mark.parametrize("by", ["link", "street"])
+def test_rain_on_a_sunday_that_is_worked_is_not_blamed_for_its_rush(town, by):
+    network = town.with_calendar(ge.Calendar("SA"))
+    days = pd.date_range("2024-09-01 08:00", periods=14, freq="D", tz=town.timezone)
+    hours = pd.date_range("2024-09-01", periods=14 * 24, freq="h", tz=town.timezone)
+    rain = pd.DataFrame({"time": hours + HOUR, "rain_mm": 5.0 * (hours.day_of_week == 6)})
+    drives = [drive(town, [1, 2], 20 if at.weekday() in (4, 5) else 60, at=at) for at in days]
+    effect = ge.studies.rain_effect(matched(network, *drives), rain, min_passes=2, by=by)
+    assert effect["slowdown_pct"].tolist() == pytest.approx([0])

@@ -3,8 +3,9 @@ import pandas as pd
 import pytest
 
 import geoengine as ge
+from geoengine.studies.streets import Grouping
 from geoengine.studies.zones import ENDS
-from tests.builders import START, link_ids, lonlat, osm_network
+from tests.builders import START, grid, link_ids, lonlat, osm_network, osm_xml
 from tests.routing.made_up import MadeUpModel
 
 
@@ -156,4 +157,51 @@ def test_osrm_speeds_follow_the_hour_and_the_rain(timed, tmp_path):
         mean_kph(depart="2024-09-02 03:00")
         > mean_kph(depart=START)
         > mean_kph(depart=START, rain_mm_h=20)
+    )
+
+
+@pytest.mark.parametrize(("by", "depart"), [("link", None), ("link", START), ("street", None)])
+def test_critical_links_equal_closure_impact(helsinki, timed, by, depart):
+    inland = np.random.default_rng(0).uniform((24.939, 60.165), (24.952, 60.172), (120, 2))
+    od = pd.DataFrame(inland.reshape(-1, 4), columns=ENDS).assign(trips=range(60))
+    found = ge.studies.critical_links(timed, od, top=6, by=by, depart=depart)
+    busiest = ge.studies.link_loads(timed, od, by=by, depart=depart).head(6)
+    assert set(found[f"{by}_id"]) == set(busiest[f"{by}_id"])
+    assert found["extra_vehicle_h"].is_monotonic_decreasing
+    assert found["extra_vehicle_h"][0] > 0
+    of_link = Grouping(helsinki, by).of_link
+    for _, row in found.iterrows():
+        closed = np.flatnonzero(of_link == row[f"{by}_id"])
+        totals = ge.studies.closure_impact(timed, od, closed=closed, depart=depart).about.totals
+        ours = row[["trips_slower", "trips_cut_off", "extra_vehicle_h"]].tolist()
+        assert ours == pytest.approx(list(totals.values()))
+
+
+def test_a_critical_link_that_cuts_trips_off(river, demand):
+    found = ge.studies.critical_links(ge.Planner(river), **demand).set_index(["u", "v"])
+    assert found.loc[(2, 3), ["trips", "trips_slower"]].tolist() == pytest.approx([15.2, 17], 1e-2)
+    assert found.loc[(3, 4), "trips_cut_off"] + found.loc[(3, 4), "trips_moved"] == 14
+
+
+def test_accessibility_by_car_bike_and_on_foot(tmp_path):
+    nodes, ways = grid(4)
+    ways |= {1: ([1, 12], {"highway": "footway"}), 2: ([12, 23], {"highway": "cycleway"})}
+    (tmp_path / "map.osm").write_text(osm_xml(nodes, ways))
+    kinds = ("drive", "bike", "walk")
+    planners = [
+        ge.Planner(ge.Network.from_osm(tmp_path / "map.osm", network_type=kind)) for kind in kinds
+    ]
+    places = planners[0].network.nodes
+    found = ge.studies.accessibility(planners, places, minutes=[1.5, 4])
+    for planner in planners:
+        own = found[(found["mode"] == planner.vehicle.kind) & (found["minutes"] == 4)]
+        assert (
+            own["reachable"].tolist()
+            == (planner.matrix(places).durations_s <= 240).sum(axis=1).tolist()
+        )
+    car, bike, walk = found.groupby("mode")["reachable"].mean()
+    assert car > bike > walk
+    assert (
+        '"label":"Mode","kind":"switch","options":["car","bike","walk"]'
+        in found.explore().get_root().render()
     )

@@ -77,7 +77,7 @@ def test_a_map_needs_none_of_the_studys_own_columns(studies):
 def test_gdal_reads_each_format_with_its_crs(studies, name, suffix, tmp_path):
     study, path = studies[name], tmp_path / f"study{suffix}"
     study.to_crs(3067).save(path)
-    read = pyogrio.read_dataframe(path)
+    read = pyogrio.read_dataframe(path, layer=0)
     assert read.crs.to_epsg() == (3067 if suffix == ".gpkg" else 4326)
     assert read.to_crs(4326).geom_equals_exact(study.geometry, 1e-6).all()
     assert set(study) <= set(read)

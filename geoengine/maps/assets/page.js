@@ -126,7 +126,9 @@ class Page {
   chapter(index) {
     const tab = this.content.tabs[index],
       show = element("button.show", "Show on the map");
-    const chapter = element("div.chapter", ...this.sectionsOf(tab), show);
+    const chapter = element("div.chapter", ...this.sectionsOf(tab));
+    if (!tab.scenes.some((scene) => scene.layers.length)) return chapter;
+    chapter.append(show);
     chapter.addEventListener("click", () => this.tab !== tab && this.open(index), true);
     return chapter;
   }
@@ -180,7 +182,7 @@ class Page {
     const { left, bottom } = this.covered();
     this.map.fitBounds(bounds, {
       paddingTopLeft: [left + margin, margin],
-      paddingBottomRight: [margin, bottom + margin],
+      paddingBottomRight: [2 * margin, bottom + margin],
       maxZoom: margin ? 17.5 : 20,
       animate: false,
     });

@@ -178,7 +178,7 @@ function toolsOf(layer, page) {
 }
 
 function barsOf(bars) {
-  const most = Math.max(...bars.map((bar) => bar.high ?? bar.value)) || 1;
+  const most = Math.max(...bars.map((bar) => bar.most ?? bar.high ?? bar.value)) || 1;
   const share = (value) => `${(100 * value) / most}%`;
   return bars.map(({ label, colour, text, value, low, high }) => {
     const range =
