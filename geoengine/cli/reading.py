@@ -43,7 +43,7 @@ _ROLE_OWNERS = {
 
 
 def _flag(name: str, kind: Any, *names: str, **text: str) -> inspect.Parameter:
-    annotation = Annotated[kind | None, typer.Option(*names, rich_help_panel=_PANEL, **text)]  # type: ignore[call-overload,valid-type]
+    annotation = Annotated[kind | None, typer.Option(*names, rich_help_panel=_PANEL, **text)]
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
     )

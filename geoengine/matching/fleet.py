@@ -1,10 +1,8 @@
 """Out-of-core map matching of files: in parts, resumably, on local threads or on Dask."""
 
 import dataclasses
-import glob
 import hashlib
 import json
-import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
@@ -16,8 +14,8 @@ from typing import Any, NamedTuple, Unpack
 import numpy as np
 import pyarrow as pa
 
-from geoengine.errors import InputError, OffNetworkError, StorageError
-from geoengine.matching import folder, shuffle
+from geoengine.errors import InputError, OffNetworkError
+from geoengine.matching import folder, inputs, shuffle
 from geoengine.matching.frames import FreshTables
 from geoengine.matching.matched import Matched
 from geoengine.matching.pipeline import PARKED_S, MatcherSettings
@@ -29,7 +27,6 @@ from geoengine.storage import PathLike, atomic_path
 from geoengine.tables.options import ReadOptions
 from geoengine.threads import thread_count
 
-_TRACE_SUFFIXES = {".csv", ".tsv", ".gz", ".parquet", ".pq", ".gpx", ".geojson", ".jsonl", ".xlsx"}
 _PART_FIXES = 500_000
 
 
@@ -91,56 +88,81 @@ def match_files(
         raise InputError(f"part_fixes: must be 1 or more, not {part_fixes!r}")
     if client is not None and threads is not None:
         raise InputError("threads: is for local runs; a cluster's workers set their own")
-    files = _find_files(sources, Path(output).resolve())
+    found = inputs.find_files(sources, Path(output).resolve())
+    files = found.files
     read = {"step_s": step_s, **options}
     with _executor(client, n_threads) as executor, folder.drafted(output) as draft:
         _discard_other_job(draft, network, files, [settings, part_fixes, read])
         roads = network if client is None else _shared(network, draft)
-        reads = [
-            (roads, path, label, draft / "chunks" / str(number), read)
-            for number, (label, path) in enumerate(files.items())
-        ]
-        spilled = _run(executor, "Reading fixes", _spill, reads, show=progress)
-        chunks = [path for paths in spilled for path in paths]
+        spilled, skipped = _read_files(executor, roads, found, draft, read, show=progress)
+        chunks = [path for each in spilled.values() for path in each.chunks]
         parts = _plan(chunks, part_fixes, settings, n_threads if client is None else 1)
         tasks = [(roads, part, draft) for part in parts]
         summary = sum(_run(executor, "Matching", _match_part, tasks, show=progress), Summary())
         if not summary.paths:
             why = f"{summary.unused} fixes" if summary.fixes else "there are no fixes"
             raise OffNetworkError(f"{next(iter(files))}: nothing could be matched: {why}")
+        reports = {label: each.report for label, each in spilled.items()}
+        report = inputs.joined_report(reports, skipped, network.timezone)
+        summary = dataclasses.replace(summary, read=report)
         folder.finish(draft / "result", network, summary, settings.options())
     return Matched.load(output, network)
 
 
-def _find_files(sources: PathLike | Sequence[PathLike], output: Path) -> dict[str, Path]:
-    """Return each file once, by its name below the folder that they all share."""
-    found: set[Path] = set()
-    for source in [sources] if isinstance(sources, str | os.PathLike) else sources:
-        named = [source] if Path(source).exists() else glob.glob(str(source), recursive=True)  # noqa: PTH207
-        paths = [file for path in named for file in _files_in(Path(path).resolve(), output)]
-        if not paths:
-            raise InputError(f"{source}: no such file, and no folder or pattern of trace files")
-        found.update(paths)
-    if not found:
-        raise InputError("sources: no file was named")
-    if any(path.is_relative_to(output) for path in found):
-        raise StorageError(f"{output}: holds an input; name another output")
-    shared = os.path.commonpath([path.parent for path in found])
-    return dict(sorted((path.relative_to(shared).as_posix(), path) for path in found))
+def _read_files(
+    executor: Executor,
+    roads: Network | Path,
+    found: inputs.Inputs,
+    draft: Path,
+    read: dict[str, Any],
+    *,
+    show: bool,
+) -> tuple[dict[str, shuffle.Spilled], list[str]]:
+    """Spill each file, and again any whose unit or order of dates only the others can settle.
 
+    Also return why each of the rest was skipped.
+    """
 
-def _files_in(path: Path, output: Path) -> list[Path]:
-    """Return a file, or a folder's trace files, leaving out hidden ones and the output's."""
-    if not path.is_dir():
-        return [path]
-    return [
-        file
-        for file in path.rglob("*")
-        if file.is_file()
-        and file.suffix.lower() in _TRACE_SUFFIXES
-        and not any(name.startswith((".", "_", "~$")) for name in file.relative_to(path).parts)
-        and (path.is_relative_to(output) or not file.is_relative_to(output))
-    ]
+    def spill_all(options: dict[str, dict[str, Any]], stage: str) -> dict[str, Any]:
+        jobs = [
+            (
+                roads,
+                path in found.tried,
+                path,
+                label,
+                inputs.vehicle_name(label) if len(found.files) > 1 else None,
+                draft / "chunks" / f"{stage}{number}",
+                options[label],
+            )
+            for number, (label, path) in enumerate(found.files.items())
+            if label in options
+        ]
+        return dict(
+            zip(
+                options,
+                _run(executor, "Reading fixes", _spill, jobs, show=show and bool(jobs)),
+                strict=True,
+            )
+        )
+
+    options = dict.fromkeys(found.files, read)
+    results = spill_all(options, "")
+    for stage in ("dates-", "units-"):  # a file that its dates stopped may then lack its unit
+        reports = {label: getattr(each, "report", None) for label, each in results.items()}
+        options = {
+            label: options.get(label, read)
+            | more
+            | {"units": {**(read.get("units") or {}), **more.get("units", {})}}
+            for label, more in inputs.settled_options(reports).items()
+        }
+        results |= spill_all(options, stage)
+    spilled = {label: each for label, each in results.items() if isinstance(each, shuffle.Spilled)}
+    errors = {label: each for label, each in results.items() if label not in spilled}
+    for error in errors.values():
+        if not spilled or "day_first" in str(error):
+            raise error
+    why = [str(error).replace(str(found.files[label]), label) for label, error in errors.items()]
+    return spilled, [*why, *found.others]
 
 
 def _discard_other_job(
@@ -220,8 +242,14 @@ def _load(path: Path) -> Network:
     return Network.load(path)
 
 
-def _spill(roads: Network | Path, *job: Any) -> list[Path]:
-    return shuffle.spill(_load(roads) if isinstance(roads, Path) else roads, *job)
+def _spill(roads: Network | Path, is_tried: bool, *job: Any) -> shuffle.Spilled | InputError:
+    """Spill one file. An error that need not stop the job is returned."""
+    try:
+        return shuffle.spill(_load(roads) if isinstance(roads, Path) else roads, *job)
+    except InputError as error:
+        if "day_first" in str(error) or inputs.may_skip(error, is_tried=is_tried):
+            return error
+        raise
 
 
 def _match_part(roads: Network | Path, part: _Part, draft: Path) -> Summary:

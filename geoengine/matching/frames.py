@@ -147,6 +147,7 @@ class FreshTables:
     def summary(self) -> Summary:
         """Return the counts and distances."""
         _, traversal, submatch, trace_m = self._decoded
+        is_assumed = self._traces["time"].dt.tz is None and self._traces["time"].count()
         return Summary(
             _counts(status.NAMES, self._statuses),
             len(submatch),
@@ -154,6 +155,7 @@ class FreshTables:
             *trace_m.tolist(),
             violations=_counts(status.VIOLATIONS, traversal["violation"]),
             untimed_paths=int(np.isnan(submatch["start_s"]).sum()),
+            read=f"times with no zone were taken as {self._network.timezone}" if is_assumed else "",
         )
 
     def options(self) -> dict[str, Any]:

@@ -17,6 +17,7 @@ import pyarrow as pa
 from geoengine.errors import InputError
 from geoengine.matching.datum import check_axes, check_datum
 from geoengine.matching.frames import positions
+from geoengine.matching.inputs import kept_apart, with_vehicle
 from geoengine.network.network import Network
 from geoengine.network.ragged import firsts
 from geoengine.storage import atomic_path
@@ -35,23 +36,41 @@ class Slice(NamedTuple):
     stop: int
 
 
+class Spilled(NamedTuple):
+    """One file's stored chunks, and its read report."""
+
+    chunks: list[Path]
+    report: dict[str, Any]
+
+
 def spill(
-    network: Network, source: Path, label: str, folder: Path, options: dict[str, Any]
-) -> list[Path]:
-    """Store a file's chunks in a folder, unless an earlier run did, and return their paths."""
-    done = folder / "chunks.json"
+    network: Network,
+    source: Path,
+    label: str,
+    vehicle: str | None,
+    folder: Path,
+    options: dict[str, Any],
+) -> Spilled:
+    """Store a file's chunks in a folder, unless an earlier run did.
+
+    `vehicle` is what to call a file that is one of several, where its rows name no vehicle.
+    """
+    done = folder / "read.json"
     if not done.exists():
         names, n_rows = [], 0
         for number, chunk in enumerate(scan_traces(source, **options)):
             if number == 0:
                 _check_positions(network, chunk, label, converted=options.get("crs") is not None)
+            chunk = chunk if vehicle is None else with_vehicle(chunk, vehicle)
+            report = chunk.attrs.pop("report")
             chunk = chunk.assign(source_file=label, source_row=n_rows + np.arange(len(chunk)))
             names.append(f"{number:06d}.arrow")
             _store(network, chunk, label, folder / names[-1])
             n_rows += len(chunk)
         with atomic_path(done) as draft:
-            draft.write_text(json.dumps(names))
-    return [folder / name for name in json.loads(done.read_text())]
+            draft.write_text(json.dumps([names, report]))
+    names, report = json.loads(done.read_text())
+    return Spilled([folder / name for name in names], report)
 
 
 def plan_parts(chunks: list[Path], part_fixes: int) -> tuple[list[list[Slice]], pa.Schema]:
@@ -87,7 +106,9 @@ def gather(slices: list[Slice], schema: pa.Schema) -> pd.DataFrame:
         tables.append(pa.table(columns, schema=schema))
     # A column keeps one type in every part, whether or not this part has a gap in it.
     nullable = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
-    return pa.concat_tables(tables).combine_chunks().to_pandas(types_mapper=nullable.get)
+    return kept_apart(
+        pa.concat_tables(tables).combine_chunks().to_pandas(types_mapper=nullable.get)
+    )
 
 
 def _check_positions(network: Network, chunk: pd.DataFrame, label: str, *, converted: bool) -> None:

@@ -21,6 +21,8 @@ class Summary:
         The number of passes along links with each ``violation``.
     untimed_paths
         How many of the paths come from fixes with no times.
+    read
+        The read report of the files, or the zone that a frame's times were taken to be in.
     """
 
     fixes: dict[str, int] = field(default_factory=dict)
@@ -30,6 +32,7 @@ class Summary:
     used_m: float = 0.0
     violations: dict[str, int] = field(default_factory=dict)
     untimed_paths: int = 0
+    read: str = field(default="", compare=False)
 
     @property
     def used_share(self) -> float:
@@ -51,6 +54,7 @@ class Summary:
             self.used_m + other.used_m,
             dict(Counter(self.violations) + Counter(other.violations)),
             self.untimed_paths + other.untimed_paths,
+            self.read or other.read,
         )
 
     def __str__(self) -> str:
@@ -68,4 +72,5 @@ class Summary:
             "links driven against the map's rules": broken,
             "no times": self.untimed_paths and untimed,
         }
-        return "\n".join([text, *(f"{name}: {note}" for name, note in notes.items() if note)])
+        lines = [f"{name}: {note}" for name, note in notes.items() if note]
+        return "\n".join([text, *lines, *self.read.splitlines()])

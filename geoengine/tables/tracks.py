@@ -39,7 +39,7 @@ def read_tracks(path: Path, report: ReadReport) -> pl.DataFrame:
     for number, (name, track) in enumerate(zip(names, tracks, strict=True), 1):
         is_unnamed = name == path.stem and len(tracks) > 1
         vehicle = {"vehicle_id": f"{name}-{number}" if counts[name] > 1 or is_unnamed else name}
-        points += [point | vehicle for point in _points(track)]
+        points += [point | (vehicle if names != [path.stem] else {}) for point in _points(track)]
     rows = pl.DataFrame(points, infer_schema_length=None)
     if rows.is_empty():
         raise InputError(f"{path}: is empty")

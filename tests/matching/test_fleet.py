@@ -10,6 +10,7 @@ import pytest
 
 import geoengine as ge
 from geoengine.matching import fleet
+from tests.builders import along, trace
 from tests.matching.test_batch import driven
 
 
@@ -102,6 +103,65 @@ def test_bad_job_is_refused_and_leaves_nothing(town, taxis, tmp_path, change, ou
     with pytest.raises(ge.GeoEngineError, match=cause):
         ge.match_files(town, tmp_path / "a.csv", tmp_path / output)
     assert [path.name for path in tmp_path.iterdir()] == ["a.csv"]
+
+
+def write_each(taxis, folder, names, **options):
+    """Write the first taxis to one file each, with no column for the vehicle."""
+    for name, (_, rows) in zip(names, taxis.groupby("vehicle_id"), strict=False):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        rows.assign(trip_id=1).to_csv(
+            folder / name, **{"columns": ["time", "lon", "lat"]} | options, index=False
+        )
+
+
+@pytest.mark.parametrize(
+    ("names", "columns", "vehicles"),
+    [
+        (["cab1/2024-09-02.csv", "cab2/2024-09-02.csv"], [], ["cab1", "cab2"]),
+        (["02.09.2024 van.csv", "02.09.2024 bus.txt"], [], ["bus", "van"]),
+        (["van.csv", "bus.csv"], ["trip_id"], ["bus/1", "van/1"]),
+    ],
+)
+def test_files_with_no_vehicle_column_stay_apart(town, taxis, tmp_path, names, columns, vehicles):
+    together = taxis.assign(
+        time=taxis["time"].min() + pd.to_timedelta(taxis.groupby("vehicle_id").cumcount() * 10, "s")
+    )
+    write_each(together, tmp_path / "gps", names, columns=["time", "lon", "lat", *columns])
+    matched = ge.match_files(town, tmp_path / "gps", tmp_path / "out")
+    assert sorted(matched.points["vehicle_id"].unique()) == vehicles
+
+
+def test_tracks_of_one_name_are_a_vehicle_each(town, taxis, tmp_path):
+    point = '<trkpt lat="{0.lat}" lon="{0.lon}"><time>{0.time:%Y-%m-%dT%H:%M:%S}Z</time></trkpt>'
+    for name, track, (_, rows) in zip(
+        "abc", ["Log", "Log", "van"], taxis.groupby("vehicle_id"), strict=False
+    ):
+        points = "".join(map(point.format, rows.itertuples()))
+        (tmp_path / f"{name}.gpx").write_text(
+            f"<gpx><trk><name>{track}</name><trkseg>{points}</trkseg></trk></gpx>"
+        )
+    matched = ge.match_files(town, tmp_path / "*.gpx", tmp_path / "out")
+    assert matched.points["vehicle_id"].unique().tolist() == ["a/Log", "b/Log", "van"]
+
+
+def test_every_file_of_a_folder_is_read_or_named(town, taxis, tmp_path):
+    write_each(
+        taxis.assign(time=taxis["time"].dt.tz_localize(None)), tmp_path / "gps", ["a.csv", "b.log"]
+    )
+    for name, text in {"c.csv": "", "notes.txt": "Week 36", "photo.jpg": "x"}.items():
+        (tmp_path / "gps" / name).write_text(text)
+    said = str(ge.match_files(town, tmp_path / "gps", tmp_path / "out").summary)
+    for part in ("2 files", "c.csv: is empty", "skipped: notes.txt", "photo.jpg", town.timezone):
+        assert part in said
+
+
+def test_what_one_file_shows_holds_for_the_others(town, tmp_path):
+    drive = trace(along([(0, 0), (1000, 0)], 20), seconds=2 * np.arange(51)).assign(speed=10)
+    for name, day, rows in (("a", 13, drive), ("b", 3, drive.head(9))):
+        times = rows["time"].dt.strftime(f"{day}/09/2024 %H:%M:%S")
+        rows.assign(time=times).to_csv(tmp_path / f"{name}.csv", index=False)
+    points = ge.match_files(town, tmp_path / "*.csv", tmp_path / "out").points
+    assert (set(points["time"].dt.month), set(points["speed_kph"])) == ({9}, {36})
 
 
 @pytest.fixture
