@@ -30,7 +30,10 @@ _COMMANDS = {
     "pairs": "matrix",
     "isochrones": "isochrones",
     "detectors": "detectors",
+    "study": "study",
+    "report": "report",
     "map": "map",
+    "export": "export",
     "serve": "serve",
 }
 
@@ -46,7 +49,9 @@ def make_app(chosen: str | None = None) -> "typer.Typer":
     for name in [chosen] if chosen in _COMMANDS else _COMMANDS:
         command = getattr(import_module(f"geoengine.cli.{_COMMANDS[name]}"), name)
         if isinstance(command, typer.Typer):
-            group = typer.Typer(help=command.info.help)
+            group = typer.Typer(
+                help=command.info.help, context_settings=command.info.context_settings
+            )
             for each in command.registered_commands:
                 group.command(each.name, help=each.help)(prepared(each.callback))  # type: ignore[arg-type]
             app.add_typer(group, name=name)

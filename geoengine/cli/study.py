@@ -345,7 +345,11 @@ def _flows(
         "depart": depart,
     }
     options["rain_mm_h"] = steady_rain(planning)
-    table = read.table(read_pairs if zones is None else read_zone_pairs, od)
+    table = (
+        read.table(read_zone_pairs, od, counts=trips or "trips")
+        if zones
+        else read.table(read_pairs, od)
+    )
     return _Flows(planning.planner, table, options, output, map_file)
 
 

@@ -162,13 +162,12 @@ def _used(table: pd.DataFrame, network: Network, is_few: bool) -> list[Layer]:
 
 def _road_fields(table: pd.DataFrame, network: Network) -> list[Field]:
     """Return each fix's road, how far off it lies, and the likeliest other road."""
+    names = network.links["name"].fillna("Unnamed")
 
     def road(label: str, links: pd.Series) -> Field:
-        links = links.astype("Int64")
-        names = network.links["name"].fillna("Unnamed").reindex(links.fillna(-1).astype(int))
-        return text_field(
-            label, names.reset_index(drop=True) + " (link " + links.astype("str").to_numpy() + ")"
-        )
+        codes, ids = pd.factorize(links.astype("Int64"))
+        texts = [f"{names.iat[each]} (link {each})" for each in ids]
+        return Field(label, Numbers(np.where(codes < 0, np.nan, codes)), texts=texts)
 
     east = (table["lon"] - table["snapped_lon"]) * np.cos(np.radians(table["lat"]))
     off_m = DEGREE_M * np.hypot(east, table["lat"] - table["snapped_lat"])

@@ -40,14 +40,17 @@ def read_pairs(source: Source, **options: Unpack[ReadOptions]) -> pd.DataFrame:
     return pairs
 
 
-def read_zone_pairs(source: Source, **options: Unpack[ReadOptions]) -> pd.DataFrame:
-    """Read origin_id and destination_id, which name zones, then the other columns."""
-    table = open_table(source, _ZONE_PAIRS, options, name="pairs", bare_ids=True)
+def read_zone_pairs(
+    source: Source, counts: str = "trips", **options: Unpack[ReadOptions]
+) -> pd.DataFrame:
+    """Read origin_id and destination_id, which name zones, the `counts`, then any others."""
+    table = open_table(source, (*_ZONE_PAIRS, Role(counts)), options, name="pairs", bare_ids=True)
     if not all(role.name in table for role in _ZONE_PAIRS):
         table.fail(
             "needs origin_id and destination_id to go with the zones; see the columns option"
         )
-    return to_frame(table, [parse_ids(table, role.name) for role in _ZONE_PAIRS])
+    ids = [parse_ids(table, role.name) for role in _ZONE_PAIRS]
+    return to_frame(table, [*ids, parse_numbers(table, counts)] if counts in table else ids)
 
 
 def read_roads(source: Source, **options: Unpack[ReadOptions]) -> pd.DataFrame:

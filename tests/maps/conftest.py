@@ -1,4 +1,5 @@
 import io
+import re
 import statistics
 
 import numpy as np
@@ -20,11 +21,15 @@ NAMES = (
 class Tab:
     """A saved map, open in a browser that has no network."""
 
-    def __init__(self, context, path):
+    def __init__(self, context, path, size, web):
         self.page, self.errors, self.requests = context.new_page(), [], []
         self.page.on("pageerror", lambda error: self.errors.append(str(error)))
         self.page.on("console", lambda line: self.errors.append(line.text))
         self.page.on("request", lambda request: self.requests.append(request.url))
+        if size:
+            self.page.set_viewport_size({"width": size[0], "height": size[1]})
+        if web:  # answers in place of every server
+            self.page.route(re.compile("^https:"), web)
         self.page.goto(path.as_uri())
         self.requests.remove(path.as_uri())
 
@@ -69,10 +74,10 @@ def show(browser, tmp_path):
     """Open a map. It must ask nobody for anything, and log no error."""
     tabs = []
 
-    def show(m):
+    def show(m, size=None, web=None):
         path = tmp_path / f"{len(tabs)}.html"
         save_map(m, path)
-        tabs.append(Tab(browser, path))
+        tabs.append(Tab(browser, path, size, web))
         tabs[-1].page.set_default_timeout(15_000)
         return tabs[-1]
 

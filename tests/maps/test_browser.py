@@ -164,6 +164,11 @@ def test_detectors_by_state_with_a_chart(show, town, names):
     tab.page.locator("input[type=range]").fill("32")
     assert f"Speed {speed[1, -64]:.1f} km/h" in tab.tooltip(200, 300)
 
+    tab = show(detectors.repair(effort=0.05).explore())
+    tab.page.locator("input[type=range]").fill("93")
+    assert "Speed is repaired, not measured" in tab.tooltip(0, 300)
+    assert "repaired" not in tab.tooltip(200, 300)
+
 
 def test_small_and_empty_results_open(show, town, planner, model):
     learned = ge.Planner(town, model)
