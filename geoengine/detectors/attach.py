@@ -34,7 +34,7 @@ def attach(sites: pd.DataFrame, network: Network | None, radius_m: float) -> pd.
         rows = [
             _attach_one(network, place, radius_m, found)
             if link is None
-            else _on_link(network, link, *place[:2], name)
+            else _on_link(network, link, place[0], place[1], name)
             for name, link, place in zip(sites["detector_id"], given, places.tolist(), strict=True)
         ]
         snapped = np.array([link is None for link in given], bool)

@@ -10,7 +10,7 @@ FLAGS = ("", "missing", "impossible", "stuck", "clock change", "not observed")
 VALID, MISSING, IMPOSSIBLE, STUCK, CLOCK_CHANGE, NOT_OBSERVED = range(len(FLAGS))
 
 _MOST_FLOW_PER_HOUR = 60_000  # over twenty full lanes
-_HIGHEST = {"speed_kph": 250.0, "occupancy": 1.0}
+HIGHEST = {"speed_kph": 250.0, "occupancy": 1.0}
 _ERROR_CODES = (255, 999, 9999, 32767, 65535, 99999)
 _SPIKE = 10  # times a detector's own 99th percentile
 _STUCK_AFTER_S = {"flow": 2 * 3600, "speed_kph": 6 * 3600, "occupancy": 6 * 3600}
@@ -54,7 +54,7 @@ def flag_faults(panel: Panel, local_zone: str | None) -> Panel:
 
 def _impossible(name: str, values: Floats, clock: Clock) -> Bools:
     if name != "flow":
-        return (values < 0) | (values > _HIGHEST[name])
+        return (values < 0) | (values > HIGHEST[name])
     some = np.sort(np.nan_to_num(values[:: 1 + len(values) // 2000], nan=-np.inf), axis=0)
     known = np.isfinite(some).sum(0)
     high = some[len(some) - 1 - known // 100, np.arange(some.shape[1])].clip(0)

@@ -244,8 +244,8 @@ class Forecaster(DetectorModel):
         arrays = (
             {"nearest": nearest, "range_scale": range_scale} | pack_prior(prior) | pack_weights(net)
         )
-        meta |= {"k": k, "days": days, "sizes": sizes, "members": len(net.members)}
-        return Saved(meta, arrays)
+        shape = {"k": k, "days": days, "sizes": sizes, "members": len(net.members)}
+        return Saved(meta | shape, arrays)
 
     @classmethod
     def unpack(cls, saved: Saved) -> Self:

@@ -30,7 +30,7 @@ from geoengine.traveltime.recent import FADE_S, Recent
 
 _STALE_S = 3600.0
 _CARRIED_S = 900.0  # how long a gap is bridged by the last reading
-_USUAL_DAYS, _USUAL_WITHIN_S = 35, 1200
+USUAL_DAYS, _USUAL_WITHIN_S = 35, 1200
 _FEW_VEHICLES = 3.0  # so many count for as much as the usual factor
 _SLOWEST, _FASTEST = 8.0, 0.5
 _CRAWL_KPH = 3.0
@@ -79,7 +79,7 @@ def _link_factors(
 
 def _usual_rows(detectors: Detectors, calendar: Calendar, row: int) -> dict[str, Floats]:
     """Return the readings around this time of day on earlier days of the same kind."""
-    first = max(row - _USUAL_DAYS * detectors.clock.per_day, 0)
+    first = max(row - USUAL_DAYS * detectors.clock.per_day, 0)
     past = replace(detectors.clock.part(first, row + 1), calendar=calendar)
     apart_s = (past.slot - past.slot[-1]) * past.period_s
     near = np.abs((apart_s + DAY_S // 2) % DAY_S - DAY_S // 2) <= _USUAL_WITHIN_S

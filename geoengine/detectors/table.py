@@ -19,7 +19,7 @@ from geoengine.explorable import Explorable
 from geoengine.network.network import Network
 from geoengine.tables.detectors import read_detectors, read_sites
 from geoengine.tables.moment import zone
-from geoengine.tables.readings import QUANTITIES, STATES, as_share, to_period_s
+from geoengine.tables.readings import QUANTITIES, STATES, share_scale, to_period_s
 
 if TYPE_CHECKING:
     from geoengine.tables.files import Source
@@ -51,6 +51,8 @@ class Detectors(DetectorSeries, Explorable):
     ----------
     quantities
         Which of flow, speed_kph and occupancy there are.
+    has_percent
+        Whether occupancy was given in percent. It is held as a share.
     panel
         The valid readings as arrays, with a column for each row of `sites`.
     """
@@ -84,6 +86,7 @@ class Detectors(DetectorSeries, Explorable):
         clock_zone = (local_zone or "UTC") if is_zoned else None
         period_s = None if period is None else to_period_s(period)
 
+        self.has_percent = frame.attrs.get("occupancy_scale", 1) < 1
         self.network, self.radius_m = network, float(radius_m)
         panel = flag_faults(lay_out(frame, column, self.ids, clock_zone, period_s), local_zone)
         calendar = calendar or (network.calendar if network else _calendar_of(places, local_zone))
@@ -214,7 +217,9 @@ def _standard(readings: Any) -> tuple[pd.DataFrame | None, pd.DataFrame]:
     if not is_standard:
         return read_detectors(readings)
     if "occupancy" in readings:
-        return None, readings.assign(occupancy=as_share(readings["occupancy"]))
+        scale = share_scale(readings["occupancy"])
+        readings = readings.assign(occupancy=readings["occupancy"] * scale)
+        readings.attrs["occupancy_scale"] = scale * readings.attrs.get("occupancy_scale", 1)
     return None, readings
 
 

@@ -1,51 +1,36 @@
-"""A planner that is kept current by fixes, detector readings and rain as they arrive."""
+"""A live feed: a planner kept current by fixes, detector readings and rain as they arrive."""
 
 from __future__ import annotations
 
-import copy
+import math
+import threading
 import time
-import warnings
-from contextlib import suppress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from itertools import compress
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-import numpy as np
 import pandas as pd
 
-from geoengine.conditions.rain import Rain, Rainfall
-from geoengine.conditions.slots import DAY_S, SLOT_S
+from geoengine.conditions.live_rain import RainReports
+from geoengine.conditions.rain import Rain
+from geoengine.conditions.slots import DAY_S
+from geoengine.detectors.stream import ReadingWindow
 from geoengine.errors import InputError
-from geoengine.jit import Bools, Floats, Ints
 from geoengine.planner.planner import Planner
-from geoengine.traveltime.recent import MEMORY_S
+from geoengine.planner.probes import Probes
+from geoengine.storage import Saved
+from geoengine.tables.moment import zone
 
 if TYPE_CHECKING:
-    from geoengine.detectors.monitor import Monitor
+    from geoengine.detectors.monitor import Monitor, Snapshot
     from geoengine.detectors.table import Detectors
-    from geoengine.matching.stream import StreamMatcher
 
-RAIN_HELD_S = 3600
-_LONGEST_RAIN_STEP_S = 6 * 3600
-_RAIN_KEPT_S = 2 * DAY_S
+Columns: TypeAlias = Mapping[str, Sequence[Any]]
+
 _FORECAST_S = 16 * DAY_S
-_READINGS_KEPT_S = 35 * DAY_S
 _READINGS_STALE_S = 3000
 _CLOCK_SLACK_S = 300
-
-
-class HeldRain(Rain):
-    """Reported rain. A gauge's last report holds for an hour, and other unknown times are dry."""
-
-    def rainfall(self, starts_s: Ints) -> Rainfall:  # noqa: D102
-        before_s = starts_s[0] + np.arange(-RAIN_HELD_S, 0, SLOT_S)
-        mm_h, gauge = super().rainfall(np.append(before_s, starts_s))
-        held = pd.DataFrame(mm_h).ffill(limit=len(before_s)).fillna(0.0)
-        return Rainfall(held.to_numpy(copy=True)[len(before_s) :], gauge)
-
-    def covers(self, first_s: Floats, last_s: Floats) -> Bools:  # noqa: D102
-        return np.ones(np.broadcast(first_s, last_s).shape, np.bool_)
-
-    def __str__(self) -> str:
-        return f"live {super().__str__()}, held for an hour and otherwise dry"
 
 
 class Present(NamedTuple):
@@ -56,11 +41,12 @@ class Present(NamedTuple):
 
 
 class Feed:
-    """Takes live data, and gives a new `present` for each push. A refused push changes nothing.
+    """Takes live data, and gives the `present`. A refused push changes nothing.
 
-    Frames have the standard columns and zone-aware times. Traffic is judged as of the newest fix
-    or reading, so old data can be replayed; rows dated after `clock_s`, by default the present,
-    are dropped. Push from one thread at a time. Any thread may read `present`.
+    A push takes a frame with the standard columns and zone-aware times, or a dict of lists with
+    times in seconds since 1970. It only stores the rows; `present` works out what they say.
+    Traffic is judged as of the newest fix or reading, so old data can be replayed; rows dated after
+    `clock_s`, by default the present, are dropped. Threads may share a feed.
 
     Parameters
     ----------
@@ -79,140 +65,176 @@ class Feed:
         detectors: Detectors | None = None,
         monitor: Monitor | None = None,
     ) -> None:
-        self.present = Present(planner)
-        self._planner, self._monitor, self._history = planner, monitor, detectors
-        self._stream: StreamMatcher | None = None
-        self._tables: dict[str, pd.DataFrame] = {}
-        self._detectors: Detectors | None = None
-        self._now_s = -np.inf
+        network = planner.network
+        if monitor is not None:
+            if detectors is None:
+                raise InputError("monitor: goes with the detectors whose readings it takes")
+            monitor.repairer.schema.columns(detectors)
+        self.timezone, self._planner, self._monitor = network.timezone, planner, monitor
+        self._probes = None if planner.model is None else Probes(network, planner.model)
+        self._readings = None if detectors is None else ReadingWindow(detectors, network)
+        self._reports = RainReports(network.graph.nodes.middle(), network.timezone)
+        self._lock = threading.RLock()
+        self._rain: tuple[Rain | None, dict[str, Any]] | None = None  # None until worked out
+        self._current: tuple[Present, dict[str, dict[str, Any]]] | None = None
+        self._snapshot: tuple[Any, Snapshot] | None = None
 
-    def push_fixes(self, fixes: pd.DataFrame, *, clock_s: float | None = None) -> dict[str, Any]:
-        """Match fixes, and return the number of finished ``links`` and the fixes ``dropped``."""
-        from geoengine.matching.stream import StreamMatcher
+    @property
+    def present(self) -> Present:
+        """The planner and the rain, with all that has been pushed."""
+        return self._worked_out()[0]
 
-        if self._planner.model is None:
+    @property
+    def sources(self) -> dict[str, dict[str, Any]]:
+        """By kind of data: the ``time`` of the newest, how many sent it, and why if ``unused``."""
+        return self._worked_out()[1]
+
+    def push_fixes(
+        self, fixes: pd.DataFrame | Columns, *, clock_s: float | None = None
+    ) -> dict[str, Any]:
+        """Add fixes. Return the ``links`` finished and fixes ``dropped`` since the last push.
+
+        A few fixes wait to be matched with others, until `present` is read at the latest.
+        """
+        if self._probes is None:
             raise InputError("fixes: need a model, to tell live speeds from usual ones")
-        fixes, dropped = _not_after(fixes, _clock(clock_s) + _CLOCK_SLACK_S)
-        network = self._planner.network
-        stream = copy.deepcopy(self._stream, {id(network): network}) or StreamMatcher(network)
-        stream.dropped = {}
-        links = stream.push(fixes)
-        now_s = max(self._now_s, _newest_s(fixes))
-        kept = _since(self._with("links", links), "exit_time", now_s - MEMORY_S)
-        self._publish(self._tables | {"links": kept}, self._detectors, self.present.rain, now_s)
-        self._stream = stream
-        return {"links": len(links), "dropped": dropped | stream.dropped}
+        rows, dropped = _columns(fixes, "fixes", _clock(clock_s) + _CLOCK_SLACK_S)
+        with self._lock:
+            links, unusable = self._probes.add(rows)
+            self._current = None
+        return {"links": links, "dropped": dropped | unusable}
 
     def push_readings(
-        self, readings: pd.DataFrame, *, clock_s: float | None = None
+        self, readings: pd.DataFrame | Columns, *, clock_s: float | None = None
     ) -> dict[str, Any]:
-        """Add readings, each replacing any of its detector and time. Return those ``dropped``."""
-        from geoengine.detectors.table import Detectors
+        """Add readings, each replacing any of its detector and time. Return those ``dropped``.
 
-        if (history := self._history) is None:
+        Occupancy is in percent if that of the past readings was.
+        """
+        if self._readings is None:
             raise InputError("readings: no detectors are known; give their sites and past readings")
-        readings, dropped = _not_after(readings, _clock(clock_s))
-        readings = readings.assign(detector_id=readings["detector_id"].astype(str))
-        if len(unknown := readings[~readings["detector_id"].isin(history.ids.astype(str))]):
-            raise InputError(f"readings: no detector has the id {unknown['detector_id'].iloc[0]!r}")
-        if extra := set(readings) - {"detector_id", "time", *history.quantities}:
-            raise InputError(f"readings: the past readings have no {', '.join(sorted(extra))}")
-        if len(readings):
-            past = self._tables.get("readings")
-            if past is None:
-                past = history.long(**history.panel.values).astype({"detector_id": str})
-            table = pd.concat([past, readings], ignore_index=True)
-            table = table.drop_duplicates(["detector_id", "time"], keep="last")
-            table = _since(table, "time", _newest_s(table) - _READINGS_KEPT_S)
-            period = f"{history.clock.period_s}s"
-            detectors = Detectors(
-                history.sites, table, network=self._planner.network, period=period
-            )
-            now_s = max(self._now_s, _newest_s(readings) + history.clock.period_s)
-            self._publish(self._tables | {"readings": table}, detectors, self.present.rain, now_s)
+        rows, dropped = _columns(readings, "readings", _clock(clock_s))
+        if len(rows["time"]):
+            with self._lock:
+                dropped |= self._readings.add(rows)
+                self._current = None
         return {"dropped": dropped}
 
-    def push_rain(self, rain: pd.DataFrame, *, clock_s: float | None = None) -> dict[str, Any]:
+    def push_rain(
+        self, rain: pd.DataFrame | Columns, *, clock_s: float | None = None
+    ) -> dict[str, Any]:
         """Add reports or forecasts, each replacing any of its gauge and time.
 
-        Returns the rows ``dropped``, and ``notes`` on values that were taken as unknown.
+        Returns the rows ``dropped``, and ``notes`` on what had to be assumed.
         """
-        clock_s = _clock(clock_s)
-        rain, dropped = _not_after(rain, clock_s + _FORECAST_S)
-        if not len(rain):
-            return {"dropped": dropped, "notes": []}
-        if set(self._tables.get("rain", rain)) != set(rain):
-            raise InputError(
-                f"rain: earlier rows had {', '.join(self._tables['rain'])}; keep to those"
+        rows, dropped = _columns(rain, "rain", _clock(clock_s) + _FORECAST_S)
+        if len(rows["time"]) and not {"rain_mm_h", "rain_mm"} & set(rows):
+            raise InputError("rain: needs rain_mm_h or rain_mm")
+        with self._lock:
+            unusable, notes = self._reports.add(rows, _clock(clock_s))
+            self._current = self._rain = None
+        return {"dropped": dropped | ({"impossible": unusable} if unusable else {}), "notes": notes}
+
+    def pack(self) -> Saved:
+        """Return all that has been pushed and still counts, ready to save."""
+        with self._lock:
+            parts = {"rain": Saved(self._reports.state(), {})}
+            if self._probes:
+                parts["fixes"] = self._probes.pack(self._worked_out()[0].rain)
+            if self._readings:
+                parts["readings"] = self._readings.pack()
+            return Saved({}, {}).nested(parts)
+
+    def restore(self, saved: Saved) -> None:
+        """Take up what `pack` gave, before any push. The map and the model may be newer."""
+        with self._lock:
+            self._reports.restore(saved.meta["rain"])
+            for name, window in (("fixes", self._probes), ("readings", self._readings)):
+                if window and name in saved.meta:
+                    window.restore(saved.part(name))
+            self._current = self._rain = None
+
+    def _worked_out(self) -> tuple[Present, dict[str, dict[str, Any]]]:
+        with self._lock:
+            if self._rain is None:
+                rain = self._reports.rain()
+                laid = rain and Rain.of(rain, self._planner.network)
+                self._rain = laid, {"rain": self._reports.summary()} if rain else {}
+            if self._current is None:
+                planner, sources = self._traffic(self._rain[0])
+                sources |= self._rain[1]
+                for source in sources.values():
+                    moment = datetime.fromtimestamp(source["time_s"], zone(self.timezone))
+                    source["time"] = moment.isoformat(timespec="seconds")
+                self._current = Present(planner, self._rain[0]), sources
+            return self._current
+
+    def _traffic(self, rain: Rain | None) -> tuple[Planner, dict[str, dict[str, Any]]]:
+        """Return the planner with the live traffic, and what that is made from."""
+        probes, readings = self._probes, self._readings
+        now_s = max((each.newest_s for each in (probes, readings) if each), default=-math.inf)
+        if now_s == -math.inf:
+            return self._planner, {}
+        now, matched = pd.Timestamp(round(now_s * 1e6), unit="us", tz="UTC"), None
+        sources: dict[str, dict[str, Any]] = {}
+        if probes and probes.newest_s > -math.inf:
+            matched = probes.passes(now_s, rain)
+            sources["fixes"] = {"time_s": probes.newest_s, "vehicles": probes.reporting()}
+            if matched is None:
+                sources["fixes"]["unused"] = "no link has been finished in the last hours"
+        if readings and readings.newest_s > -math.inf:
+            detectors = readings.detectors()
+            count = readings.reporting(
+                readings.newest_s - _READINGS_STALE_S - detectors.clock.period_s
             )
-        table = self._with("rain", rain)
-        gauge = ["gauge_id"] if "gauge_id" in table else [c for c in ("lon", "lat") if c in table]
-        table = table.drop_duplicates([*gauge, "time"], keep="last")
-        table = _since(table, "time", min(_newest_s(table), clock_s) - _RAIN_KEPT_S)
-        if "rain_mm_h" in table:  # even a lone intensity has a meaning, unlike a lone depth
-            steps_s = np.diff(np.unique(_seconds(table["time"])))
-            usual_s = np.median(steps_s) if len(steps_s) else 0
-            table.attrs = {"period_s": float(np.clip(usual_s, RAIN_HELD_S, _LONGEST_RAIN_STEP_S))}
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
-            known = HeldRain.of(table, self._planner.network)
-        self._publish(self._tables | {"rain": table}, self._detectors, known, self._now_s)
-        return {"dropped": dropped, "notes": list(known.notes)}
+            source = sources["readings"] = {"time_s": readings.newest_s, "detectors": count}
+            try:
+                if now_s - readings.newest_s > _READINGS_STALE_S:
+                    raise InputError("they are far older than the newest fix")
+                seen = self._monitored(detectors, now, rain, source)
+                live = self._planner.with_live(matched=matched, detectors=seen, now=now, rain=rain)
+            except InputError as error:
+                source["unused"] = str(error)
+            else:
+                return live, sources
+        if matched is None:
+            return self._planner, sources
+        return self._planner.with_live(matched=matched, now=now, rain=rain), sources
 
-    def _publish(
-        self,
-        tables: dict[str, pd.DataFrame],
-        detectors: Detectors | None,
-        rain: Rain | None,
-        now_s: float,
-    ) -> None:
-        """Work out the new present in full, and only then keep anything."""
-        planner, live = self._planner, dict[str, Any]()
-        if len(tables.get("links", ())):
-            live["matched"] = tables["links"].sort_values("path_id", kind="stable")
-        if (
-            detectors is not None
-            and now_s - _newest_s(tables["readings"]) > _READINGS_STALE_S + detectors.clock.period_s
-        ):
-            detectors = None
-        if live or detectors is not None:
-            now = pd.Timestamp(round(now_s * 1e6), unit="us", tz="UTC")
-            if detectors is not None:
-                live["detectors"] = self._monitored(detectors, now, tables.get("rain"))
-            planner = planner.with_live(**live, now=now, rain=rain)
-        self._tables, self._detectors, self._now_s = tables, detectors, now_s
-        self.present = Present(planner, rain)
-
-    def _monitored(self, detectors: Detectors, now: pd.Timestamp, rain: Any) -> Any:
+    def _monitored(
+        self, detectors: Detectors, now: pd.Timestamp, rain: Rain | None, source: dict[str, Any]
+    ) -> Detectors | Snapshot:
+        """Return the monitor's snapshot or, with a note in `source` if it fails, the readings."""
         if (monitor := self._monitor) is None:
             return detectors
-        reads_rain = all(each.uses_rain for each in monitor.forecasters.values())
-        if reads_rain and rain is not None:
-            with suppress(InputError):  # where the reports do not reach, it forecasts as if dry
-                return monitor.step(detectors, now, rain=rain)
-        return monitor.step(detectors, now)
-
-    def _with(self, name: str, rows: pd.DataFrame) -> pd.DataFrame:
-        parts = [part for part in (self._tables.get(name), rows) if part is not None and len(part)]
-        return pd.concat(parts or [rows], ignore_index=True)
+        rain = rain if all(each.uses_rain for each in monitor.forecasters.values()) else None
+        inputs = detectors, rain, math.floor(detectors.clock.rows_before(now, "now"))
+        if self._snapshot is None or self._snapshot[0] != inputs:
+            try:
+                self._snapshot = inputs, monitor.step(detectors, now, rain=rain)
+            except InputError as error:
+                source["note"] = f"the monitor is not used: {error}"
+                return detectors
+        return self._snapshot[1]
 
 
 def _clock(clock_s: float | None) -> float:
     return time.time() if clock_s is None else clock_s
 
 
-def _seconds(times: pd.Series) -> Floats:
-    return (times - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy()
-
-
-def _newest_s(table: pd.DataFrame) -> float:
-    return float(np.nanmax(_seconds(table["time"]), initial=-np.inf))
-
-
-def _since(table: pd.DataFrame, column: str, first_s: float) -> pd.DataFrame:
-    return table[_seconds(table[column]) >= first_s]
-
-
-def _not_after(table: pd.DataFrame, last_s: float) -> tuple[pd.DataFrame, dict[str, int]]:
-    """Leave out, and count, rows from a clock that runs ahead."""
-    ahead = _seconds(table["time"]) > last_s
-    return table[~ahead], {"future": int(ahead.sum())} if ahead.any() else {}
+def _columns(
+    rows: pd.DataFrame | Columns, kind: str, last_s: float
+) -> tuple[Columns, dict[str, int]]:
+    """Return rows as lists with None for blanks, less those from a clock that runs ahead."""
+    if isinstance(rows, pd.DataFrame):
+        if "time" not in rows or getattr(rows["time"].dtype, "tz", None) is None:
+            raise InputError(f"{kind}: needs a column time, of times with a zone")
+        rows = rows.assign(time=(rows["time"] - pd.Timestamp(0, tz="UTC")).dt.total_seconds())
+        rows = rows.astype(object).where(rows.notna(), None).to_dict("list")
+    kept = [time_s is not None and time_s <= last_s for time_s in rows["time"]]
+    if all(kept):
+        return rows, {}
+    blank = sum(time_s is None for time_s in rows["time"])
+    counts = {"no time": blank, "future": kept.count(False) - blank}
+    rows = {name: [*compress(column, kept)] for name, column in rows.items()}
+    return rows, {cause: count for cause, count in counts.items() if count}

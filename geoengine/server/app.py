@@ -7,16 +7,24 @@ jobs have one pool of threads and large jobs another, so neither waits for the o
 import asyncio
 import hmac
 import os
+import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache, partial
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 from geoengine.server import api_page, front, limits, openapi
+from geoengine.server.coordinator import Channel
+from geoengine.server.dataset import Dataset
 from geoengine.server.limits import RefusalError, at_most
-from geoengine.server.live import ROWS, Journal
+from geoengine.server.live import ROWS
+from geoengine.server.metrics import CONTENT_TYPE, Metrics
 from geoengine.server.parsing import from_body, from_url, split_path
+from geoengine.server.replica import Replica
 from geoengine.server.replies import to_bytes
+from geoengine.server.services import SERVICES
 from geoengine.server.services.service import Workload
 from geoengine.server.state import ServiceState
 
@@ -40,6 +48,8 @@ _HTML = [
         b"img-src data:; connect-src 'self'",
     ),
 ]
+_METRICS = [(b"content-type", CONTENT_TYPE)]
+_PAGES = ("/", "/docs", "/openapi.json", "/health", "/metrics")
 _SOME_BYTES = 16_384
 _POLL_S = 0.1
 
@@ -75,34 +85,56 @@ class Pool:
 
 
 class App:
-    """Serves a planner. With a `journal` it takes live data from whoever holds the `token`."""
+    """One worker's application. It takes live data and reloads from whoever holds the `token`."""
 
     def __init__(
-        self, state: ServiceState, *, journal: Journal | None = None, token: str = ""
+        self, replica: Replica, channel: Channel, metrics: Metrics, token: str | None
     ) -> None:
-        self._city, self._journal, self._token = state, journal, token.encode()
-        self._small, self._large, self._live = Pool(3), Pool(2), Pool(1)
-        network, takes_live = state.planner.network, journal is not None
-        document = cache(partial(openapi.document, network))
-        self._pages = {
-            "/": cache(lambda: Reply(front.page(network, takes_live=takes_live).encode(), _HTML)),
-            "/docs": cache(lambda: Reply(api_page.page(document()).encode(), _HTML)),
-            "/openapi.json": cache(lambda: Reply(to_bytes(document()))),
-        }
+        self._replica, self._metrics, self._token = replica, metrics, token
+        self._pools = {Workload.QUICK: Pool(1), Workload.SMALL: Pool(3), Workload.LARGE: Pool(2)}
+        self._news, self._pages = ThreadPoolExecutor(1), dict[str, Callable[[], Reply]]()
+        self._calls = {name: (Pool(1), channel.connect()) for name in ("post", "reload", "reloads")}
+        self._paged: Dataset | None = None
+
+    def answer_now(self, url: bytes) -> Reply | None:
+        """Return the reply to a GET if it is a quick success. Otherwise it takes the usual way."""
+        started_s, replica = time.perf_counter(), self._replica
+        path, _, query = url.partition(b"?")
+        if replica.is_behind or b"(" in path or b"#" in url:
+            return None
+        try:
+            name, profile, coordinates = split_path(unquote(path.decode("latin-1")))
+            service, points, options = from_url(name, coordinates, query)
+            state = self._state(profile, options)
+            if service.workload(state, points, options) is not Workload.QUICK:
+                return None
+            if _index_key(state, options) not in state.dataset.warm:
+                return None
+            body = service.answer(state, points, options)
+        except RefusalError:
+            return None
+        self._metrics.duration(name, "Ok").observe(time.perf_counter() - started_s)
+        return Reply(body)
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         """Answer one request, or run from start to stop."""
         if scope["type"] == "lifespan":
             return await self._lifespan(receive, send)
-        is_live = scope["path"].startswith("/live/")
+        started_s, code, path = time.perf_counter(), "Ok", scope["path"]
+        is_private = path.startswith("/live/") or path == "/reload"
         try:
-            body, headers, status = await (self._post if is_live else self._ask)(scope, receive)
+            body, headers, status = await (self._post if is_private else self._ask)(scope, receive)
         except RefusalError as error:
-            message = str(error).encode(errors="replace").decode()
-            body, status = to_bytes({"code": error.code, "message": message}), error.status
-            headers = _PRIVATE_JSON if is_live else _JSON
+            code, message = error.code, str(error).encode(errors="replace").decode()
+            body, status = to_bytes({"code": code, "message": message}), error.status
+            headers = _PRIVATE_JSON if is_private else _JSON
             if error.header:
                 headers = [*headers, (error.header[0].encode(), error.header[1].encode())]
+        except Exception:
+            code = "InternalError"
+            raise
+        finally:
+            self._metrics.duration(_label(path), code).observe(time.perf_counter() - started_s)
         headers = [*headers, (b"content-length", b"%d" % len(body))]
         await send({"type": "http.response.start", "status": status, "headers": headers})
         return await send({"type": "http.response.body", "body": body})
@@ -115,13 +147,12 @@ class App:
             )
         if method == "OPTIONS":
             return Reply(b"", _PREFLIGHT)
-        if path in self._pages or path == "/health":
+        if path in _PAGES:
             _require_method(method, "GET")
-            if path == "/health":
-                return Reply(to_bytes(self._health()))
-            return await self._small.run(self._pages[path])
+            await self._keep_up()
+            return await self._page(path)
 
-        name, coordinates = split_path(path)
+        name, profile, coordinates = split_path(path)
         if coordinates or method == "GET":
             _require_method(method, "GET")
             request = from_url(name, coordinates, query)
@@ -132,35 +163,70 @@ class App:
             if len(body) < _SOME_BYTES:
                 request = from_body(name, body)
             else:
-                request = await self._small.run(from_body, name, body)
+                request = await self._pools[Workload.SMALL].run(from_body, name, body)
 
-        state = self._city
-        if journal := self._journal:
-            if journal.is_behind:
-                await self._catch_up(journal)
-            state = journal.state
+        await self._keep_up()
         service, points, options = request
-        workload = service.workload(state, points, options)
-        if workload is Workload.QUICK:
+        state = self._state(profile, options)
+        workload, key = service.workload(state, points, options), _index_key(state, options)
+        if workload is Workload.QUICK and key in state.dataset.warm:
             return Reply(service.answer(state, points, options))
-        pool = self._small if workload is Workload.SMALL else self._large
-        return Reply(await pool.run(service.answer, state, points, options))
+        state = state._replace(is_gone=scope["is_gone"])
+        body = await self._pools[workload].run(service.answer, state, points, options)
+        if workload is Workload.QUICK and name == "route":
+            state.dataset.warm.add(key)
+        return Reply(body)
+
+    def _state(self, profile: str, options: Any) -> ServiceState:
+        replica = self._replica
+        if self._token:
+            replica.counters.asked_s = time.time()
+        if (state := (states := replica.states).get(profile)) is None:
+            raise RefusalError(
+                "InvalidValue",
+                f"profile: this server's networks have {', '.join(states)}, not {profile}",
+            )
+        return state if getattr(options, "live", True) else state._replace(live=None)
+
+    async def _page(self, path: str) -> Reply:
+        if path == "/health":
+            return Reply(to_bytes(await self._health()))
+        pool = self._pools[Workload.SMALL]
+        if path == "/metrics":
+            return Reply(await pool.run(self._metrics.text, await self._health()), _METRICS)
+        if (dataset := self._replica.dataset) is not self._paged:
+            self._paged, self._pages = dataset, _pages(dataset, takes_live=bool(self._token))
+        return await pool.run(self._pages[path])
+
+    async def _health(self) -> Message:
+        reloads = await self._call("reloads")
+        state = next(iter(self._replica.states.values()))
+        dataset, live = state.dataset, state.live_report()
+        network, model, files = dataset.main.network, dataset.main.model, dataset.files.described()
+        return {
+            "code": "Ok",
+            "network": network.fingerprint,
+            "timezone": network.timezone,
+            "profiles": dataset.profiles,
+            "has_model": model is not None,
+            "model": dataset.main_model,
+            "files": files,
+            "live_version": live and live["version"],
+            "live": live,
+            "worker": os.getpid(),
+        } | reloads
 
     async def _post(self, scope: Message, receive: Receive) -> Reply:
-        kind, headers, journal = (
-            scope["path"].removeprefix("/live/"),
-            dict(scope["headers"]),
-            self._journal,
-        )
-        if kind not in ROWS:
+        kind, headers = scope["path"].removeprefix("/live/"), dict(scope["headers"])
+        if kind not in ROWS and scope["path"] != "/reload":
             raise RefusalError("InvalidUrl", f"live data goes to /live/{', /live/'.join(ROWS)}")
         _require_method(scope["method"], "POST")
-        if journal is None:
-            raise RefusalError("Forbidden", "live data is off: the server has no token", status=403)
+        if self._token is None:
+            raise RefusalError("Forbidden", "this is off: the server has no token", status=403)
         if b"origin" in headers:  # only browsers send it, and no page of ours posts
-            raise RefusalError("Forbidden", "a web page may not post live data", status=403)
+            raise RefusalError("Forbidden", "a web page may not post here", status=403)
         scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
-        if scheme.lower() != b"bearer" or not hmac.compare_digest(token, self._token):
+        if scheme.lower() != b"bearer" or not hmac.compare_digest(token, self._token.encode()):
             raise RefusalError(
                 "Unauthorized",
                 "send Authorization: Bearer TOKEN",
@@ -168,36 +234,67 @@ class App:
                 header=("www-authenticate", "Bearer"),
             )
         _refuse_query(scope["query_string"])
-        report = await self._live.run(journal.post, kind, await _read_body(scope, receive))
+        body = await _read_body(scope, receive)
+        if kind in ROWS:
+            report = await self._call("post", kind, body)
+            self._metrics.count_post(kind, report)
+        elif body.strip() in (b"", b"{}"):
+            report = await self._call("reload")
+        else:
+            raise RefusalError("InvalidQuery", "a reload takes no body: it reads the same paths")
         return Reply(to_bytes(report), _PRIVATE_JSON)
 
-    async def _catch_up(self, journal: Journal) -> None:
-        await asyncio.get_running_loop().run_in_executor(self._live.threads, journal.catch_up)
+    async def _call(self, name: str, *arguments: Any) -> Any:
+        pool, call = self._calls[name]
+        return await pool.run(call, name, *arguments)
 
-    def _health(self) -> Message:
-        planner = self._city.planner
-        return {
-            "code": "Ok",
-            "network": planner.network.fingerprint,
-            "timezone": planner.network.timezone,
-            "has_model": planner.model is not None,
-            "live_version": self._journal.applied if self._journal else None,
-            "worker": os.getpid(),
-        }
+    async def _keep_up(self, *, eagerly: bool = False) -> None:
+        """Take up what an answer must reflect or, `eagerly`, all that there is."""
+        replica = self._replica
+
+        def is_due() -> bool:
+            return replica.has_news if eagerly else replica.is_behind
+
+        if is_due():
+            await asyncio.get_running_loop().run_in_executor(
+                self._news, lambda: is_due() and replica.catch_up(eagerly=eagerly)
+            )
 
     async def _lifespan(self, receive: Receive, send: Send) -> None:
-        """Keep up with other workers' posts until told to stop, so that an idle one never lags."""
+        """Keep up until told to stop, so that requests seldom have to."""
         await receive()
         await send({"type": "lifespan.startup.complete"})
         stopping = asyncio.ensure_future(receive())
-        while self._journal and not stopping.done():
-            if self._journal.is_behind:
-                await self._catch_up(self._journal)
+        while not stopping.done():
+            with suppress(RefusalError):  # the coordinator has gone, and this worker is stopping
+                await self._keep_up(eagerly=True)
             await asyncio.wait([stopping], timeout=_POLL_S)
-        await stopping
-        for pool in (self._small, self._large, self._live):
+        for pool in self._pools.values():
             pool.threads.shutdown(wait=False, cancel_futures=True)
         await send({"type": "lifespan.shutdown.complete"})
+
+
+def _pages(dataset: Dataset, *, takes_live: bool) -> dict[str, Callable[[], Reply]]:
+    network, document = dataset.main.network, cache(partial(openapi.document, dataset))
+    return {
+        "/": cache(lambda: Reply(front.page(network, takes_live=takes_live).encode(), _HTML)),
+        "/docs": cache(lambda: Reply(api_page.page(document()).encode(), _HTML)),
+        "/openapi.json": cache(lambda: Reply(to_bytes(document()))),
+    }
+
+
+def _index_key(state: ServiceState, options: Any) -> tuple[str, bool]:
+    """Return which indexes a quick request needs: its profile's, with or without a time."""
+    time_given = getattr(options, "depart", None) or getattr(options, "arrive", None)
+    return state.profile, state.is_live or time_given is not None
+
+
+def _label(path: str) -> str:
+    """Return one of a few names for a path, so that clients cannot add to the metrics' labels."""
+    name = path.removeprefix("/").partition("/")[0]
+    if name in SERVICES:
+        return name
+    return path[1:] if path in (*_PAGES[1:], "/reload", *(f"/live/{k}" for k in ROWS)) else "other"
 
 
 def _require_method(method: str, allowed: str) -> None:

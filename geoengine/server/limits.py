@@ -12,6 +12,7 @@ MOST_LINKS = 200_000  # in a route with steps or annotations
 MOST_ALTERNATIVES = 3
 MOST_NEAREST = 1000
 MOST_LIVE_ROWS = 100_000
+PATIENCE_S = 10  # with a client that sends nothing, or reads nothing
 MOST_WAITING = 512  # jobs for one pool of threads; more are told to come back
 
 

@@ -4,15 +4,14 @@ from importlib.metadata import version
 from typing import Any
 
 import msgspec
-import numpy as np
 
-from geoengine.network.network import Network
 from geoengine.server import limits
+from geoengine.server.dataset import Dataset
 from geoengine.server.live import ROWS
 from geoengine.server.options import SEPARATORS
 from geoengine.server.parsing import BODIES, COORDINATES, NUMBER
 from geoengine.server.replies import Json
-from geoengine.server.schemas import REFERENCE, SHARED, array, named
+from geoengine.server.schemas import REFERENCE, SHARED, TEXT, array, named
 from geoengine.server.services import SERVICES
 
 _ELEMENTS = {
@@ -20,6 +19,7 @@ _ELEMENTS = {
     "radiuses": f"({NUMBER}|unlimited)?",
     "approaches": "(unrestricted|curb|opposite)?",
     "hints": "[^;]*",
+    "minutes": NUMBER,
     "exclude": "(toll|motorway|ferry)",
     "annotations": "(true|false|nodes|distance|duration|datasources|weight|speed|eta)",
 }
@@ -38,24 +38,16 @@ sources with a departure; {limits.MOST_TRACE_KM:,} km of trace; \
 and {limits.MOST_LIVE_ROWS:,} live rows. More is refused with `TooBig`."""
 
 
-def example_points(network: Network) -> list[tuple[float, float]]:
-    """Return two well-connected places."""
-    graph = network.graph
-    connected = np.flatnonzero(graph.turns.component == 0)
-    nodes = graph.links.tail[connected[[0, len(connected) // 2]]]
-    lon, lat = (graph.nodes.lon[nodes] + 180) % 360 - 180, graph.nodes.lat[nodes]
-    return list(zip(lon.round(6).tolist(), lat.round(6).tolist(), strict=True))
-
-
-def document(network: Network) -> Json:
-    """Return the document, with examples that work on a network."""
+def document(dataset: Dataset) -> Json:
+    """Return the document, with examples that work on a dataset."""
     kinds = [*(each.options for each in SERVICES.values()), *BODIES.values(), *ROWS.values()]
     schemas = msgspec.json.schema_components(kinds, ref_template=REFERENCE)[1] | SHARED
-    examples, paths = example_points(network), dict[str, Json]()
+    profile, paths = dataset.profiles[0], dict[str, Json]()
+    examples, word = dataset.examples[profile], "driving" if profile == "car" else profile
     for name, service in SERVICES.items():
         options, reply = schemas.pop(service.options.__name__), f"{name.title()}Reply"
         schemas[reply], points = service.reply, examples[: service.points[1]]
-        operation, path = _operation(options["description"], reply), f"/{name}/v1/driving"
+        operation, path = _operation(options["description"], reply), f"/{name}/v1/{word}"
         parameters = [_parameter(*each) for each in options["properties"].items()]
         if points:
             parameters.insert(0, _coordinates(points))
@@ -78,13 +70,18 @@ def document(network: Network) -> Json:
         paths[f"/live/{name}"] = {
             "post": _operation(summary, "Ok") | {"requestBody": body, "security": [{"token": []}]}
         }
+    summary = "Loads the files again, in all workers together. If one is bad, the old serve on."
+    paths["/reload"] = {"post": _operation(summary, "Ok") | {"security": [{"token": []}]}}
+    text = {"description": "The metrics.", "content": {"text/plain": {"schema": TEXT}}}
+    summary = "Requests, live data and reloads, for Prometheus."
+    paths["/metrics"] = {"get": {"summary": summary, "responses": {"200": text}}}
     paths["/health"] = {"get": _operation("Says that the server is up, and what it holds.", "Ok")}
     return {
         "openapi": "3.1.0",
         "info": {
             "title": "geoengine",
             "version": version("geoengine-routing"),
-            "description": _ABOUT,
+            "description": f"{_ABOUT}\n\nThe profiles, after `v1`: {', '.join(dataset.profiles)}.",
         },
         "paths": paths,
         "components": {

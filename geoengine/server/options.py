@@ -1,8 +1,10 @@
 """The options that services share. Their types check requests and write the OpenAPI document."""
 
 import math
+import time
 from datetime import UTC, datetime
 from itertools import pairwise
+from operator import attrgetter
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
@@ -14,6 +16,7 @@ Points = list[tuple[float, float]]
 Count = Annotated[int, Meta(ge=0)]
 _Metres = Annotated[float, Meta(ge=0)]
 _Bearing = tuple[Annotated[float, Meta(ge=0, le=360)], Annotated[float, Meta(ge=0, le=180)]]
+FIRST_SECONDS = 1e9  # in 2001: a smaller number is a date or a time of day with no separators
 Seconds = Annotated[float, Meta(ge=0, le=9e9)]  # since 1970
 Annotation = Literal["nodes", "distance", "duration", "datasources", "weight", "speed"]
 
@@ -33,6 +36,13 @@ SteadyRain = Annotated[
     Annotated[float, Meta(ge=0, le=500)] | None,
     about("Steady rain. By default any live rain, or else dry.", 6),
 ]
+_Measure = Annotated[
+    Annotated[float, Meta(gt=0, le=1000)] | None,
+    about("The vehicle's own, in place of its profile's."),
+]
+_SIZE = ("height_m", "width_m", "length_m", "weight_t", "axle_load_t", "top_speed_kph", "hazmat")
+_size_of, _NO_SIZE = attrgetter(*_SIZE), (None,) * len(_SIZE)
+_YEAR_S = 366 * 86_400
 
 
 class GeneralOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -61,6 +71,15 @@ class GeneralOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
         Literal["default", "any"], about("`any` takes the nearest road even if it is cut off.")
     ] = "default"
     skip_waypoints: Annotated[bool, about("Leave the waypoints out of the reply.")] = False
+    live: Annotated[bool, about("`false` answers as if nothing had been posted.")] = True
+    format: Annotated[Literal["json"], about("Only `json`.")] = "json"
+    height_m: _Measure = None
+    width_m: _Measure = None
+    length_m: _Measure = None
+    weight_t: _Measure = None
+    axle_load_t: _Measure = None
+    top_speed_kph: _Measure = None
+    hazmat: Annotated[bool | None, about("Whether the vehicle has a hazardous load.")] = None
 
 
 class DrawnOptions(GeneralOptions, frozen=True, kw_only=True):
@@ -83,7 +102,7 @@ class DrawnOptions(GeneralOptions, frozen=True, kw_only=True):
 
 
 # In a query, the separator between the elements of a list.
-SEPARATORS = dict.fromkeys(("annotations", "exclude"), ",") | dict.fromkeys(
+SEPARATORS = dict.fromkeys(("annotations", "exclude", "minutes"), ",") | dict.fromkeys(
     ("bearings", "radiuses", "approaches", "hints", "waypoints", "sources", "destinations",
      "timestamps"),
     ";",
@@ -98,9 +117,29 @@ def has_snapping_options(options: GeneralOptions) -> bool:
     )
 
 
-def to_time(value: str | float | None) -> str | datetime | None:
-    """Return a request's time as the planner takes it."""
-    return value if value is None or isinstance(value, str) else datetime.fromtimestamp(value, UTC)
+def is_plain(options: GeneralOptions) -> bool:
+    """Return whether a request uses its profile's own planner, and snaps in the usual way."""
+    return not (options.exclude or has_snapping_options(options) or vehicle_size(options))
+
+
+def vehicle_size(options: GeneralOptions) -> dict[str, Any]:
+    """Return what a request says of its vehicle, as the options of `Vehicle`."""
+    if (values := _size_of(options)) == _NO_SIZE:
+        return {}
+    return {name: value for name, value in zip(_SIZE, values, strict=True) if value is not None}
+
+
+def to_time(value: str | float | None, name: str) -> str | datetime | None:
+    """Return a request's time as the planner takes it. Digits such as 20240902 are refused."""
+    if value is None or isinstance(value, str):
+        return value
+    if not FIRST_SECONDS <= value <= time.time() + _YEAR_S:
+        raise RefusalError(
+            "InvalidValue",
+            f"{name}: {value:.0f} as seconds since 1970 is not between 2001 and a year from now; "
+            "write a time like 2024-09-02T08:15",
+        )
+    return datetime.fromtimestamp(value, UTC)
 
 
 def to_places(points: Points, options: GeneralOptions) -> list[Any]:

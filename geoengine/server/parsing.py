@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 import msgspec
 
+from geoengine.server.dataset import profile_named
 from geoengine.server.limits import RefusalError, at_most
 from geoengine.server.options import SEPARATORS, Points, about
 from geoengine.server.polylines import decode
@@ -18,14 +19,16 @@ COORDINATES = rf"{NUMBER},{NUMBER}(?:;{NUMBER},{NUMBER})*"
 
 _NUMBER, _COORDINATES = re.compile(NUMBER), re.compile(COORDINATES)
 _POLYLINE = re.compile(r"polyline(6?)\(([?-~]*)\)")
-_OTHER_MODES = re.compile("foot|walk|pedestr|hik|bik|cycl|transit|train|truck|hgv", re.IGNORECASE)
 _OUT_OF_RANGE = re.compile(r"Expected `\w+` [<>]=? \S+")
 _BY_POINT = ("bearings", "radiuses", "approaches", "timestamps")
 _WORDS = {"": None, "true": True, "false": False}
 _SHORT_QUERY = 200  # clients repeat these, so they are read once
 
 # A POST holds the coordinates beside the options.
-_POINTS_FIELD = "coordinates", Annotated[Points, about("Each is `[lon, lat]`.")]
+_POINTS_FIELD = (
+    "coordinates",
+    Annotated[Points | str, about("Each is `[lon, lat]`; or `polyline(...)`.")],
+)
 BODIES = {
     name: msgspec.defstruct(
         f"{name.title()}Body",
@@ -45,8 +48,8 @@ class Request(NamedTuple):
     options: Any
 
 
-def split_path(path: str) -> tuple[str, str]:
-    """Return the service and the coordinates in ``/service/v1/profile/coordinates``."""
+def split_path(path: str) -> tuple[str, str, str]:
+    """Return the service, profile and coordinates in ``/service/v1/profile/coordinates``."""
     parts = path.split("/", 4)
     if len(parts) < 4 or not parts[3]:
         raise RefusalError("InvalidUrl", "expected /SERVICE/v1/driving/COORDINATES; see /docs")
@@ -58,27 +61,12 @@ def split_path(path: str) -> tuple[str, str]:
         )
     if version != "v1":
         raise RefusalError("InvalidVersion", f"the version is v1, not {version!r:.40}")
-    if profile != "driving" and _OTHER_MODES.search(profile):
-        raise RefusalError("InvalidValue", f"profile: routes are for cars, not {profile!r:.40}")
-    return service, parts[4].removesuffix(".json") if len(parts) > 4 else ""
+    return service, profile_named(profile), parts[4].removesuffix(".json") if len(parts) > 4 else ""
 
 
 def from_url(service: str, coordinates: str, query: bytes) -> Request:
     """Read the decoded coordinates of a GET, and its raw query."""
-    if _COORDINATES.fullmatch(coordinates):
-        numbers = map(float, coordinates.replace(";", ",").split(","))
-        points = list(zip(numbers, numbers, strict=True))
-    elif (found := _POLYLINE.fullmatch(coordinates)) and (
-        decoded := decode(found[2], 6 if found[1] else 5)
-    ):
-        points = decoded
-    elif not coordinates and not SERVICES[service].points[1]:
-        points = []
-    else:
-        raise RefusalError(
-            "InvalidQuery" if coordinates else "InvalidUrl",
-            f"coordinates: expected LON,LAT;LON,LAT or polyline(...), not {coordinates!r:.60}",
-        )
+    points = _points(coordinates) if coordinates or SERVICES[service].points[1] else []
     read = _repeated_options if len(query) < _SHORT_QUERY else _options
     return _checked(Request(SERVICES[service], points, read(service, query)))
 
@@ -86,7 +74,9 @@ def from_url(service: str, coordinates: str, query: bytes) -> Request:
 def from_body(service: str, body: bytes) -> Request:
     """Read the JSON of a POST."""
     options = read_json(body, BODIES[service])
-    return _checked(Request(SERVICES[service], getattr(options, "coordinates", []), options))
+    given = getattr(options, "coordinates", [])
+    points = _points(given) if isinstance(given, str) else given
+    return _checked(Request(SERVICES[service], points, options))
 
 
 def read_json(body: bytes, kind: Any) -> Any:
@@ -95,6 +85,18 @@ def read_json(body: bytes, kind: Any) -> Any:
         return msgspec.json.decode(body, type=kind)
     except (ValueError, RecursionError, msgspec.DecodeError) as error:
         raise _malformed(error) from None
+
+
+def _points(text: str) -> Points:
+    if _COORDINATES.fullmatch(text):
+        numbers = map(float, text.replace(";", ",").split(","))
+        return list(zip(numbers, numbers, strict=True))
+    if (found := _POLYLINE.fullmatch(text)) and (points := decode(found[2], 6 if found[1] else 5)):
+        return points
+    raise RefusalError(
+        "InvalidQuery" if text else "InvalidUrl",
+        f"coordinates: expected LON,LAT;LON,LAT or polyline(...), not {text!r:.60}",
+    )
 
 
 def _options(service: str, query: bytes) -> Any:

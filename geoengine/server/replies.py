@@ -44,14 +44,14 @@ def waypoint(point: Waypoint, options: GeneralOptions) -> Json:
 def snapped_waypoints(
     places: Snapped, directions: Directions, options: GeneralOptions
 ) -> list[Json]:
-    """Return where each place of a table was put."""
-    network = directions.network
+    """Return where each place of a table was put. One that is off the roads stays where it is."""
+    network, is_on = directions.network, places.link_ids >= 0
     return [
         _waypoint(location, None if name == NONE else network.names[name], away_m, options)
         for location, name, away_m in zip(
-            places.snapped_lonlat.round(6).tolist(),
-            network.graph.links.name[places.link_ids].tolist(),
-            places.distances_m.round(2).tolist(),
+            np.where(is_on[:, None], places.snapped_lonlat, places.lonlat).round(6).tolist(),
+            np.where(is_on, network.graph.links.name[places.link_ids], NONE).tolist(),
+            np.where(is_on, places.distances_m, 0).round(2).tolist(),
             strict=True,
         )
     ]
@@ -79,6 +79,10 @@ def found_route(route: Route, directions: Directions, options: DrawnOptions) -> 
     reply["weight_name"], reply["legs"], reply["rain"] = "duration", legs, route.rain
     if options.overview in ("simplified", "full"):
         reply["geometry"] = _overview(route.coordinates, options)
+    if notes := route.notes:
+        reply["notes"] = notes
+    if route.wait_s:
+        reply["wait_s"] = round(route.wait_s, 2)
     if (depart := route.depart) and (arrive := route.arrive):
         reply["depart"] = depart.isoformat(timespec="seconds")
         reply["arrive"] = arrive.isoformat(timespec="seconds")
@@ -86,6 +90,7 @@ def found_route(route: Route, directions: Directions, options: DrawnOptions) -> 
             reply["eta"] = {name: round(getattr(eta, name), 2) for name in ETA_RANGE}
             reply["eta"] |= {
                 "observed_share": round(eta.observed_share, 3),
+                "rain_mm_h": round(eta.rain_mm_h, 2),
                 "rain_note": eta.rain_note,
             }
     return reply

@@ -1,104 +1,35 @@
-"""Starting and stopping: the socket, the workers, and what each loads."""
+"""Starting and stopping: the socket, the folders, the signals and the workers."""
 
 import gc
+import multiprocessing
+import shutil
 import signal
 import socket
 import sys
 import tempfile
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import uvicorn
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from filelock import FileLock, Timeout
 from uvicorn.supervisors import Multiprocess
 
-import geoengine as ge
-from geoengine.errors import GeoEngineError, InputError
-from geoengine.guidance.directions import Directions
+from geoengine.errors import GeoEngineError, StorageError
 from geoengine.server import limits
 from geoengine.server.app import App
-from geoengine.server.live import Journal, start_journal
-from geoengine.server.openapi import example_points
-from geoengine.server.parsing import from_url
-from geoengine.server.state import ServiceState
+from geoengine.server.coordinator import Channel, Coordinator, in_background
+from geoengine.server.metrics import Metrics
+from geoengine.server.protocol import Connection
+from geoengine.server.replica import Replica
+from geoengine.server.settings import Settings
 
 _SWITCH_S = 2e-4  # the longest that the event loop waits for a thread that is running Python
-_PATIENCE_S = 60  # with requests under way at a stop, and with a worker that seems hung
-_SHORTEST_TOKEN = 16
-
-
-@dataclass(frozen=True)
-class Settings:
-    """What a worker loads. Without a `token` it takes no live data."""
-
-    network: Path
-    model: Path | None = None
-    snap_radius_m: float = 500.0
-    token: str | None = field(default=None, repr=False)
-    sites: Path | None = None
-    readings: Path | None = None
-    monitor: Path | None = None
-
-    def __post_init__(self) -> None:
-        if not 0 < self.snap_radius_m < float("inf"):
-            raise InputError(
-                f"--snap-radius-m: must be positive and finite, not {self.snap_radius_m}"
-            )
-        if self.token is not None and (
-            len(self.token) < _SHORTEST_TOKEN or not self.token.isascii()
-        ):
-            raise InputError(f"--token: needs {_SHORTEST_TOKEN} ASCII characters at least")
-        if (self.sites or self.monitor) and not self.readings:
-            raise InputError("--sites and --monitor: go with --readings")
-        if self.readings and not self.token:
-            raise InputError("--readings: is the past of live readings, which need --token")
-
-
-class _BoundedProtocol(HttpToolsProtocol):
-    """Holds no more of a request's head than the limits allow."""
-
-    _head_bytes = 0
-
-    def on_url(self, url: bytes) -> None:
-        self.url = (self.url + url)[: limits.MOST_URL_BYTES + 1]  # the application refuses it
-
-    def data_received(self, data: bytes) -> None:
-        super().data_received(data)
-        is_in_head = self.cycle is None or self.cycle.scope is not self.scope
-        self._head_bytes = self._head_bytes + len(data) if is_in_head else 0
-        if self._head_bytes > limits.MOST_BODY_BYTES and not self.transport.is_closing():
-            self.send_400_response("TooBig: the headers are over the limit.")
-
-
-def make_app(settings: Settings, folder: Path) -> App:
-    """Load one worker's application. Workers share live data through the journal in `folder`."""
-    network = ge.Network.load(settings.network)
-    model = None if settings.model is None else ge.TravelTimeModel.load(settings.model, network)
-    planner = ge.Planner(network, model, snap_radius_m=settings.snap_radius_m)
-    state = ServiceState.of(planner, Directions(network))
-    points = ";".join(f"{lon},{lat}" for lon, lat in example_points(network))
-    with suppress(limits.RefusalError):  # the event loop must not wait for a kernel to load
-        for service, places, options in [
-            from_url("route", points, b"steps=true&annotations=true"),
-            from_url("nearest", points.partition(";")[0], b""),
-            from_url("route", "0,0;90,0", b""),
-        ]:
-            service.answer(state, places, options)
-    if settings.token is None:
-        return App(state)
-
-    from geoengine.planner.feed import Feed
-
-    detectors = monitor = None
-    if settings.readings is not None:
-        tables = ge.read_detectors(settings.readings, sites=settings.sites)
-        detectors = ge.Detectors(*tables, network=network)
-        monitor = None if settings.monitor is None else ge.Monitor.load(settings.monitor)
-    journal = Journal(folder, Feed(planner, detectors=detectors, monitor=monitor), state)
-    return App(state, journal=journal, token=settings.token)
+_GRACE_S = 60  # for requests under way at a stop, and for a worker that seems hung
+_SPARE_FILES = 128  # descriptors that connections leave for other uses
+_PREFIX = "geoengine-serve-"
 
 
 def serve(
@@ -106,38 +37,92 @@ def serve(
 ) -> None:
     """Serve until interrupted or terminated, then finish the requests under way.
 
-    `announce` is given the address, which names the port chosen if `port` is 0.
+    `announce` is given the address once every worker is ready. It names the port chosen for 0.
     """
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    _on_hangup(signal.SIG_IGN)
     with (
-        _bound(host, port) as listener,
-        tempfile.TemporaryDirectory(prefix="geoengine-live-") as name,
         suppress(KeyboardInterrupt),
+        _bound(host, port) as listener,
+        _run_folder(settings.state_dir) as folder,
+        closing(Coordinator(settings, folder)) as coordinator,
     ):
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-        start_journal(folder := Path(name))
-        # Loading here shows a bad file as one line, and compiles once for all the workers.
-        app: App | None = make_app(settings, folder)
-        app = app if workers == 1 else None
+        make_app = partial(
+            _make_app, coordinator.channel, settings.snap_radius_m, settings.token, folder
+        )
         config = uvicorn.Config(
-            partial(_worker_app, app, settings, folder), factory=True, workers=workers,
-            http=_BoundedProtocol, ws="none", lifespan="on", log_level="warning", access_log=False,
-            proxy_headers=False, server_header=False,
-            timeout_graceful_shutdown=_PATIENCE_S, timeout_worker_healthcheck=_PATIENCE_S,
+            make_app, factory=True, workers=workers, interface="asgi3",
+            http=Connection, ws="none", lifespan="on", log_level="warning", access_log=False,
+            proxy_headers=False, server_header=False, timeout_keep_alive=limits.PATIENCE_S,
+            timeout_graceful_shutdown=_GRACE_S, timeout_worker_healthcheck=_GRACE_S,
         )  # fmt: skip
-        listener.listen(config.backlog)
-        announce(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
-        if workers == 1:
-            uvicorn.Server(config).run(sockets=[listener])
+
+        def announce_when_ready() -> None:
+            coordinator.await_workers(workers)
+            listener.listen(config.backlog)
+            announce(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
+
+        def reload() -> None:
+            with suppress(limits.RefusalError):  # it has been logged
+                coordinator.reload()
+
+        # Live data is matched in this process, so its requests are answered in another.
+        if workers > 1 or settings.token:
+            run = Multiprocess(config, sockets=[listener]).run
         else:
-            Multiprocess(config, sockets=[listener]).run()
+            run = partial(uvicorn.Server(config).run, sockets=[listener])
+        _on_hangup(lambda *_: in_background(reload))
+        _tune_interpreter()
+        in_background(announce_when_ready)
+        run()
 
 
-def _worker_app(app: App | None, settings: Settings, folder: Path) -> App:
+def _make_app(channel: Channel, snap_radius_m: float, token: str | None, folder: Path) -> App:
     """Return the application of a process that does nothing but serve."""
-    app = app or make_app(settings, folder)
+    if multiprocessing.parent_process():
+        _on_hangup(signal.SIG_IGN)
+    with suppress(ImportError):
+        import resource
+
+        _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        most = Connection.most + _SPARE_FILES
+        most = most if hard == resource.RLIM_INFINITY else min(most, hard)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
+        Connection.most = max(most - _SPARE_FILES, most // 2)
+    metrics = Metrics(folder / "metrics")
+    app = App(Replica(channel, snap_radius_m), channel, metrics, token)
+    _tune_interpreter()
+    return app
+
+
+def _tune_interpreter() -> None:
     sys.setswitchinterval(_SWITCH_S)
     gc.freeze()  # numba's many objects would otherwise be walked again and again
-    return app
+
+
+def _on_hangup(handler: Any) -> None:
+    if hasattr(signal, "SIGHUP"):
+        signal.signal(signal.SIGHUP, handler)
+
+
+@contextmanager
+def _run_folder(state_dir: Path | None) -> Iterator[Path]:
+    """Yield a private folder for this run. Those that killed servers left are removed."""
+    parent = state_dir or Path(tempfile.gettempdir())
+    try:
+        parent.mkdir(0o700, parents=True, exist_ok=True)
+        state_lock = FileLock(state_dir / "lock").acquire(0) if state_dir else nullcontext()
+        for stale in parent.glob(f"{_PREFIX}*/metrics"):
+            with suppress(OSError), FileLock(stale.with_name("lock"), 0):
+                shutil.rmtree(stale.parent)
+        made = tempfile.TemporaryDirectory(prefix=_PREFIX, dir=parent, ignore_cleanup_errors=True)
+    except Timeout:
+        raise StorageError(f"--state-dir: {parent} is in use by another server") from None
+    except OSError as error:
+        raise StorageError(f"{parent}: cannot be written: {error.strerror}") from None
+    with state_lock, made as name, FileLock(Path(name, "lock")):
+        Path(name, "metrics").mkdir()
+        yield Path(name)
 
 
 def _bound(host: str, port: int) -> socket.socket:

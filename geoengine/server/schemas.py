@@ -22,7 +22,9 @@ def record(required: Json, **optional: Json) -> Json:
 
 def ok(required: Json, **optional: Json) -> Json:
     """Return the schema of a successful reply."""
-    return record({"code": {"const": "Ok"}} | required, **optional)
+    return record(
+        {"code": {"const": "Ok"}} | required, live={"type": ["object", "null"]}, **optional
+    )
 
 
 def eta(values: Json, **optional: Json) -> Json:
@@ -56,6 +58,6 @@ SHARED = {
     "Route": record(
         _MEASURES | {"weight_name": TEXT, "legs": array(_LEG)},
         geometry=_LINE, eta=eta(AMOUNT, observed_share=AMOUNT, rain_note=TEXT),
-        depart=TEXT, arrive=TEXT, rain=TEXT, confidence=AMOUNT,
+        depart=TEXT, arrive=TEXT, rain=TEXT, confidence=AMOUNT, notes=array(TEXT), wait_s=AMOUNT,
     ),
 }  # fmt: skip

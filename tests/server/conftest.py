@@ -32,14 +32,15 @@ def planner(town, model):
 def saved(town, model, tmp_path_factory):
     folder = tmp_path_factory.mktemp("served")
     town.save(folder / "town.net")
+    plan.network(network_type="bike").save(folder / "bike.net")
     model.save(folder / "town.model")
     return folder
 
 
 @pytest.fixture(scope="session")
 def server(saved):
-    """One worker with the town and its model, and no live data. It must log no fault."""
-    with Server(saved / "town.net", "--model", saved / "town.model") as server:
+    """One worker with the town, its model and a bike network. It must log no fault."""
+    with Server(saved / "bike.net", saved / "town.net", "--model", saved / "town.model") as server:
         yield server
     faults = [line for line in server.errors.splitlines() if "Invalid HTTP request" not in line]
     assert (server.process.returncode, faults) == (0, [])

@@ -10,12 +10,15 @@ import requests
 
 from tests.server.town import url
 
+MOST_FILES = 400
+
 
 class Server:
     def __init__(self, *arguments, **environment):
         self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115 (closed at exit)
         own = {name: value for name, value in os.environ.items() if name != "GEOENGINE_TOKEN"}
         command = [sys.executable, "-m", "geoengine", "serve", "--port", "0", *map(str, arguments)]
+        command = ["sh", "-c", f'ulimit -n {MOST_FILES}; exec "$@"', "sh", *command]
         self.process = subprocess.Popen(
             command, stdout=subprocess.PIPE, stderr=self._log, text=True, env=own | environment
         )
@@ -39,7 +42,7 @@ class Server:
             self.process.kill()
         with self._log:
             self._log.seek(0)
-            self.errors = self._log.read()
+            self.errors = re.sub("Compiling kernels.*\n", "", self._log.read())
 
     def send(self, method, path, **options):
         return self.session.request(method, self.address + path, timeout=200, **options)

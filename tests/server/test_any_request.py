@@ -6,12 +6,13 @@ from collections import Counter
 
 import pytest
 
-from geoengine.guidance.directions import Directions
 from geoengine.planner.feed import Feed
+from geoengine.server.coordinator import Counters
+from geoengine.server.dataset import Dataset, Files
 from geoengine.server.limits import RefusalError
-from geoengine.server.live import Journal, start_journal
 from geoengine.server.parsing import from_url
-from geoengine.server.state import ServiceState
+from geoengine.server.publisher import Publisher
+from geoengine.server.state import LiveData, ServiceState
 from tests.server.town import places
 
 TIMES = ["now", "0", "9e9", "1678-01-01", "2261-12-31T23:59", "2024-10-27T03:30", "1725254100.5"]
@@ -32,6 +33,7 @@ OPTIONS = {
     "table": WHEN
     | {"annotations": ["eta,distance"], "fallback_speed": ["1e-3"], "sources": ["1;1"]},
     "match": DRAWN | {"gaps": ["ignore"], "tidy": ["true"]},
+    "isochrone": WHEN | {"arrive": TIMES, "minutes": ["0.01", "240,1,1"], "direction": ["to"]},
     "nearest": {"number": ["1000", "2"]},
     "profile": {"day": TIMES[3:6], "step_min": ["1440", "700.5"], "rain_mm_h": ["500"]},
 }
@@ -48,7 +50,7 @@ def spot(chance):
 
 def random_request(chance):
     service = chance.choice([*OPTIONS, "route", "match"])
-    count = {"nearest": 1, "profile": 2}.get(service) or chance.choice([2, 2, 3, 9])
+    count = {"nearest": 1, "isochrone": 1, "profile": 2}.get(service) or chance.choice([2, 2, 3, 9])
     points = places(*(spot(chance) for _ in range(count)))
     choices = GENERAL | OPTIONS[service]
     query = {
@@ -70,7 +72,7 @@ def random_post(chance):
     kind, rows = chance.choice(["fixes", "rain"]), []
     for _ in range(chance.choice([1, 2, 40])):
         ((lon, lat),) = places(spot(chance))
-        time = chance.choice([0, 9e9, *[1725254100 + chance.randrange(900)] * 10])
+        time = chance.choice([1e9, 9e9, *[1725254100 + chance.randrange(900)] * 10])
         if kind == "rain":
             row = {"rain_mm_h": chance.choice([0, 5, -1, 1e6, None])}
             row |= chance.choice([{"gauge_id": 1}, {"gauge_id": 2}, {}])
@@ -87,26 +89,28 @@ def random_post(chance):
 
 
 @pytest.mark.parametrize("is_live", [False, True])
-def test_every_request_is_answered_or_refused(planner, tmp_path, is_live):
+def test_every_request_is_answered_or_refused(saved, tmp_path, is_live):
     chance, outcomes, count = (
         random.Random(is_live),
         Counter(),
         250,
     )
     blamed = set()
-    start_journal(tmp_path)
-    journal = Journal(
-        tmp_path, Feed(planner), ServiceState.of(planner, Directions(planner.network))
-    )
+    files = Files.copied(0, [saved / "town.net"], [saved / "town.model"], tmp_path / "files")
+    dataset = Dataset(files, 500)
+    feed = Feed(dataset.main)
+    publisher = Publisher(feed, files, None, Counters())
     for number in range(count):
         try:
             if is_live and number % 10 == 0:
                 asked = random_post(chance)
-                outcomes["posted"] += journal.post(*asked)["code"] == "Ok"
+                outcomes["posted"] += publisher.post(*asked)["code"] == "Ok"
             else:
                 asked = random_request(chance)
+                live = LiveData(0, feed.present.planner.recent, feed.present.rain, feed.sources)
+                state = ServiceState.by_profile(dataset, live)[chance.choice(["car", "truck"])]
                 service, *request = from_url(*asked)
-                outcomes[json.loads(service.answer(journal.state, *request))["code"]] += 1
+                outcomes[json.loads(service.answer(state, *request))["code"]] += 1
         except RefusalError as refusal:
             outcomes[refusal.code] += 1
             blamed |= {str(refusal).split()[0]} if refusal.code == "InvalidValue" else set()
@@ -115,4 +119,12 @@ def test_every_request_is_answered_or_refused(planner, tmp_path, is_live):
             raise
     assert outcomes["Ok"] > count / 3, outcomes
     assert (outcomes["posted"] > count / 30) == is_live
-    assert blamed <= {"depart:", "arrive:", "give", "day:", "eta:", "rain:"}  # never the engine
+    assert blamed <= {
+        "depart:",
+        "arrive:",
+        "give",
+        "day:",
+        "eta:",
+        "rain:",
+        "direction:",
+    }  # never the engine

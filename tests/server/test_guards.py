@@ -1,15 +1,20 @@
 import http.client
 import json
 import os
+import socket
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 
 import numpy as np
 import psutil
 import pytest
 import requests
 
+from geoengine.server import limits
+from tests.server.running import MOST_FILES
 from tests.server.town import RUSH, places, url
 
 A, B = (0, 30), (0, 570)
@@ -87,6 +92,48 @@ def test_routes_are_answered_while_a_large_table_is_worked_on(server):
     assert answered == 30
 
 
+def test_stalled_clients_keep_no_one_out_and_are_timed_out(server):
+    post = b"POST /table/v1/driving HTTP/1.1\r\ncontent-length: 9\r\n\r\n{"
+    with ExitStack() as stack:
+        for number in range(MOST_FILES + 100):
+            client = stack.enter_context(socket.create_connection(("127.0.0.1", server.port), 60))
+            client.sendall([b"", b"GET /route/v1/dri", post][number % 3])
+            time.sleep(0.002)
+        assert server.get(url("route", A, B))["code"] == "Ok"
+        server.session.close()
+        until = time.monotonic() + 6 * limits.PATIENCE_S
+        while len(psutil.Process(server.process.pid).net_connections()) > 1:
+            assert time.monotonic() < until
+            with suppress(OSError):
+                client.send(b"v")  # a trickle does not keep a connection
+            time.sleep(1)
+
+
+def test_pipelined_requests_are_answered_in_order(server):
+    targets = [url("nearest", A), url("table", A, B), url("route", A, B), url("nearest", B)]
+    heads = [f"GET {target} HTTP/1.1\r\nhost: x\r\n".encode() for target in targets]
+    with socket.create_connection(("127.0.0.1", server.port), 60) as client:
+        client.sendall(b"\r\n".join(heads) + b"connection: close\r\n\r\n")
+        replies = client.makefile("rb").read().split(b"HTTP/1.1 200 OK")[1:]
+    assert [json.loads(each.partition(b"\r\n\r\n")[2]) for each in replies] == [
+        *map(server.get, targets)
+    ]
+
+
+def test_a_table_stops_when_its_client_leaves(server):
+    points = places(*np.random.default_rng(0).uniform(0, 600, (2000, 2)))
+    connection = http.client.HTTPConnection("127.0.0.1", server.port, timeout=60)
+    connection.request(
+        "POST", "/table/v1/driving", json.dumps({"coordinates": points, "depart": RUSH})
+    )
+    time.sleep(0.03)
+    connection.close()
+    until = time.monotonic() + 60
+    while 'code="Cancelled",service="table"' not in server.send("GET", "/metrics").text:
+        assert time.monotonic() < until
+        time.sleep(0.2)
+
+
 def test_no_input_from_the_specification_breaks_the_server_or_the_specification(server, tmp_path):
     checks = "not_a_server_error,status_code_conformance,content_type_conformance"
     checks += ",response_schema_conformance"
@@ -109,6 +156,9 @@ def test_the_command_names_what_is_wrong(run, server, saved):
     for arguments, named in [
         ((network, "--port", server.port), "cannot listen"),
         ((saved / "town.model", "--port", 0), "not a network"),
+        ((network, network, "--port", 0), "second drive network"),
+        ((saved / "bike.net", "--model", saved / "town.model", "--port", 0), "another network"),
+        ((saved / "absent.net", "--port", 0), "absent.net: cannot be read"),
         ((network, "--token", "short"), "--token"),
         ((network, "--snap-radius-m", "inf"), "finite"),
         ((network, "--sites", "sites.csv"), "--readings"),

@@ -1,7 +1,10 @@
 """Two workers that take live data. Each test speaks of a later hour than the one before."""
 
+import hashlib
 import http.client
 import json
+import shutil
+import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -10,6 +13,7 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 import geoengine as ge
 from geoengine.planner.feed import Feed
@@ -32,13 +36,15 @@ def live(saved, tmp_path_factory):
     site.to_csv(saved / "sites.csv", index=False)
     past = pd.DataFrame({"detector_id": "west", "time": times, "speed_kph": speeds})
     past.to_csv(saved / "readings.csv", index=False)
-    files = ("--model", saved / "town.model", "--sites", saved / "sites.csv")
+    shutil.copy(saved / "town.model", saved / "live.model")
+    files = ("--model", saved / "live.model", "--sites", saved / "sites.csv")
     options = (*files, "--readings", saved / "readings.csv", "--workers", 2)
     with Server(saved / "town.net", *options, GEOENGINE_TOKEN=TOKEN, TMPDIR=str(scratch)) as server:
         server.get("/health")
         children = psutil.Process(server.process.pid).children()
         yield server
-    assert (server.process.returncode, server.errors, [*scratch.glob("geoengine*")]) == (0, "", [])
+    assert all("reload was refused" in line for line in server.errors.splitlines()), server.errors
+    assert (server.process.returncode, [*scratch.glob("geoengine*")]) == (0, [])
     assert not psutil.wait_procs(children, timeout=10)[1] or all(
         each.status() == "zombie" for each in children if each.is_running()
     )
@@ -69,11 +75,11 @@ def agreed(live, clock):
     return one
 
 
-def test_workers_map_one_network_file(live, saved):
+def test_workers_map_one_network_file(live):
+    mapped = []
     for worker in from_each_worker(live, TRIP):
-        assert str(saved / "town.net") in [
-            each.path for each in psutil.Process(worker).memory_maps()
-        ]
+        mapped.append({each.path for each in psutil.Process(worker).memory_maps()})
+    assert len([path for path in mapped[0] & mapped[1] if path.endswith("-town.net")]) == 1
 
 
 @pytest.mark.parametrize(
@@ -176,16 +182,79 @@ def test_slow_readings_slow_the_route(live):
     [
         ("rain", [], "no rows"),
         ("rain", [{"time": f"{DAY}T18:00", "rain_mm_h": 5}, {"time": "noon"}], "rain[1].time"),
-        ("rain", [{"time": f"{DAY}T18:00", "rain_mm": 5}], "earlier rows"),
+        ("rain", [{"time": 20240902, "rain_mm": 5}], "before 2001"),
+        ("rain", [{"time": DAY}], "rain_mm"),
         ("fixes", [{"vehicle_id": 1, "time": 0, "lon": 1}], "lat"),
         ("readings", [{"detector_id": "east", "time": DAY, "speed_kph": 5}], "east"),
         ("readings", [{"detector_id": "west", "time": DAY, "flow": 5}], "flow"),
     ],
 )
 def test_a_refused_post_changes_nothing(live, kind, rows, named):
-    before = live.get(TRIP, depart=f"{DAY}T18:00")
+    before = live.get(TRIP, depart=f"{DAY}T18:00")["routes"], live.get("/health")["live_version"]
     assert named in live.post(f"/live/{kind}", rows, headers=TRUSTED)["message"]
-    assert live.get(TRIP, depart=f"{DAY}T18:00") == before
+    assert (
+        live.get(TRIP, depart=f"{DAY}T18:00")["routes"],
+        live.get("/health")["live_version"],
+    ) == before
+
+
+def test_a_reply_says_what_live_data_it_used_and_its_age(live):
+    used = live.get(TRIP, depart=f"{DAY}T16:40")["live"]
+    assert used.keys() == {"version", "fixes", "readings"}
+    assert (used["readings"]["time"], used["fixes"]["vehicles"]) == (f"{DAY}T16:15:00+03:00", 6)
+    age_s = time.time() - pd.Timestamp(used["readings"]["time"]).timestamp()
+    assert used["readings"]["age_s"] == pytest.approx(age_s, abs=30)
+    assert used["readings"]["weight"] == pytest.approx(1 / np.e, abs=0.01)
+    assert live.get(TRIP, depart=f"{DAY}T10:20")["live"].keys() == {"version", "rain"}
+    assert live.get(TRIP, depart=f"{DAY}T10:20", rain_mm_h=1)["live"].keys() == {"version"}
+    assert live.get(TRIP, live="false")["live"] is None
+
+
+def test_metrics_add_up_over_the_workers(live):
+    def sample(name, **labels):
+        families = text_string_to_metric_families(live.send("GET", "/metrics").text)
+        samples = (each for family in families for each in family.samples)
+        return next(each.value for each in samples if (each.name, each.labels) == (name, labels))
+
+    routes = "geoengine_request_duration_seconds_count"
+    before = sample(routes, service="route", code="Ok")
+    from_each_worker(live, TRIP)
+    assert sample(routes, service="route", code="Ok") == before + 2
+    assert sample("geoengine_live_rows_dropped_total", kind="fixes", reason="future") == 1
+    assert sample("geoengine_live_version") == live.get("/health")["live_version"]
+
+
+def test_a_file_that_is_written_over_changes_nothing_even_for_a_new_worker(live, saved):
+    before, named = agreed(live, "16:15"), live.get("/health")["model"]
+    (saved / "live.model").write_bytes(b"half a model")
+    psutil.Process(live.get("/health")["worker"]).kill()
+    live.session.close()
+    assert agreed(live, "16:15") == before
+    assert "live.model" in live.post("/reload", None, headers=TRUSTED)["message"]
+    health = live.get("/health")
+    assert (health["model"], "live.model" in health["reload_error"]) == (named, True)
+    assert agreed(live, "16:15") == before
+
+
+def test_all_workers_take_up_a_new_model_together_and_keep_the_live_data(live, saved, town):
+    depart = pd.date_range("2024-08-19", periods=200, freq="h", tz=town.timezone)
+    links = [builders.link_ids(town, 31, 21, 11, 1)] * len(depart)
+    trips = pd.DataFrame(
+        {"trip_id": range(200), "depart": depart, "duration_s": 60, "links": links}
+    )
+    ge.TravelTimeModel.fit(town, trips).save(saved / "live.model")
+    old, target = agreed(live, "16:15"), f"{TRIP}?depart={DAY}T16:15"
+    psutil.Process(live.process.pid).send_signal(signal.SIGHUP)
+    seen, until = [], time.monotonic() + 120
+    while seen.count(seen and seen[-1]) < 30 or seen[-1] == old:
+        assert time.monotonic() < until
+        with closing(http.client.HTTPConnection("127.0.0.1", live.port, timeout=200)) as connection:
+            seen.append(fetch(connection, target)["routes"][0])
+        time.sleep(0.01)
+    assert seen == [old] * (len(seen) - 30) + [agreed(live, "16:15")] * 30
+    assert seen[-1]["duration"] > 1.05 * live.get(target, live="false")["routes"][0]["duration"]
+    digest = hashlib.sha256((saved / "live.model").read_bytes()).hexdigest()
+    assert live.get("/health")["model"] == {"file": "live.model", "sha256": digest}
 
 
 def test_a_feed_with_no_model_takes_rain_but_no_fixes(town):
@@ -198,7 +267,7 @@ def test_a_feed_with_no_model_takes_rain_but_no_fixes(town):
     assert wet.duration_s == pytest.approx(planner.route(*ends, rain_mm_h=10).duration_s, abs=0.01)
 
 
-def test_a_monitor_reads_the_posts_too(saved, tmp_path):
+def test_a_monitor_reads_the_posts_too_and_they_outlast_a_kill(run, saved, tmp_path):
     ((lon, lat),) = places((0, 300))
     times = pd.date_range("2024-08-30", f"{DAY} 15:45", freq="15min")
     past = pd.DataFrame({"detector_id": "west", "time": times, "lon": lon, "lat": lat})
@@ -208,9 +277,22 @@ def test_a_monitor_reads_the_posts_too(saved, tmp_path):
     ge.Monitor.fit(detectors, effort=0.02).save(tmp_path / "town.monitor")
 
     files = "--readings", tmp_path / "past.csv", "--monitor", tmp_path / "town.monitor"
+    files += "--state-dir", tmp_path / "state"
     with Server(saved / "town.net", *files, GEOENGINE_TOKEN=TOKEN) as server:
         usual = server.get(TRIP)["routes"][0]["duration"]
         rows = [{"detector_id": "west", "time": f"{DAY}T16:00", "speed_kph": 5}]
         reply = server.post("/live/readings", rows, headers=TRUSTED)
         assert reply["code"] == "Ok", reply
-        assert server.get(TRIP, depart=f"{DAY}T16:15")["routes"][0]["duration"] > 1.05 * usual
+        (slowed,) = server.get(TRIP, depart=f"{DAY}T16:15")["routes"]
+        assert slowed["duration"] > 1.05 * usual
+        assert "note" not in server.get("/health")["live"]["readings"]
+        second = run("serve", saved / "town.net", *files, "--port", 0, "--token", TOKEN)
+        assert "in use by another server" in second.err
+        worker = psutil.Process(server.get("/health")["worker"])
+        server.post("/live/rain", [{"time": f"{DAY}T10:00", "rain_mm_h": 5}], headers=TRUSTED)
+        server.process.kill()
+    assert not worker.is_running() or worker.status() == "zombie" or worker.wait(30) is None
+    with Server(saved / "town.net", *files, GEOENGINE_TOKEN=TOKEN) as server:
+        (again,) = server.get(TRIP, depart=f"{DAY}T16:15")["routes"]
+        assert (again["duration"], server.get("/health")["live_version"]) == (slowed["duration"], 2)
+        assert len([*(tmp_path / "state").glob("geoengine-serve-*")]) == 1

@@ -1,6 +1,11 @@
+import http.client
+import json
+from contextlib import closing
+
 import numpy as np
 import pytest
 import routingpy
+import shapely
 from routingpy.utils import decode_polyline5, decode_polyline6
 
 from geoengine.server.polylines import encode
@@ -47,7 +52,10 @@ def test_the_overview_is_thinned_split_or_left_out(server):
 
 def test_coordinates_may_be_a_polyline_or_posted(server):
     expected, points = server.ask("route", A, B, steps="true"), places(A, B)
-    text = encode(np.array(points), 6).replace("?", "%3F")
+    text = encode(np.array(points), 6)
+    body = {"coordinates": f"polyline6({text})", "steps": True, "format": "json"}
+    assert server.post("/route/v1/driving", body) == expected
+    text = text.replace("?", "%3F")
     assert server.get(f"/route/v1/car/polyline6({text}).json?&steps=true&hints=;") == expected
     assert server.post("/route/v1/driving", {"coordinates": points, "steps": True}) == expected
 
@@ -232,6 +240,58 @@ def test_routingpy_needs_only_the_address(server, planner):
         client.directions([[0, 0], points[0]])
 
 
+def test_the_profile_chooses_the_vehicle_and_its_network(server):
+    def names(profile, *points, **query):
+        target = url("route", *points).replace("driving", profile)
+        (leg,) = server.get(target, steps="true", **query)["routes"][0]["legs"]
+        return {name for *_, name in told(leg)}
+
+    ends = (590, 600), (800, 190)
+    assert "Low Bridge" in names("car", *ends) & names("taxi", *ends)
+    assert "Low Bridge" not in names("driving-hgv", *ends) | names("bus", *ends)
+    assert "Low Bridge" in names("truck", *ends, height_m=2.8) - names("car", *ends, height_m=3.2)
+    corners = (0, 10), (200, 210)
+    assert "Diagonal" in names("cycling", *corners) - names("driving", *corners)
+    assert server.get("/health")["profiles"] == ["car", "taxi", "bus", "truck", "bike"]
+
+
+def test_a_polyline_may_hold_bare_question_marks_as_rs_osrm_sends_it(server):
+    text = encode(np.array(places(A, A, B)), 5)
+    assert "??" in text
+    for query, size in (("", 3), ("?", 3), ("?sources=0;1&annotations=duration,distance", 2)):
+        with closing(http.client.HTTPConnection("127.0.0.1", server.port, timeout=60)) as client:
+            client.request("GET", f"/table/v1/car/polyline({text}){query}")
+            assert np.shape(json.load(client.getresponse())["durations"]) == (size, 3)
+
+
+def test_a_post_takes_the_rest_of_what_osrm_does(server):
+    points = places(*builders.along([(0, 20), (0, 580)], 80))
+    table = server.post("/table/v1/driving", {"coordinates": points, "annotations": True})
+    assert {"durations", "distances"} <= set(table)
+    body = {"coordinates": points, "continue_straight": True, "alternatives": False}
+    assert server.post("/match/v1/driving", body)["code"] == "Ok"
+
+
+@pytest.mark.parametrize("ends", ["input", "snapped"])
+def test_a_point_off_the_map_falls_back_in_any_block_of_rows(server, ends):
+    body = {"coordinates": places(*[A] * 299, (0, 9030)), "destinations": [0, 299]}
+    table = server.post(
+        "/table/v1/driving", body | {"fallback_speed": 10, "fallback_coordinate": ends}
+    )
+    assert table["durations"][0] == table["durations"][298] == pytest.approx([0, 900], abs=2)
+    assert table["fallback_speed_cells"][-3:] == [[298, 1], [299, 0], [299, 1]]
+    assert table["sources"][-1]["location"] == body["coordinates"][-1]
+
+
+def test_isochrones_are_the_planners_as_geojson(server, planner):
+    reply = server.ask("isochrone", A, minutes="1,0.5", depart=RUSH, rain_mm_h=5)
+    found = planner.isochrones(*places(A), [0.5, 1], depart=RUSH, rain_mm_h=5)
+    assert [each["properties"]["minutes"] for each in reply["features"]] == [0.5, 1]
+    for feature, area in zip(reply["features"], found.geometries, strict=True):
+        assert (shapely.geometry.shape(feature["geometry"]) ^ area).area < 0.01 * area.area
+    assert (reply["type"], reply["live"]) == ("FeatureCollection", None)
+
+
 TWO = url("route", A, B).rpartition("/")[2]
 
 
@@ -242,7 +302,7 @@ TWO = url("route", A, B).rpartition("/")[2]
         (f"/rout/v1/driving/{TWO}", "InvalidService", "rout"),
         (f"/trip/v1/driving/{TWO}", "NotImplemented", "trip"),
         (f"/route/v2/driving/{TWO}", "InvalidVersion", "v2"),
-        (f"/route/v1/foot/{TWO}", "InvalidValue", "foot"),
+        (f"/route/v1/foot/{TWO}", "InvalidValue", "not walk"),
         ("/route/v1/driving/1,2;3", "InvalidQuery", "coordinates"),
         ("/route/v1/driving/polyline(_p~iF)", "InvalidQuery", "coordinates"),
         ("/route/v1/driving/1,2", "InvalidOptions", "two"),
@@ -256,6 +316,12 @@ TWO = url("route", A, B).rpartition("/")[2]
         (f"/route/v1/driving/{TWO}?radiuses=5", "InvalidOptions", "radiuses"),
         (f"/route/v1/driving/{TWO}?waypoints=1;0", "InvalidValue", "waypoints"),
         (f"/route/v1/driving/{TWO}?rain_mm_h=-1", "InvalidOptions", "rain_mm_h"),
+        (f"/route/v1/driving/{TWO}?depart=20240902", "InvalidValue", "2024-09-02T"),
+        (f"/route/v1/driving/{TWO}?arrive=0815", "InvalidValue", "arrive"),
+        (f"/table/v1/driving/{TWO}?depart=2099090208", "InvalidValue", "depart"),
+        (f"/route/v1/transit/{TWO}", "InvalidValue", "transit"),
+        (f"/route/v1/truck/{TWO}?height_m=40", "InvalidValue", "height_m"),
+        (f"/route/v1/driving/{TWO}?format=flatbuffers", "InvalidQuery", "format"),
         (f"/route/v1/driving/{TWO}?depart=soon", "InvalidValue", "depart"),
         (f"/route/v1/driving/{TWO}?depart=now&arrive=now", "InvalidValue", "arrive"),
         (f"/route/v1/driving/{TWO}?alternatives=4", "TooBig", "alternatives"),

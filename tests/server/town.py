@@ -1,4 +1,4 @@
-"""A grid 600 m across, with a toll street, a roundabout to the east, and an island to the west."""
+"""A grid 600 m across, with a toll street, a cycleway, a roundabout, a low bridge and an island."""
 
 from tests import builders
 
@@ -8,7 +8,7 @@ AVENUES = ("West Avenue", "Second Avenue", "Third Avenue", "East Avenue")
 RUSH = "2024-09-02T08:15"
 
 
-def network():
+def network(**options):
     nodes, ways = builders.grid()
     for way, (a, b) in ways.items():
         name = STREETS[a // 10] if b == a + 1 else AVENUES[a % 10 - 1]
@@ -21,9 +21,11 @@ def network():
         3: ([51, 61], {"name": "Harbour Road"}),
         4: ([52, 62], {"name": "Airport Road"}),
         5: ([53, 63], {"name": "Park Road"}),
+        7: ([34, 63], {"name": "Low Bridge", "maxheight": "3"}),
+        8: ([1, 12], {"highway": "cycleway", "name": "Diagonal"}),
         6: ([70, 71], {"name": "Island Lane"}),
     }
-    return builders.osm_network(nodes, ways)
+    return builders.osm_network(nodes, ways, **options)
 
 
 def places(*points):

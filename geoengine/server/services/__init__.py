@@ -3,6 +3,8 @@
 To add one, write a module that ends with its `Service`, and list it here.
 """
 
-from geoengine.server.services import match, nearest, profile, route, table
+from geoengine.server.services import isochrone, match, nearest, profile, route, table
 
-SERVICES = {each.SERVICE.name: each.SERVICE for each in (route, table, match, nearest, profile)}
+SERVICES = {
+    each.SERVICE.name: each.SERVICE for each in (route, table, match, nearest, profile, isochrone)
+}

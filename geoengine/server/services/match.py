@@ -9,7 +9,7 @@ from geoengine.jit import Floats
 from geoengine.network.network import Network
 from geoengine.server import limits, replies, schemas
 from geoengine.server.limits import RefusalError, at_most
-from geoengine.server.options import Count, DrawnOptions, Points, about, leg_ends
+from geoengine.server.options import Count, DrawnOptions, Points, about, leg_ends, vehicle_size
 from geoengine.server.replies import Json
 from geoengine.server.services.service import Service
 from geoengine.server.state import ServiceState
@@ -26,6 +26,10 @@ class MatchOptions(DrawnOptions, frozen=True, kw_only=True):
     gaps: Annotated[
         Literal["split", "ignore"], about("Whether a long gap or stop ends a matching.")
     ] = "split"
+    continue_straight: Annotated[
+        bool | Literal["default"], about("Accepted, as by OSRM: the fixes decide every turn.")
+    ] = "default"
+    alternatives: Annotated[bool | Count, about("Accepted, as by OSRM: none is found.")] = False
     tidy: Annotated[bool, about("Permits thinning the trace, which the matcher never needs.")] = (
         False
     )
@@ -74,6 +78,7 @@ def _check_match(options: MatchOptions) -> None:
         "bearings": any(options.bearings or ()),
         "approaches": {"curb", "opposite"} & set(options.approaches or ()),
         "exclude": options.exclude,
+        **vehicle_size(options),
         "radiuses=unlimited": "unlimited" in (options.radiuses or ()),
     }
     for name in filter(unusable.get, unusable):
@@ -86,7 +91,7 @@ def _check_match(options: MatchOptions) -> None:
 
 
 SERVICE = Service(
-    "match", MatchOptions, match, points=(2, 50_000), no_route="NoMatch",
+    "match", MatchOptions, match, points=(2, 50_000), no_route="NoMatch", uses_live=False,
     reply=schemas.ok(
         {"matchings": schemas.ROUTES},
         tracepoints=schemas.array({"anyOf": [schemas.named("Waypoint"), {"type": "null"}]}),

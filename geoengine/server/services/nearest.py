@@ -9,7 +9,7 @@ from geoengine.planner import Place
 from geoengine.planner.snapped import Waypoint
 from geoengine.server import limits, replies, schemas
 from geoengine.server.limits import RefusalError, at_most
-from geoengine.server.options import GeneralOptions, Points, about, has_snapping_options, to_places
+from geoengine.server.options import GeneralOptions, Points, about, is_plain, to_places
 from geoengine.server.replies import Json
 from geoengine.server.services.service import SOME_POINTS, Service, Workload
 from geoengine.server.state import ServiceState
@@ -41,11 +41,10 @@ def nearest(state: ServiceState, points: Points, options: NearestOptions) -> Jso
 
 
 def _workload(_state: ServiceState, _points: Points, options: NearestOptions) -> Workload:
-    is_plain = not (options.exclude or has_snapping_options(options))
-    return Workload.QUICK if is_plain and options.number <= SOME_POINTS else Workload.SMALL
+    return Workload.QUICK if is_plain(options) and options.number <= SOME_POINTS else Workload.SMALL
 
 
 SERVICE = Service(
-    "nearest", NearestOptions, nearest, points=(1, 1), workload=_workload,
+    "nearest", NearestOptions, nearest, points=(1, 1), workload=_workload, uses_live=False,
     reply=schemas.ok({}, waypoints=schemas.WAYPOINTS),
 )  # fmt: skip

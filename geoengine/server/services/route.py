@@ -12,7 +12,7 @@ from geoengine.server.options import (
     Points,
     SteadyRain,
     about,
-    has_snapping_options,
+    is_plain,
     leg_ends,
     to_places,
     to_time,
@@ -44,7 +44,10 @@ def route(state: ServiceState, points: Points, options: RouteOptions) -> Json:
     if options.arrive is None:
         when["depart"] = state.departure(options.depart)
     else:
-        when["depart"], when["arrive"] = to_time(options.depart), to_time(options.arrive)
+        when["depart"], when["arrive"] = (
+            to_time(options.depart, "depart"),
+            to_time(options.arrive, "arrive"),
+        )
     if len(places) > 2:
         if options.continue_straight is True:
             places = straight_through(planner, places, **when)
@@ -62,9 +65,10 @@ def route(state: ServiceState, points: Points, options: RouteOptions) -> Json:
 
 
 def _workload(state: ServiceState, points: Points, options: RouteOptions) -> Workload:
-    is_plain = len(points) <= FEW_POINTS and not (options.exclude or has_snapping_options(options))
-    is_static = (options.depart, options.arrive, options.rain_mm_h) == (None, None, None)
-    if is_plain and is_static and not (options.alternatives or state.is_live):
+    is_timed = state.is_live or options.depart is not None or options.arrive is not None
+    # A new rain with no time needs new indexes, and a search by the clock grows with the map.
+    is_quick = state.dataset.is_city if is_timed else options.rain_mm_h is None
+    if is_quick and len(points) <= FEW_POINTS and is_plain(options) and not options.alternatives:
         return Workload.QUICK
     return by_points(state, points, options)
 

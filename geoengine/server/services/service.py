@@ -39,11 +39,16 @@ class Service(NamedTuple):
     reply: Json  # a JSON schema
     workload: Callable[[ServiceState, Points, Any], Workload] = by_points
     no_route: str = "NoRoute"  # the code of a `NoRouteError`
+    uses_live: bool = True
 
     def answer(self, state: ServiceState, points: Points, options: Any) -> bytes:
         """Return the JSON that answers a request, or raise `RefusalError`."""
         try:
-            return replies.to_bytes(self.function(state, points, options))
+            state.require_client()
+            reply = self.function(state, points, options)
+            if "live" not in reply:
+                reply["live"] = state.live_used(options) if self.uses_live else None
+            return replies.to_bytes(reply)
         except RefusalError:
             raise
         except NoRouteError as error:
