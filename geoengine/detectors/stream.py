@@ -82,7 +82,7 @@ class ReadingWindow:
 
     def _write(self, time_s: Floats, column: Ints, values: Floats) -> int:
         """Set cells, given values by quantity, and return how many lay before the window."""
-        if (stop := int(self._row(time_s).max()) + 1) > self._is_new.shape[0]:
+        if (stop := int(self._row(time_s).max()) + 1) > len(self._is_new):
             self._slide(stop)
         row = self._row(time_s)
         row, column, values = row[row >= 0], column[row >= 0], values[:, row >= 0]
@@ -141,7 +141,7 @@ class ReadingWindow:
 
     def _slide(self, stop: int) -> None:
         """Make room for a day past row `stop`, and let the oldest rows go."""
-        first, size = max(stop - self._kept, 0), self._is_new.shape[0]
+        first, size = max(stop - self._kept, 0), len(self._is_new)
         padding = (0, stop + self._clock.per_day - max(size, first)), (0, 0)
         self._given, self._valid = (
             np.pad(each[:, first:], ((0, 0), *padding), constant_values=np.nan)

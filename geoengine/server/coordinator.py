@@ -78,7 +78,7 @@ class Coordinator:
         if feed is not None:
             from geoengine.server import journal, publisher
 
-            log = settings.state_dir and journal.Journal(settings.state_dir)
+            log = journal.Journal(settings.state_dir) if settings.state_dir else None
             self._publisher = publisher.Publisher(feed, self._files, log, self._counters)
             self._ticks = in_background(self._publisher.run, self._stopped)
         self._listener = Listener(backlog=128, authkey=multiprocessing.current_process().authkey)

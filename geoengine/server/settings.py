@@ -48,5 +48,5 @@ class Settings:
         from geoengine.planner.feed import Feed
 
         detectors = self.detectors and ge.Detectors(*self.detectors, network=planner.network)
-        monitor = self.monitor and ge.Monitor.load(self.monitor)
+        monitor = ge.Monitor.load(self.monitor) if self.monitor else None
         return Feed(planner, detectors=detectors, monitor=monitor)

@@ -1,6 +1,6 @@
 """Isochrones as GeoJSON: the areas within some minutes of a place."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import orjson
 from msgspec import Meta
@@ -45,11 +45,13 @@ def isochrone(state: ServiceState, points: Points, options: IsochroneOptions) ->
 
     minutes = options.minutes or [5, 10, 15]
     at_most(len(minutes), _MOST_AREAS, "areas")
-    when = {name: to_time(getattr(options, name), name) for name in ("depart", "arrive")}
+    when: dict[str, Any] = {
+        name: to_time(getattr(options, name), name) for name in ("depart", "arrive")
+    }
     if state.is_live and not any(when.values()):
         when["arrive" if options.direction == "to" else "depart"] = "now"
     found = state.planner_for(options).isochrones(
-        *to_places(points, options), minutes, direction=options.direction,
+        to_places(points, options)[0], minutes, direction=options.direction,
         **when, **state.weather(options.rain_mm_h),
     )  # fmt: skip
     state.require_client()
