@@ -48,6 +48,7 @@ _share_on, _trace, _drive_path = direct(share_on), direct(trace), direct(drive_p
 _NO_POTENTIAL = make_potential(None)
 _LABELS_PER_SEARCH = 1000  # starting an A* search takes about as long as labelling this many
 _LEAST_RATIO = 0.8  # another engine's metric is of use if no weight is under this share of its own
+_ROUNDING = 0.999  # of that share, which then holds for whole ticks too
 _FEW_STATES = 5000  # so small a graph is customised in a millisecond or two
 
 
@@ -76,8 +77,10 @@ class WorkspacePool:
             workspace = self._free.pop()
         except IndexError:
             workspace = new_workspace(*self._sizes)
-        yield workspace
-        self._free.append(workspace)
+        try:
+            yield workspace
+        finally:
+            self._free.append(workspace)
 
 
 class Engine(ABC):
@@ -194,8 +197,9 @@ def path_of(trip: Trip, weight: int, ranks: Ints, links: Ints) -> Path:
 class StaticEngine(Engine):
     """Fastest routes where costs are the same at all times.
 
-    Given a `base` of much the same weights, it answers by A* on that one's metric, and is
-    customised only once that has cost as much. `metrics` keeps its metric, perhaps among others.
+    Given a `base` whose links, each with its turns, differ only by a factor or by being open, it
+    answers by A* on that one's metric, and is customised only once that has cost as much.
+    `metrics` keeps its metric, perhaps among others.
     """
 
     pairs_at_once = 8192
@@ -262,15 +266,12 @@ class StaticEngine(Engine):
 
     @cached_property
     def _base_potential(self) -> PotentialMetric | None:
-        """The base's metric, scaled by the least ratio of an arc's weight here to that there."""
+        """The base's metric, scaled by the least ratio of a link's weight here to that there."""
         if self._base is None:
             return None
-        own, other = (
-            np.append(arcs.weight[LEAVING], arcs.link_weight) >> MINOR_BITS
-            for arcs in (self.arcs, self._base.arcs)
-        )
-        is_open = own < NEVER >> MINOR_BITS
-        ratio = float(((own + 1) / np.maximum(other, 1)).min(where=is_open, initial=np.inf))
+        own, other = (arcs.link_weight for arcs in (self.arcs, self._base.arcs))
+        ratios = (own + (2 << MINOR_BITS)).astype(np.float32) / other.astype(np.float32)
+        ratio = _ROUNDING * float(ratios[own < NEVER].min(initial=np.inf))
         if not _LEAST_RATIO <= ratio < np.inf:
             return None
         metric, arcs, *_ = self._base._potential_metric

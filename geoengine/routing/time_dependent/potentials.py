@@ -94,16 +94,23 @@ def set_goal(
     _descend(metric.first, metric.weight, cache, side, i64(0))
 
 
-@step
+@inlined
 def potential_ticks(potential: Potential, cache: PotentialCache, side: int, rank: int) -> int:
-    """Return the bound between a rank and the goal, finding those of its ancestors on the way."""
+    """Return the bound between a rank and the goal."""
+    if cache.ticks[u32(rank)] == _UNKNOWN:
+        _find_bounds(potential, cache, side, rank)
+    return i64(cache.ticks[u32(rank)])
+
+
+@step
+def _find_bounds(potential: Potential, cache: PotentialCache, side: int, rank: int) -> None:
+    """Find the bounds of a rank, and of those of its ancestors that have none."""
     start, above = cache.size[0], rank
     while above < len(potential.parent) and cache.ticks[above] == _UNKNOWN:
         cache.known[cache.size[0]], cache.ticks[above] = above, MOST_TICKS
         cache.size[0] += 1
         above = potential.parent[above]
     _descend(potential.first, potential.weight, cache, side, start)
-    return cache.ticks[rank]
 
 
 @inlined
