@@ -70,9 +70,8 @@ class Located(NamedTuple):
         requests, spots, endpoints = zip(*parts, strict=True)
         counts = np.concatenate([np.diff(each.first) for each in endpoints])
         columns = map(np.concatenate, zip(*(each[1:] for each in endpoints), strict=True))
-        return cls(
-            *map(np.vstack, (requests, spots)), Endpoints(np.append(0, np.cumsum(counts)), *columns)
-        )
+        joined = Endpoints(np.append(0, np.cumsum(counts)), *columns)
+        return cls(np.vstack(requests), np.vstack(spots), joined)
 
     def identity(self, rows: Ints) -> tuple[Floats, Floats, Floats]:
         """Return places' nodes and given positions, with NaN where they have none or are off."""

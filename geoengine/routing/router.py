@@ -36,14 +36,19 @@ class Router:
     ) -> None:
         self.hierarchy = hierarchy = frozen(rules.graph.hierarchy)
         self.costs, self.rules = frozen(costs), rules
-        self._graph, self._base = graph, base and (base._base or base)
+        self._graph = graph
+        self._base: Router | None = base and (base._base or base)
         self.workspaces: WorkspacePool = base.workspaces if base else WorkspacePool(hierarchy)
         arcs = hierarchy.other.shape[1] + 1
         self._plain: Memo[StaticEngine] = Memo(4)
         self._variants: Memo[StaticEngine] = Memo(min(max(_KEPT_ARCS // arcs, 6), 64))
         self._metrics: Memo[Metric] = Memo(min(max(_KEPT_METRICS // arcs, 4), 64))
         self._lower_bounds: LowerBounds = LowerBounds(
-            graph, self.hierarchy, self.costs, rules, self._base and self._base._lower_bounds
+            graph,
+            self.hierarchy,
+            self.costs,
+            rules,
+            self._base._lower_bounds if self._base else None,
         )
         self._untimed = [rules.closed(None, wet=wet) for wet in (False, True)]
 

@@ -64,7 +64,7 @@ class TimeDependentEngine(Engine):
             if searches < (1 if len(rows) < _LEAST_LANES else _LEAST_LANES / LANES):
                 return by_pair(rows, weights)
             with self.workspaces.borrow() as workspace:
-                todo = range(len(rows))
+                todo = list(range(len(rows)))
                 if len(rows) >= _LEAST_LANES:
                     clock = self.clock(depart_s, LEAVING)
                     search_from_many(
@@ -148,7 +148,7 @@ class ShortestEngine(Engine):
         return swap_halves(self._static.pair_weights(*pairs))
 
     def row_groups(self, lonlat: Floats) -> list[Ints]:  # noqa: D102
-        return (self._static or super()).row_groups(lonlat)
+        return self._static.row_groups(lonlat) if self._static else super().row_groups(lonlat)
 
     def row_filler(  # noqa: D102
         self, origins: Endpoints, destinations: Endpoints, depart_s: float,
