@@ -28,3 +28,8 @@ def rounded(value: float) -> str:
     if not math.isfinite(value) or value % 1 == 0:
         return f"{value:,.0f}"
     return f"{value:,.{min(max(2 - math.floor(math.log10(abs(value))), 0), 6)}f}"
+
+
+def sentence(text: str) -> str:
+    """Give some words a capital and a full stop."""
+    return text[0].upper() + text[1:].removesuffix(".") + "."

@@ -429,13 +429,17 @@ def read_zones(path: Path | None, read: Reading) -> Any:
 def _finish(found: "Study", output: Path | None, map_file: Path | None) -> None:
     """Save a study and its map, and print its figures and first rows."""
     from geoengine.studies.passes import listed
+    from geoengine.studies.zones import ENDS
     from geoengine.words import counted, noun_for, rounded
 
     if output is not None:
         found.save(output)
     save_map(found, map_file)
     assert found.about is not None
-    about, top = found.about, found.head(_SHOWN_ROWS).drop(columns="geometry")
+    about, top = (
+        found.about,
+        found.head(_SHOWN_ROWS).drop(columns=["geometry", *ENDS], errors="ignore"),
+    )
     print(f"{about.title}: {about.subtitle}")
     for what, value in about.totals.items():
         print(f"  {rounded(value)} {noun_for(value, what)}")

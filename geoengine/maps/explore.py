@@ -12,6 +12,7 @@ from geoengine.errors import InputError
 from geoengine.explorable import LayerOptions, MapOptions
 from geoengine.maps.page import add_scene, add_tiles
 from geoengine.maps.scene import Scene
+from geoengine.words import sentence
 
 # A result's class -> the module and function that make its scene. Each is imported when needed.
 _SCENES = {
@@ -71,7 +72,7 @@ def explore(
         scene.panel,
         title=scene.panel.title if title is None else str(title),
         subtitle=scene.panel.subtitle if subtitle is None else str(subtitle),
-        notes=[*map(_sentence, filter(None, scene.panel.notes)), *filter(None, [note])],
+        notes=[*map(sentence, filter(None, scene.panel.notes)), *filter(None, [note])],
     )
     m = add_scene(replace(scene, panel=panel), m)
     if tiles is not None:
@@ -85,10 +86,6 @@ def options_of(result: object) -> list[str]:
     if options and options[0].kind == options[0].VAR_KEYWORD:
         return list(get_args(options[0].annotation)[0].__annotations__)
     return [option.name for option in options]
-
-
-def _sentence(text: str) -> str:
-    return text[0].upper() + text[1:].removesuffix(".") + "."
 
 
 def _scene_function(result: object) -> Callable[..., Scene]:

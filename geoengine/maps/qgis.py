@@ -23,9 +23,9 @@ def qgis_style(study: Study) -> str | None:
     measure, column = study_measure(about, study[name]), f'"{name}"'
     limits = itertools.pairwise([-_FAR, *(measure.breaks or ()), _FAR])
     classes = [
-        (f"{column} >= {low:.17g} AND {column} < {high:.17g}", f"{label} {measure.unit}", colour)
+        (f"{column} >= {low:.17g} AND {column} < {high:.17g}", label, colour)
         for (low, high), label, colour in zip(
-            limits, measure.class_labels(), measure.colours, strict=True
+            limits, measure.class_labels(f" {measure.unit}".rstrip()), measure.colours, strict=True
         )
     ]
     classes = classes[:: -1 if measure.top == "low" else 1]  # the later are drawn on top
@@ -43,9 +43,7 @@ def qgis_style(study: Study) -> str | None:
         words = " or ".join(about.caveats.values())
         styled.insert(0, (f"NOT ({is_plain})", words, _NO_VALUE, _FAINT))
     for at, (test, label, colour, opacity) in enumerate(styled):
-        SubElement(
-            rules, "rule", key=f"class{at}", symbol=str(at), filter=test, label=label.strip()
-        )
+        SubElement(rules, "rule", key=f"class{at}", symbol=str(at), filter=test, label=label)
         kind, options = "line", {"line_color": colour, "line_width": _LINE_MM, "capstyle": "round"}
         if is_points:
             kind, options = "marker", {"color": colour, "size": _POINT_MM, "outline_style": "no"}

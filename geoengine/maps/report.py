@@ -29,7 +29,7 @@ from geoengine.studies.links import SPEED_KPH
 from geoengine.studies.passes import COUNTS, Passes, collected, enough, listed
 from geoengine.studies.periods import TIME, by_date
 from geoengine.studies.rain import measured_rain
-from geoengine.words import counted, noun_for
+from geoengine.words import counted, noun_for, sentence
 
 if TYPE_CHECKING:
     from geoengine.traveltime.model import TravelTimeModel
@@ -156,7 +156,7 @@ def _of_model(model: "TravelTimeModel", network: Network) -> list[Scene]:
         _TRUST,
         network,
         *str(facts).splitlines(),
-        "This page shows what was learned. `geoengine evaluate` scores it on later trips.",
+        "This page shows what was learned. The evaluate command scores it on later trips.",
     )
     subtitle = f"{counted(facts.trips, 'trips')}, {facts.first_day} to {facts.last_day}"
     return [
@@ -199,7 +199,7 @@ def _coverage(network: Network, seen: Floats, subtitle: str) -> Scene:
     )
     figures = [
         (f"{np.average(seen > 0, weights=length_m):.0%}", "of the length driven"),
-        (f"{np.average(is_well_seen, weights=length_m):.0%}", f"has {_WELL_SEEN} passes"),
+        (f"{np.average(is_well_seen, weights=length_m):.0%}", f"has {_WELL_SEEN} passes or more"),
     ]
     notes.append(f"The bars are the length with {_WELL_SEEN} passes, each direction counted.")
     panel = InfoPanel("Coverage", subtitle, figures, bars, notes=notes)
@@ -216,7 +216,7 @@ def _peaks(scene: Scene, speed_kph: Floats) -> Scene:
             hour = int(np.nanargmin(speeds))
             figures.append((f"{speeds[hour]:.0f} km/h", f"at {_HOURS[hour]}, {name.lower()}"))
     chart = Chart("Mean speed (km/h)", _HOURS, series) if series else None
-    notes = ["The chart leaves out hours with too few trips.", *filter(None, scene.panel.notes)]
+    notes = ["The chart leaves out hours with too few trips.", *scene.panel.notes]
     layers = [replace(layer, ranked=False) for layer in scene.layers]
     return _titled(
         replace(scene, layers=layers), "Peaks", figures=figures, chart=chart, notes=notes
@@ -224,8 +224,9 @@ def _peaks(scene: Scene, speed_kph: Floats) -> Scene:
 
 
 def _titled(scene: Scene, title: str, **changes: Any) -> Scene:
-    return replace(scene, panel=replace(scene.panel, title=title, **changes))
+    panel = replace(scene.panel, title=title, **changes)
+    return replace(scene, panel=replace(panel, notes=[*map(sentence, filter(None, panel.notes))]))
 
 
 def _words(title: str, network: Network, *notes: str) -> Scene:
-    return Scene(InfoPanel(title, notes=notes), [], network)
+    return _titled(Scene(InfoPanel(title), [], network), title, notes=notes)

@@ -82,13 +82,13 @@ class Measure:
     top: Literal["high", "low", "both"] = "high"  # the end that is ranked first, and drawn on top
     opening: Numbers | None = field(default=None, repr=False)
 
-    def class_labels(self) -> list[str]:
+    def class_labels(self, unit: str = "") -> list[str]:
         """Return what each colour stands for."""
         if not self.breaks:
             return list(self.texts or ["all"])
         cuts = [f"{cut:,.8g}" for cut in self.breaks]
-        between = [f"{low} to {high}" for low, high in itertools.pairwise(cuts)]
-        return [f"under {cuts[0]}", *between, f"{cuts[-1]} or more"]
+        between = [f"{low} to {high}{unit}" for low, high in itertools.pairwise(cuts)]
+        return [f"under {cuts[0]}{unit}", *between, f"{cuts[-1]}{unit} or more"]
 
 
 @dataclass(frozen=True)

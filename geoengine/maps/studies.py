@@ -62,11 +62,17 @@ def study_scene(study: Study, **options: Unpack[TableOptions]) -> Scene:
     )
     scene = table_scene(frame, options | chosen, measure_of, caveats)
 
-    layers = [_styled(layer, frame, about) for layer in scene.layers]
+    layers, view = [_styled(layer, frame, about) for layer in scene.layers], _view(scene.layers)
     if about.zones is not None:
         layers.insert(0, _zones(about.zones, about.network))
     if len(about.closed):
         layers += _closed(about.network, np.asarray(about.closed))
+        if "trips_change" in study:  # open on the closure and the main diversions
+            change = study["trips_change"].abs()
+            diversions = shapes_of(
+                study.geometry.to_crs(4326)[change > change.max() / 10], about.network
+            )
+            view = union([diversions.bounds, layers[-2].shapes.bounds])
     totals = dict(about.totals)
     if len(study) != about.rows:
         notes.insert(0, f"Showing {len(study):,} of the study's {about.rows:,} rows.")
@@ -79,7 +85,7 @@ def study_scene(study: Study, **options: Unpack[TableOptions]) -> Scene:
         figures=[(rounded(value), noun_for(value, what)) for what, value in totals.items()],
         notes=[*notes, *scene.panel.notes, *about.notes, *left_out],
     )
-    return replace(scene, panel=panel, layers=layers, view=_view(scene.layers))
+    return replace(scene, panel=panel, layers=layers, view=view)
 
 
 def corridor_scene(corridor: Corridor, **options: Unpack[TableOptions]) -> Scene:

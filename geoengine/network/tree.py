@@ -21,7 +21,7 @@ def build_tree(links: Links, shapes: Shapes) -> Tree:
     ]
     outwards = np.array([-np.inf, -np.inf, np.inf, np.inf], np.float32)
     box = np.nextafter(np.column_stack(corners).astype(np.float32), outwards)
-    order = np.argsort(_hilbert_positions(box), kind="stable")
+    order = np.argsort(hilbert_positions(box), kind="stable")
 
     levels = [box[order]]
     while len(levels) == 1 or len(levels[-1]) > 1:
@@ -47,7 +47,7 @@ def _runs(links: Links, shapes: Shapes) -> tuple[Ints, Ints, Ints]:
     return link[start[keep]], start[keep], stop[keep]
 
 
-def _hilbert_positions(box: Floats) -> Ints:
+def hilbert_positions(box: Floats) -> Ints:
     """Return how far along a Hilbert curve over the map each box's centre lies."""
     centre = box[:, :2].astype(np.float64) + box[:, 2:]
     centre[:, 0] *= np.cos(np.radians(box[0, 1]))

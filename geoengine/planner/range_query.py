@@ -4,11 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
-import geopandas as gpd
 import numpy as np
 import pandas as pd
 
 from geoengine.jit import Floats, Ints
+from geoengine.network.tree import hilbert_positions
 from geoengine.planner.batches import Job, matrix_blocks
 from geoengine.planner.context import PlannerContext, QueryOptions
 from geoengine.planner.snapped import Located, Snapped
@@ -58,8 +58,8 @@ class _Groups:
         tags, place_tags, self._at_home = _coinciding(starts, ends, amounts)
         self._targets = index_targets(ends.endpoints, amounts, place_tags, ranks)
         rows = np.flatnonzero(~starts.is_off)
-        points = gpd.GeoSeries.from_xy(*starts.requests[rows, :2].T)
-        self._rows = rows[np.argsort(points.hilbert_distance().to_numpy())]
+        boxes = np.tile(starts.requests[rows, :2], 2)
+        self._rows = rows[np.argsort(hilbert_positions(boxes))] if len(rows) else rows
         endpoints, groups = starts.take(self._rows).endpoints, []
         for start in range(0, len(rows), LANES):
             first = endpoints.first[start : start + LANES + 1]

@@ -160,5 +160,5 @@ def test_a_geopackage_holds_a_default_style_that_covers_every_row_once(town, tmp
             for rule in ElementTree.fromstring(style).iter("rule")
         }
     assert {label: count for label, count in counts.items() if count} == {
-        "Too few passes": 1, "35 or more km/h": 1, "20 to 25 km/h": 1, "under 10 km/h": 1,
+        "Too few passes": 1, "35 km/h or more": 1, "20 to 25 km/h": 1, "under 10 km/h": 1,
     }  # fmt: skip
