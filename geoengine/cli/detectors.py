@@ -50,6 +50,7 @@ def _read(
     quantity: Annotated[str | None, _option(help="flow, speed_kph or occupancy, alone.")] = None,
     start: Annotated[str | None, _option(help="The first time, with no time column.")] = None,
     period: Annotated[str | None, _option(help="The step between readings: 5min.")] = None,
+    label: Annotated[str | None, _option(help="Whether times start or end periods.")] = None,
     states: Annotated[list[str] | None, _option(help="A label's meaning: 3=congested.")] = None,
     resample: Annotated[str | None, _option(help="Join periods into longer ones: 15min.")] = None,
     country: Annotated[str | None, _option(help="Whose holidays: FI, GB-SCT.")] = None,
@@ -69,6 +70,7 @@ def _read(
         id_columns=id_columns.split(",") if id_columns else None,
         quantity=quantity,
         start=start,
+        label=label,
         period=period if start else None,
         states=dict(pair.split("=", 1) for pair in states or ()),
     )

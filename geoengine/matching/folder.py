@@ -21,6 +21,7 @@ from geoengine import storage
 from geoengine.errors import InputError, StorageError
 from geoengine.matching.summary import Summary
 from geoengine.network.network import Network
+from geoengine.tables.table import refuse_forked
 
 if TYPE_CHECKING:
     import geopandas as gpd
@@ -88,6 +89,7 @@ class FolderTables:
 
     def scan(self, table: str) -> pl.LazyFrame:
         """Return a table without reading it."""
+        refuse_forked()
         return pl.scan_parquet(_files(self._folder, table), glob=False)
 
     def _read(self, read: Any, table: str) -> Any:

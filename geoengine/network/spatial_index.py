@@ -14,9 +14,12 @@ class SpatialIndex:
     """Finds roads by area. A two-way road comes once, as its lower link id."""
 
     def __init__(self, graph: Graph) -> None:
-        self._tree, self._shapes = graph.tree, graph.shapes
+        self._graph, self._tree, self._shapes = graph, graph.tree, graph.shapes
         box = graph.tree.box[graph.tree.first_box[1] : graph.tree.first_box[2]].astype(np.float64)
         self._index = rtree.Index((np.arange(len(box)), box[:, :2].copy(), box[:, 2:].copy()))
+
+    def __reduce__(self) -> tuple[type, tuple[Graph]]:
+        return SpatialIndex, (self._graph,)  # rtree pickles an index in memory as an empty one
 
     def near(self, boxes: Floats) -> Ints:
         """Return the roads in any of some (west, south, east, north), and a few beside them."""

@@ -38,6 +38,7 @@ class TimeParser:
             table.rows = table.rows.with_columns(
                 filled_down(table, table.rows[n]) for n in self.columns
             )
+        self._is_first = True
         self._day_first = table.options.get("day_first")
         self._values = _joined(table.rows, self.columns)
         sample = table.rows.select(self._values).to_series().drop_nulls()
@@ -65,7 +66,12 @@ class TimeParser:
             why = "is not a date and time; write ISO times, or give the time_format option"
             table.refuse(values, times.is_null() & ~is_missing(values), why)
         if getattr(times.dtype, "time_zone", None) is None:
-            table.zone = stated_zone(table, name)
+            before, zone_now = table.zone, stated_zone(table, name)
+            if self._is_first or isinstance(zone_now[0], pl.Series):
+                table.zone = zone_now
+            elif zone_now != before and not table.options.get("timezone"):
+                table.fail(f"only its footer says {zone_now[0]}; give that as the timezone option")
+        self._is_first = False
         return times.alias(self._role)
 
     def _are_bare_dates(self, sample: pl.Series) -> bool:

@@ -132,20 +132,27 @@ def _optional(table: Table, role: str) -> pl.Series:
 
 def _time_parser(table: Table) -> TimeParser | None:
     """Return None for fixes with no times, unless a column of another name may hold them."""
-    is_timed = any(role in table for role in ("time", "date", "day"))
-    unknown = [c for c in table.rows if c.name[0] != "\0" and c.name not in table.used]
-    says_none = (table.options.get("columns") or {}).get("time") == ""
-    if is_timed or (not says_none and any(map(looks_like_times, unknown))):
-        is_one = "time" in table and "date" not in table and table.rows.height > 1
-        if not (
-            is_one and table.peek("time").head(9).cast(pl.String).eq("0").all(ignore_nulls=False)
-        ):
-            parser = TimeParser(table)
-            if parser.bare_dates and table.rows.select(parser.columns).n_unique() > 1:
+    is_zero = "time" in table and set(table.peek("time").head(999).cast(pl.String)) == {"0"}
+    if not is_zero and (
+        ELAPSED in table.rows.columns or {"time", "date", "day"} & table.found.keys()
+    ):
+        parser = TimeParser(table)
+        if parser.bare_dates and table.rows.select(parser.columns).n_unique() > 1:
+            table.fail(
+                f"column {parser.columns[0]!r} has dates with no time of day, which fixes need"
+            )
+        return parser
+    if not is_zero and "time" not in (table.options.get("columns") or {}):
+        for column in table.rows:
+            if (
+                column.name[0] != "\0"
+                and column.name not in table.used
+                and looks_like_times(column)
+            ):
                 table.fail(
-                    f"column {parser.columns[0]!r} has dates with no time of day, which fixes need"
+                    f"has no time column, unless it is {column.name!r}; say so with the columns "
+                    f"option, as time={column.name}, or as time= if the fixes have no times"
                 )
-            return parser
     table.report.add("notes", "no times, so the fixes count in the order of their rows")
     return None
 

@@ -199,6 +199,7 @@ def _unit_in_notes(table: Table, role: str, name: str) -> str | None:
         for u in units
         if u not in ("in", "m", "s", "h")
     ]
+    spelt += [r"(?<=[(\[])(?:in|m)(?=[)\]])"] * ("in" in units)
     pattern = re.compile(
         rf"(?i)(?<![\w/])({'|'.join(sorted(spelt, key=len, reverse=True))})(?![\w/])"
     )

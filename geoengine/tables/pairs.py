@@ -3,6 +3,7 @@
 from typing import Unpack
 
 import pandas as pd
+import polars as pl
 
 from geoengine.tables.columns import Role
 from geoengine.tables.dates import TimeParser
@@ -33,7 +34,11 @@ def read_pairs(source: Source, **options: Unpack[ReadOptions]) -> pd.DataFrame:
         *parse_positions(table, "destination_", strict=False),
     ]
     role = "arrive" if "arrive" in table and "depart" not in table else "depart"
-    if role not in table and not ("date" in table and "hour" in table):
+    has_clock = (
+        "date" in table
+        and table.peek("date").head(99).cast(pl.String).str.contains(r"[1-9]\d?:|:\d?[1-9]").any()
+    )
+    if role not in table and not (has_clock or {"date", "hour"} <= table.found.keys()):
         return with_ids(table, standard, source)
     pairs = with_ids(table, [*standard, TimeParser(table, role).parse()], source)
     pairs[role] = with_zone(table, pairs[role])

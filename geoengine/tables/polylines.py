@@ -50,7 +50,7 @@ def unroll(table: Table, step_s: float | None) -> None:
             table.fail("gives the time of each fix, so the step_s option does not apply")
         if "elapsed_s" in beside:
             rows = rows.with_columns(table.take("elapsed_s").alias(ELAPSED))
-    elif "time" in table or "date" in table or step_s is not None:
+    elif step_s or any(table.peek(r).count() for r in ("time", "date") if r in table):
         if step_s is None and lon.name.lower() != "polyline":
             table.fail(
                 "has a trip in each row; give the seconds between fixes as the step_s option"

@@ -14,7 +14,8 @@ from geoengine.tables.numbers import as_ids, as_numbers, filled_down, unit_size
 from geoengine.tables.options import ReadOptions
 from geoengine.tables.periods import period_label, period_lengths_s
 from geoengine.tables.positions import parse_positions, position_columns
-from geoengine.tables.roles import RAIN, STANDARD_TIME
+from geoengine.tables.publishers import STANDARD_TIME
+from geoengine.tables.roles import RAIN
 from geoengine.tables.table import Table
 from geoengine.tables.times import from_standard_time, with_zone
 

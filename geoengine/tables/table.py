@@ -13,8 +13,8 @@ from geoengine.errors import GeoEngineError, InputError
 from geoengine.tables import layout
 from geoengine.tables.columns import Role, find_columns, known_names, role_of
 from geoengine.tables.options import ReadOptions
+from geoengine.tables.publishers import PUBLISHERS, Publisher
 from geoengine.tables.report import ReadReport
-from geoengine.tables.roles import PUBLISHERS, Publisher
 
 ROW = "\0row"  # each row's number, as the user's editor shows it
 SURPLUS = "\0surplus"  # the first field of a row that lies beyond the header's last column
@@ -65,11 +65,11 @@ class Table:
             self._drop_units_row(known_names(roles, chosen))
         self.rows = pl.DataFrame(schema=self.lazy.collect_schema())
         self.columns = [name for name in self.rows.columns if name not in (ROW, SURPLUS)]
-        self.publisher = next(filter(self._is_from, PUBLISHERS), Publisher("", ""))
+        self.publisher = next(filter(self._is_from, PUBLISHERS), Publisher("", "", ""))
         report.add("format", *[f"{self.publisher.name} layout"] * bool(self.publisher.name))
         for role, pattern in self.publisher.columns.items():
             fits = [name for name in self.columns if re.fullmatch(pattern, name)]
-            if fits and role in self.roles and fits[0] not in chosen.values():
+            if fits and fits[0] not in chosen.values():
                 chosen.setdefault(role, fits[0])
         self.found = find_columns(self.columns, roles, chosen, table=self.name)
 
@@ -137,8 +137,11 @@ class Table:
         raise InputError(f"{self.name}: {why}")
 
     def _is_from(self, publisher: Publisher) -> bool:
-        patterns = map(re.compile, publisher.signature.split())
-        return all(any(map(pattern.fullmatch, self.columns)) for pattern in patterns)
+        def fits(pattern: str) -> bool:
+            has = any(re.fullmatch(pattern.lstrip("!"), name) for name in self.columns)
+            return has != pattern.startswith("!")
+
+        return publisher.role in self.roles and all(map(fits, publisher.signature.split()))
 
     def _drop_units_row(self, known: dict[str, str]) -> None:
         """Move any row of units below the header into the names of the columns that play roles."""

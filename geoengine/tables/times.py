@@ -10,7 +10,7 @@ from geoengine.errors import InputError
 from geoengine.tables.moment import zone
 from geoengine.tables.options import RepeatedHour
 from geoengine.tables.periods import ends_at_clock_changes
-from geoengine.tables.roles import STANDARD_TIME
+from geoengine.tables.publishers import STANDARD_TIME
 
 if TYPE_CHECKING:
     from geoengine.tables.table import Table

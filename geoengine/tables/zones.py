@@ -5,7 +5,7 @@ import re
 import polars as pl
 
 from geoengine.tables.columns import plain
-from geoengine.tables.roles import STANDARD_TIME
+from geoengine.tables.publishers import STANDARD_TIME
 from geoengine.tables.table import Table
 
 _NAMED = r"\b(Africa|America|Asia|Atlantic|Australia|Europe|Indian|Pacific|US|Canada|Etc)/[\w/+-]+"
@@ -13,7 +13,8 @@ _UTC = r"(?i)(?<![odm])(?:utc|gmt)(?!.?offset)|[(\[_]z\b|zulu|^z$|^(?=[-+]\d\d:?
 _ABOUT_TIMES = r"(?i)time|zone|zeit|heure|hour|date|stamp|时区|时间"
 _ABOUT_THE_FILE = r"(?i)generated|exported|created|printed|download|updated|retrieved|issued"
 _UNCLEAR = (
-    r"[(\[][A-Z]{1,3}[TZ][)\]]|(?i:time ?zone|zeitzone) ?[:=] ?(?!(?i:local))\w|\bin [A-Z]{2,3}T\b"
+    r"[(\[][A-Z]{1,3}[TZ][)\]]|(?i:time ?zone|zeitzone) ?[:=] ?(?!(?i:local))\w|^utc_offset: "
+    r"|(?i:[ _]([ecmp][sd]t|ces?t|ees?t|[bijk]st|ae[sd]t|mes?z)\b)"
 )
 
 
@@ -65,13 +66,14 @@ def _zone_in(table: Table, text: str) -> str | None:
         minutes = int(number[1]) * 60 if abs(int(number[1])) <= 14 else int(number[1]) // 60
         text = f"UTC{'-' if minutes < 0 else '+'}{abs(minutes) // 60}:{abs(minutes) % 60:02}"
     value = text.rpartition(": ")[2]
-    if utc := re.search(_UTC, text) or re.search(_UTC, value):
+    is_denied = re.search(r"(?i)\b(not|local\b.*) (in )?(utc|gmt)(?! ?[-+])", text)
+    if not is_denied and (utc := re.search(_UTC, text) or re.search(_UTC, value)):
         east = re.match(r" ?([-+]) ?(\d\d?):?(\d\d)?", utc.string[utc.end() :])
         return f"UTC{east[1]}{int(east[2]):02}:{east[3] or '00'}" if east else "UTC"
     if re.search(r"(?i)(\b|_)lst\b|local standard time", text):
         return STANDARD_TIME
     if "北京时" in text:
         return "Asia/Shanghai"
-    if re.search(rf"{_UNCLEAR}|^utc_offset: ", text) and not table.options.get("timezone"):
+    if (is_denied or re.search(_UNCLEAR, text)) and not table.options.get("timezone"):
         table.fail(f"{text[:60]!r} names a zone; give its IANA name as the timezone option")
     return None

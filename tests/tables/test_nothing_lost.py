@@ -14,6 +14,7 @@ import xlsxwriter
 
 import geoengine as ge
 from geoengine.tables.pairs import read_pairs
+from geoengine.tables.traces import scan_traces
 
 ENDS = "origin_lon,origin_lat,destination_lon,destination_lat"
 GX = 'xmlns="http://www.opengis.net/kml/2.2" xmlns:gx="http://www.google.com/kml/ext/2.2"'
@@ -104,6 +105,7 @@ def test_thousands_follow_the_files_decimal_mark(save):
         ("timestamp", "1725264900", "depart", "2024-09-02 08:15Z"),
         ("depart_utc", "2024-09-02 08:15", "depart", "2024-09-02 08:15Z"),
         ("Date,Time", "2024-09-02,08:15", "depart", "2024-09-02 08:15"),
+        ("date", "2024-09-02 08:15", "depart", "2024-09-02 08:15"),
         ("arrive_by", "2024-09-02 08:15", "arrive", "2024-09-02 08:15"),
     ],
 )
@@ -172,6 +174,12 @@ def test_fixes_with_no_times_unless_some_column_may_hold_them(save):
         assert (traces.time.isna().all(), traces.lat.tolist()) == (True, [60.1, 60.2])
     with pytest.raises(ge.InputError, match=r"no time column.*'aika'"):
         ge.read_traces(save("aika,lon,lat\n2024-09-13 08:00,24.9,60.1\n"))
+
+
+def test_a_zone_in_the_footer_of_a_long_file_is_not_applied_to_its_end_alone(save):
+    path = save("car,time,lon,lat\n" + "a,2024-09-13 08:00,1,2\n" * 500 + "Note: times in UTC\n")
+    with pytest.raises(ge.InputError, match="only its footer says UTC"):
+        list(scan_traces(path, chunk_rows=100))
 
 
 def test_a_preamble_above_a_table_with_no_header(save):

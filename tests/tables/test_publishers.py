@@ -31,6 +31,8 @@ RAIN_AT_NOON = {
     "a column of zones": "time,tz,rain\n2024-07-16 08:00,America/New_York,2.5\n",
     "a column of offsets": "time,utc_offset,rain\n2024-07-16 17:30,+05:30,2.5\n",
     "a unit in the title": "Rainfall in 0.1 mm\ntime_utc,rain\n2024-07-16 12:00,25\n",
+    "inches in the title": "Rain (in)\n\ntime_utc,rain\n2024-07-16 12:00,0.098425197\n",
+    "tp that is no rain": "time_utc,rain,tp\n2024-07-16 12:00,2.5,21\n",
     "a column of units": "time_utc,rain,unit\n2024-07-16 12:00,0.25,cm\n",
     "a row of units": "time,rain\nUTC,m\n2024-07-16 12:00,0.0025\n",
 }
@@ -57,6 +59,7 @@ def test_when_a_file_was_made_says_nothing_of_its_times(save):
     ("text", "option"),
     [
         ("Time zone: EST\ntime,rain\n2024-07-16 12:00,1\n", "timezone"),
+        ("Times are local, not UTC\ntime,rain\n2024-07-16 12:00,1\n", "timezone"),
         ("time,timezone,rain\n2024-07-16 12:00,CST,1\n", "timezone"),
         ("STATION,DATE,PRCP\nA,2024-07-16,0.1\nA,2024-07-17,0.25\n", "units"),
         ("STATION,DATE,PRCP\nA,2024-07-16,12\n", "units"),
