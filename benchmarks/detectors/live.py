@@ -22,7 +22,7 @@ def live() -> None:
     """Train on the first six GPS days, and estimate later trips as each five minutes begins."""
     network, matched, rain = sample_match()
     model = ge.TravelTimeModel.fit(network, matched, rain=rain, until=TEST_FROM)
-    trips, _ = gather(matched, RoadTables.of(network), network, jams=True)
+    trips, *_ = gather(matched, RoadTables.of(network), network, jams=True)
     detectors, weather = sets.sample(network), Rain.of(rain, network)
     monitor = ge.Monitor.fit(detectors.between(end=TEST_FROM), effort=0.3)
 

@@ -52,6 +52,12 @@ def sample(validation: bool) -> None:
 
 def chicago(data: Path, validation: bool) -> None:
     """Score the shuttles' last week of April 2011, or the week before it."""
+    matched = chicago_match(data)
+    _compare(matched.network, matched, None, ("2011-04-17", "2011-04-24"), validation)
+
+
+def chicago_match(data: Path) -> ge.Matched:
+    """Return the shuttles' tracks, matched on their own map."""
     with zipfile.ZipFile(data / "gps" / "chicago_map.zip") as files:
         xy = pd.read_csv(files.open("chicago_vertices_osm.txt"), header=None, index_col=0)
         edges = pd.read_csv(files.open("chicago_edges_osm.txt"), header=None)[[1, 2]].to_numpy()
@@ -66,8 +72,7 @@ def chicago(data: Path, validation: bool) -> None:
         }
     traces = pd.concat(tracks, names=["vehicle_id"]).reset_index(level=0).reset_index(drop=True)
     traces["time"] = pd.to_datetime(traces["time"], unit="s", utc=True)
-    matched = ge.match(network, ge.read_traces(traces, crs=32616))
-    _compare(network, matched, None, ("2011-04-17", "2011-04-24"), validation)
+    return ge.match(network, ge.read_traces(traces, crs=32616))
 
 
 def _compare(
@@ -79,7 +84,7 @@ def _compare(
 ) -> None:
     roads, rain = RoadTables.of(network), Rain.of(table, network)
     cuts_s = [pd.Timestamp(cut, tz=network.timezone).timestamp() for cut in cuts]
-    every, _ = gather(matched, roads)
+    every = gather(matched, roads).evidence
     if validation:
         every, _ = split_evidence(every, cuts_s[1], network.timezone)
     train, test = split_evidence(every, cuts_s[not validation], network.timezone)

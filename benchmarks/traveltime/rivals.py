@@ -52,7 +52,7 @@ class Rivals:
         self._index = index_paths(train.paths, len(roads))
         self._learn_means(train)
         usual_s = self._usual_s(every.paths)
-        self._log = recent.make_log(roads, every, usual_s, self._grades(every.paths))
+        self._log = recent.make_log(roads, recent.pass_rows(every, usual_s))
 
         some = train.take(np.arange(0, len(train), len(train) // _MOST_TRIPS + 1))
         cut = len(some) * 4 // 5
@@ -110,9 +110,7 @@ class Rivals:
         parts = split(self._index, paths)
         trip, starts = owners(parts.first), parts.first_row[:-1]
         sums = recent.read_series(self._log, paths.links, parts.first_row, now_s[trip]).sums
-        took_s, expected_s, passes, _ = sums[:, recent.LINK, recent.BINS - 1 :: -1].transpose(
-            2, 0, 1
-        )
+        took_s, expected_s, passes = sums[:, recent.LINK, recent.BINS - 1 :: -1].transpose(2, 0, 1)
         ratio = (took_s + 30) / (expected_s + 30)
         usual_s = np.add.reduceat(self._usual_s(paths), starts)
         grade = self._grades(paths)[starts]

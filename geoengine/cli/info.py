@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 # Each kind of table: its roles in `tables.roles`, and those of which it needs one from each group.
 _KINDS = {
-    "trips": ("TRIPS", "links|duration_s depart"),
+    "trips": ("TRIPS", "links|duration_s|arrive depart"),
     "pairs": ("PAIRS", "origin_lon"),
     "rain": ("RAIN", "rain_mm|rain_mm_h"),
     "readings": ("READINGS", "flow|occupancy|pct_observed time|date"),

@@ -101,10 +101,13 @@ def profile(
         return
     columns = {"duration": found.durations_s}
     if found.eta is not None:
-        columns = {"ETA": found.eta.p50_s, "p10": found.eta.p10_s, "p90": found.eta.p90_s} | columns
+        columns = {"ETA": found.eta.p50_s, "p10": found.eta.p10_s, "p90": found.eta.p90_s}
     print(f"Minutes; rain: {found.rain}\n{'depart':<12}", *(f"{name:>8}" for name in columns))
     for row, depart in enumerate(found.departures):
         print(f"{depart:%H:%M %z} ", *(f"{each[row] / 60:8.1f}" for each in columns.values()))
+    if found.eta is not None:
+        for note in filter(None, found.to_frame()["note"].unique()):
+            print(f"Note: {note}")
 
 
 def _steps_data(route: "Route") -> dict[str, Any]:
@@ -119,23 +122,23 @@ def _steps_text(route: "Route") -> list[str]:
 
 
 def describe(route: "Route") -> str:
-    """Return a route in a few lines, with its ETA first where it has one."""
+    """Return a route in a few lines, with one time: its ETA where it has one."""
     lines, eta = {}, route.eta
     if eta is not None:
         spread = f"{eta.p10_s / 60:.1f} to {eta.p90_s / 60:.1f} min"
         lines["ETA"] = f"{eta.p50_s / 60:.1f} min (8 trips in 10 take {spread})"
-    lines["Duration"] = f"{route.duration_s / 60:.1f} min ({route.duration_s:.0f} s)"
+    else:
+        lines["Duration"] = f"{route.duration_s / 60:.1f} min ({route.duration_s:.0f} s)"
     lines["Distance"] = f"{route.distance_m / 1000:.2f} km"
-    if route.depart is not None:
-        lines["Depart"] = f"{route.depart:%a %Y-%m-%d %H:%M:%S %Z}"
-        lines["Arrive"] = f"{route.arrive:%a %Y-%m-%d %H:%M:%S %Z}" + (
-            ", by duration" if eta else ""
-        )
+    if (expected := route.expected).depart is not None:
+        lines["Depart"] = f"{expected.depart:%a %Y-%m-%d %H:%M:%S %Z}"
+        lines["Arrive"] = f"{expected.arrive:%a %Y-%m-%d %H:%M:%S %Z}"
     lines["Rain"] = route.rain + (f"; {eta.rain_note}" if eta and eta.rain_note else "")
     if eta is not None:
         lines["Observed"] = f"{eta.observed_share:.0%} of the route was driven in training"
     moved_m = [waypoint.distance_m for waypoint in route.waypoints]
     if max(moved_m) > _FAR_SNAP_M:
         lines["Snapped"] = f"{', '.join(f'{each:.0f} m' for each in moved_m)} from the places given"
-    rows = [*lines.items(), *(("Note", note) for note in route.notes)]
+    unseen = [note for note in eta.notes if note != eta.rain_note] if eta else []
+    rows = [*lines.items(), *(("Note", note) for note in (*unseen, *route.notes))]
     return "\n".join(f"{name:<10}{text}" for name, text in rows)

@@ -17,6 +17,7 @@ from geoengine.cli.options import (
     RainLabel,
 )
 from geoengine.cli.reading import Reading
+from geoengine.errors import InputError
 
 if TYPE_CHECKING:
     from geoengine.conditions.rain import Rain
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 Sources = Annotated[
     list[Path],
-    typer.Argument(help="Folders made by `geoengine match`, or tables of trips with their links."),
+    typer.Argument(help="Folders made by `geoengine match`, or tables of trips or fares."),
     TABLE,
 ]
 ModelOutput = Annotated[
@@ -34,9 +35,9 @@ Since = Annotated[str | None, typer.Option(metavar="DATE", help="Use trips from 
 Until = Annotated[str | None, typer.Option(metavar="DATE", help="Use trips before this date.")]
 Holidays = Annotated[
     list[str] | None,
-    typer.Option("--holidays", "--holiday", metavar="DATES", help="Dates that count as Sundays."),
+    typer.Option("--holidays", "--holiday", metavar="DATES", help="Further holidays."),
 ]
-PublicHolidays = Annotated[bool, typer.Option(help="Count the country's holidays as Sundays too.")]
+PublicHolidays = Annotated[bool, typer.Option(help="Count the country's holidays too.")]
 LeaveOut = Annotated[list[str] | None, typer.Option(metavar="DATES", help="Dates not to use.")]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same model.")]
 
@@ -56,7 +57,7 @@ def train(
     seed: Seed = 0,
     read: Reading,
 ) -> None:
-    """Learn travel times from matched traces or trips. Separate several dates with commas."""
+    """Learn travel times from matches, trips or fares. Separate several dates with commas."""
     from geoengine.traveltime.model import TravelTimeModel
 
     roads, sources, weather = _read(network, trips, rain, rain_label, read)
@@ -87,7 +88,14 @@ def evaluate(
         WRITES_FILE,
     ] = None,
     older: Annotated[
-        Path | None, typer.Option("--older", "--model", help="An older model to score as well.")
+        list[Path] | None,
+        typer.Option("--older", "--model", help="A saved model to score as well. Repeatable."),
+    ] = None,
+    train: Annotated[
+        bool, typer.Option(help="Without training, score only the saved models.")
+    ] = True,
+    save: Annotated[
+        Path | None, typer.Option(help="Write the model that was trained."), WRITES_MODEL
     ] = None,
     test_from: Annotated[
         str | None, typer.Option(metavar="DATE", help="Test from then on. Default: the last fifth.")
@@ -107,6 +115,8 @@ def evaluate(
     from geoengine.traveltime import evaluation
     from geoengine.traveltime.model import TravelTimeModel
 
+    if not train and (save or not older):
+        raise InputError("--no-train: needs a --model to score, and leaves nothing to --save")
     chart = chart or _unused((output or Path("evaluation")).with_suffix(".png"))
     evaluation.check_chart_path(chart)
     roads, sources, weather = _read(network, trips, rain, rain_label, read)
@@ -117,7 +127,11 @@ def evaluate(
         sources,
         rain=weather,
         test_from=test_from,
-        older=None if older is None else TravelTimeModel.load(older, roads),
+        older={
+            "older model" if len(older or ()) == 1 else str(path): TravelTimeModel.load(path, roads)
+            for path in older or ()
+        },
+        train=train,
         since=since,
         until=until,
         holidays=_dates(holidays),
@@ -129,6 +143,8 @@ def evaluate(
     print(result)
     if output is not None:
         write_table(result.table, output)
+    if save is not None:
+        result.model.save(save)
     result.chart(chart)
     print(f"\nChart: {chart}")
 

@@ -66,6 +66,7 @@ def train(
     *,
     rows: int,
     schedule: Schedule,
+    project: Callable[[], None] = lambda: None,
     seed: int = 0,
     label: str = "Training",
     progress: bool = False,
@@ -78,6 +79,8 @@ def train(
         The loss of some of the examples, given their numbers below `rows`.
     validation_loss
         Called in eval mode, without gradients; first of all on the untrained weights.
+    project
+        Called after each step, to put the weights back within their constraints.
     """
     optimiser = torch.optim.AdamW(
         module.parameters(), weight_decay=schedule.weight_decay, fused=True
@@ -102,6 +105,7 @@ def train(
             batch_loss(next(batches)).backward()
             torch.nn.utils.clip_grad_norm_(module.parameters(), 1.0)
             optimiser.step()
+            project()
             advance(1)
     module.load_state_dict(best_state)
     return Trained(best_loss, best_step, step)

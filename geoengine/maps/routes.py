@@ -39,14 +39,19 @@ def route_scene(
         return _comparison(route, compare)
     eta = route.eta
     figures = [
-        (minutes(_shown_s(route)), "expected" if eta else travel_words(route.network)[1].lower())
+        (
+            minutes(route.expected.time_s),
+            "expected" if eta else travel_words(route.network)[1].lower(),
+        )
     ]
     if eta:
         figures.append((f"{eta.p10_s / 60:.1f}\u2013{eta.p90_s / 60:.1f}", "min, 8 trips in 10"))
     figures.append((f"{route.distance_m / 1000:.1f} km", "distance"))
-    notes = [f"Past trips cover {eta.observed_share:.0%} of it.", eta.rain_note] if eta else []
+    notes = [f"Past trips cover {eta.observed_share:.0%} of it.", *eta.notes] if eta else []
     notes += route.notes
-    panel = InfoPanel(_title(route), conditions(route.depart, route.rain), figures, notes=notes)
+    panel = InfoPanel(
+        _title(route), conditions(route.expected.depart, route.rain), figures, notes=notes
+    )
     return Scene(panel, [*_parts(route), pins(route.waypoints)], route.network)
 
 
@@ -54,7 +59,7 @@ def alternatives_scene(routes: "Alternatives") -> Scene:
     """Draw the best route over the others."""
     names = ["Best", *(f"Alternative {place}" for place in range(1, len(routes)))]
     scene = _together(list(zip(names, routes, strict=True)), np.zeros(len(routes)))
-    subtitle = conditions(routes[0].depart, routes[0].rain)
+    subtitle = conditions(routes[0].expected.depart, routes[0].rain)
     return replace(scene, panel=replace(scene.panel, subtitle=subtitle))
 
 
@@ -110,10 +115,6 @@ def pins(waypoints: Sequence["Waypoint"], letters: Sequence[str] | None = None) 
 
 def _when(time: datetime | None) -> str:
     return "Typical of the week" if time is None else f"{time:%a} {time.day} {time:%b %Y, %H:%M}"
-
-
-def _shown_s(route: Route) -> float:
-    return route.eta.p50_s if route.eta else route.duration_s
 
 
 def _title(route: Route) -> str:
@@ -183,7 +184,10 @@ def _comparison(route: Route, compare: Route | Sequence[Route] | Mapping[str, Ro
     routes = [route, *(given if np.iterable(given) else [given])]
     if not all(isinstance(each, Route) for each in routes) or len(routes) > len(colours.DISTINCT):
         raise InputError(f"compare: give up to {len(colours.DISTINCT) - 1} other routes")
-    facts = [[_when(each.depart) for each in routes], [weather(each.rain) for each in routes]]
+    facts = [
+        [_when(each.expected.depart) for each in routes],
+        [weather(each.rain) for each in routes],
+    ]
     varying = [fact for fact in facts if len(set(fact)) > 1]
     names = [" · ".join(own) for own in zip(*varying, strict=True)]
     names = [name[0].upper() + name[1:] for name in names]
@@ -200,10 +204,10 @@ def _together(named: Sequence[tuple[str, Route]], sides: np.ndarray) -> Scene:
     first = named[0][1]
     layers, bars, notes = [], [], []
     for (name, route), colour, side in zip(named, itertools.cycle(colours.DISTINCT), sides):
-        eta, seconds, line = route.eta, _shown_s(route), route.coordinates
+        eta, seconds, line = route.eta, route.expected.time_s, route.coordinates
         text = minutes(seconds)
-        if route is not first and _shown_s(first) > 0:
-            text += f" ({seconds / _shown_s(first) - 1:+.0%})"
+        if route is not first and first.expected.time_s > 0:
+            text += f" ({seconds / first.expected.time_s - 1:+.0%})"
         span = (eta.p10_s, eta.p90_s) if eta else (None, None)
         bars.append(Bar(name, colour, f"{text}, {route.distance_m / 1000:.1f} km", seconds, *span))
         notes += [_RANGE_NOTE, eta.rain_note] if eta else []

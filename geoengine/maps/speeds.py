@@ -54,7 +54,7 @@ def planner_scene(
     notes = [f"Scenario: {planner.scenario}."] if planner.scenario else []
     notes += ["These are the usual speeds, without the live data."] * planner.is_live
     start = _Start(column, day, time, rain_mm_h)
-    return _scene(planner.network, planner.costs, planner.model, start, notes)
+    return _scene(planner.network, planner.driving_costs, planner.model, start, notes)
 
 
 def model_scene(

@@ -9,20 +9,22 @@ import numpy as np
 
 from geoengine.conditions.slots import DAY_S
 from geoengine.errors import InputError
-from geoengine.jit import Bools, Floats, Ints
+from geoengine.jit import Floats, Ints
 from geoengine.planner.context import PlannerContext, QueryOptions
 from geoengine.planner.matrices import Cells, Matrix, Pairs
 from geoengine.planner.places import number
 from geoengine.planner.snapped import Located, Snapped, same_place
 from geoengine.progress import progress_bar
 from geoengine.routing.engines import Engine, Trip
-from geoengine.routing.paths import STAY, Path, PathBatch
+from geoengine.routing.paths import STAY, PathBatch
+from geoengine.routing.snapping import Endpoints
 from geoengine.routing.weights import NEVER, weight_seconds
 from geoengine.threads import thread_count
+from geoengine.traveltime.spread import quantile_s
 
 MOST_CELLS = 250_000_000  # in memory; a streamed matrix has no limit
 _STREAMED_CELLS = 1_000_000
-_ETA_CELLS = 512
+_ETA_CELLS, _PATHS_AT_ONCE = 16_384, 512
 _LONG_JOB = 200  # pieces of work, each some tens of milliseconds at most
 
 # Does a piece of work, and returns how many trips it held.
@@ -129,6 +131,9 @@ def _row_tasks(
     columns = np.arange(found.weights.shape[1])
     fill = engine.row_filler(origins.endpoints, destinations.endpoints, time_s, found.waits_s)
 
+    trips = job.context.learned.trips if job.eta else None
+    fill_usual = trips and trips.engine.row_filler(origins.endpoints, destinations.endpoints, 0.0)
+
     def task(rows: Ints) -> int:
         same = same_place(origins, rows[:, None], destinations, columns)
         is_run = (np.diff(rows) == 1).all()
@@ -139,13 +144,20 @@ def _row_tasks(
         weights[same] = 0
         if not is_run:
             found.weights[rows] = weights
-        for at, row in enumerate(rows.tolist() if found.estimates is not None else ()):
-            trips = (
-                Trip(origins.endpoints, row, destinations.endpoints, to, time_s)
-                for to in columns.tolist()
+        for some in (
+            _pieces(np.arange(len(rows)), _ETA_CELLS // len(columns) + 1) if job.eta else ()
+        ):
+            origin, usual = rows[some], np.empty((len(some), len(columns)), np.int64)
+            if fill_usual:
+                fill_usual(origin, usual)
+            cells = origin.repeat(len(columns)), np.tile(columns, len(some))
+            pairs = origins.endpoints, cells[0], destinations.endpoints, cells[1]
+            waits_s = 0.0 if found.waits_s is None else found.waits_s[origin].ravel()
+            times_s = np.full(usual.size, time_s)
+            estimates = _estimate(
+                job, pairs, times_s, weights[some].ravel(), waits_s, usual.ravel()
             )
-            paths = [engine.path(trip) for trip in trips]
-            found.estimates[:, row] = _estimate(job, paths, same[at], np.full(len(paths), time_s))
+            found.estimates[:, origin] = estimates.reshape(4, *usual.shape)
         return same.size
 
     return [partial(task, rows) for rows in engine.row_groups(origins.requests[:, :2])]
@@ -171,20 +183,23 @@ def find_pairs(
 
     def task(rows: Ints) -> int:
         engine = job.engine(None if depart_s is None else float(times_s[rows[0]]))
-        if estimates is None and on_paths is None and (waits_s is None or depart_s is None):
-            found = engine.pair_weights(starts.endpoints, rows, ends.endpoints, rows, times_s[rows])
-            weights[rows] = np.where(same[rows], 0, found)
-            return len(rows)
-        at = zip(rows.tolist(), times_s[rows].tolist(), strict=True)
-        trips = (Trip(starts.endpoints, row, ends.endpoints, row, time_s) for row, time_s in at)
-        paths = [STAY if same[trip.origin] else engine.path(trip) for trip in trips]
-        weights[rows] = [path.weight for path in paths]
-        if waits_s is not None:
-            waits_s[rows] = [path.wait_s for path in paths]
+        pairs = starts.endpoints, rows, ends.endpoints, rows
+        if on_paths is None and (waits_s is None or depart_s is None):
+            weights[rows] = np.where(same[rows], 0, engine.pair_weights(*pairs, times_s[rows]))
+        else:
+            at = zip(rows.tolist(), times_s[rows].tolist(), strict=True)
+            trips = (Trip(starts.endpoints, row, ends.endpoints, row, time_s) for row, time_s in at)
+            paths = PathBatch.of(
+                [STAY if same[trip.origin] else engine.path(trip) for trip in trips]
+            )
+            weights[rows] = paths.weights
+            if waits_s is not None:
+                waits_s[rows] = paths.waits_s
+            if on_paths is not None:
+                on_paths(rows, paths)
         if estimates is not None:
-            estimates[:, rows] = _estimate(job, paths, same[rows], times_s[rows])
-        if on_paths is not None:
-            on_paths(rows, PathBatch.of(paths))
+            waited_s = 0.0 if waits_s is None else waits_s[rows]
+            estimates[:, rows] = _estimate(job, pairs, times_s[rows], weights[rows], waited_s)
         return len(rows)
 
     rows: Ints = np.flatnonzero(~np.isnan(times_s))
@@ -193,7 +208,7 @@ def find_pairs(
         groups = np.split(rows, np.flatnonzero(np.diff(times_s[rows] // DAY_S)) + 1)
     else:
         groups = [starts.by_area(rows)]
-    size = _ETA_CELLS if job.eta or on_paths else job.engine(job.query.time_s).pairs_at_once
+    size = _PATHS_AT_ONCE if job.eta or on_paths else job.engine(job.query.time_s).pairs_at_once
     _run(job, [partial(task, piece) for each in groups for piece in _pieces(each, size)], count)
 
     cells = _covered(job, depart_s, Cells(weights, estimates, waits_s))
@@ -201,23 +216,22 @@ def find_pairs(
     return Pairs(job.context, job.query.rain, places, index, depart_s, cells, job.quantile)
 
 
-def _estimate(job: Job, paths: list[Path], same: Bools, depart_s: Floats) -> Floats:
-    """Return the model's estimates for the paths that it can time."""
-    paths = [STAY if stays else path for path, stays in zip(paths, same.tolist(), strict=True)]
-    weights, rain = np.array([path.weight for path in paths]), job.query.rain
-    estimates = np.full((4, len(paths)), np.nan)
-    rows = np.flatnonzero(
-        (weights < NEVER) & rain.covers(depart_s, depart_s + weight_seconds(weights))
-    )
-    if len(rows):
-        etas = job.context.etas(PathBatch.of([paths[row] for row in rows]), depart_s[rows], rain)
-        estimates[:, rows] = (
-            etas.p10_s,
-            etas.p50_s,
-            etas.p90_s,
-            etas.quantile_s(job.quantile or 0.5),
-        )
-    return estimates + [path.wait_s for path in paths]
+def _estimate(
+    job: Job, pairs: tuple[Endpoints, Ints, Endpoints, Ints], depart_s: Floats, weights: Ints,
+    waits_s: Floats | float, usual: Ints | None = None,
+) -> Floats:  # fmt: skip
+    """Return `Cells.estimates` for trips of one UTC day whose weights have been found."""
+    trips, rain, duration_s = job.context.learned.trips, job.query.rain, weight_seconds(weights)
+    is_known = (weights < NEVER) & rain.covers(depart_s, depart_s + duration_s)
+    if trips is not None:
+        found = (duration_s - waits_s) * trips.factors(trips.describe(*pairs, usual), depart_s)
+    else:
+        rows, found = np.flatnonzero(is_known & (weights > 0)), np.zeros((3, len(weights)))
+        some = pairs[0], pairs[1][rows], pairs[2], pairs[3][rows], depart_s[rows]
+        etas = job.context.etas(job.engine(depart_s[0]).pair_paths(*some), depart_s[rows], rain)
+        found[:, rows] = etas.p10_s, etas.p50_s, etas.p90_s
+    asked_s = found[1] if job.quantile is None else quantile_s(*found, job.quantile)
+    return np.where(is_known, np.vstack([found, asked_s]) + waits_s, np.nan)
 
 
 def _covered(job: Job, depart_s: Floats | None, cells: Cells) -> Cells:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from datetime import date, datetime
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 from zoneinfo import ZoneInfo
 
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
     from geoengine.traveltime.eta import Etas
     from geoengine.traveltime.model import TravelTimeModel
     from geoengine.traveltime.recent import Recent
+    from geoengine.traveltime.trip_model import TripEstimator
 
     When: TypeAlias = str | date | datetime | np.datetime64
     Weather: TypeAlias = Rain | pd.DataFrame
@@ -50,12 +53,30 @@ class QueryOptions(NamedTuple):
     shortest: bool
 
 
+class Learned:
+    """What a planner's model says beyond the costs that it searches, each part made when needed."""
+
+    def __init__(self, trips: TripEstimator | None, driving_costs: Callable[[], Costs]) -> None:
+        self.trips, self._driving_costs = trips, driving_costs
+
+    @cached_property
+    def driving_costs(self) -> Costs:
+        """See `Planner.driving_costs`."""
+        return self._driving_costs()
+
+
 class PlannerContext:
     """All that a planner knows: its roads, its costs, and any live data."""
 
     def __init__(
-        self, snapper: Snapper, router: Router, model: TravelTimeModel | None, recent: Recent | None
+        self,
+        snapper: Snapper,
+        router: Router,
+        model: TravelTimeModel | None,
+        recent: Recent | None,
+        learned: Learned,
     ) -> None:
+        self.learned = learned
         self.network: Network = snapper.network
         self.access, self.router, self.model, self.recent = snapper.access, router, model, recent
         self.open_roads = snapper  # those that are open at some time
@@ -68,16 +89,20 @@ class PlannerContext:
     ) -> PlannerContext:
         """Return the context of one vehicle, with no scenario and no live data."""
         graph, searched = network.graph, access.search_graph
-        usual = tagged_costs(graph.links, graph.turns) if model is None else model.costs
+        usual = tagged_costs(graph.links, graph.turns) if model is None else model.trip_costs
         costs = vehicle_costs(usual, access, graph.links.length_m)
         limits = speed_limits(graph.links, access, costs.link_s, is_learned=model is not None)
         index = snap_index(graph, searched.turns, searched.hierarchy)
         router = Router(graph, costs, Rules(searched, limits, network))
-        return cls(Snapper(network, access, index, defaults), router, model, None)
+        learned = Learned(
+            model and model.trip_estimator(searched.hierarchy),
+            partial(vehicle_costs, model.costs if model else usual, access, graph.links.length_m),
+        )
+        return cls(Snapper(network, access, index, defaults), router, model, None, learned)
 
     def with_recent(self, recent: Recent | None) -> PlannerContext:
         """Return this context with other live data. All that it has made and kept is shared."""
-        return PlannerContext(self.open_roads, self.router, self.model, recent)
+        return PlannerContext(self.open_roads, self.router, self.model, recent, self.learned)
 
     @property
     def snapper(self) -> Snapper:
@@ -224,9 +249,9 @@ class PlannerContext:
             raise InputError(f"rain: {rain.why_uncovered(first_s, last_s)}")
 
     def etas(self, paths: PathBatch, depart_s: Floats, rain: Rain) -> Etas:
-        """Return the model's `Etas` for paths."""
+        """Return the model's `Etas` along these very paths."""
         from geoengine.traveltime.paths import Paths
 
         assert self.model is not None
         batch = Paths(*paths[1:4], np.array(depart_s, np.float64))
-        return self.model.etas(batch, rain=rain, live=self.recent, costs=self.router.costs)
+        return self.model.etas(batch, rain=rain, live=self.recent, costs=self.learned.driving_costs)

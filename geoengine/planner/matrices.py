@@ -137,6 +137,10 @@ class _Trips(Explorable):
             "rain": pd.Categorical.from_codes(np.zeros(len(origin), np.int8), [self.rain]),
             "reason": pd.Categorical.from_codes(flat(codes), texts),
         }
+        if self.eta is not None and self._context.model is not None and self._depart_s is not None:
+            notes = pd.Categorical(self._context.model.unseen_notes(self._depart_s.ravel()))
+            codes = flat(notes.codes.reshape(self._depart_s.shape))
+            columns["note"] = pd.Categorical.from_codes(codes, notes.categories.astype("str"))
         if self._cells.waits_s is not None:
             columns["wait_s"] = flat(self.waits_s)
         if self._cells.waits_s is not None or self._context.open_roads.has_closures:

@@ -117,6 +117,11 @@ class Planner(Explorable):
         return self.context.router.costs
 
     @property
+    def driving_costs(self) -> Costs:
+        """As `costs`, but the true times of links and turns, without the drivers' likes."""
+        return self.context.learned.driving_costs
+
+    @property
     def recent(self) -> Recent | None:
         """The live data that `with_live` worked out, or None."""
         return self.context.recent
@@ -428,11 +433,13 @@ class Planner(Explorable):
         if matched is not None:
             if self.model is None:
                 raise InputError("with_live: needs a model, to tell live speeds from usual ones")
-            recent = self.model.live(matched, now_s, rain=rain)
+            recent = self.model.live(matched, now_s, rain=rain, network=self.network)
         if detectors is not None:
             from geoengine.detectors.live import with_detectors
 
-            recent = with_detectors(recent, detectors, self.network, old.router.costs, now_s, rain)
+            recent = with_detectors(
+                recent, detectors, self.network, self.driving_costs, now_s, rain
+            )
         return self.with_recent(recent)
 
     def with_recent(self, recent: Recent | None) -> Planner:

@@ -72,7 +72,9 @@ class Profile(Explorable):
 
     def to_frame(self) -> pd.DataFrame:
         """Return one row per departure."""
-        return self._pairs.to_frame().filter(regex="^(depart|p.0_s|duration_s|distance_m|rain)$")
+        return self._pairs.to_frame().filter(
+            regex="^(depart|p.0_s|duration_s|distance_m|rain|note)$"
+        )
 
     def __repr__(self) -> str:
         least, most = np.nanmin(self.durations_s) / 60, np.nanmax(self.durations_s) / 60

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import numpy as np
@@ -33,11 +32,12 @@ if TYPE_CHECKING:
     import geopandas as gpd
     import shapely
 
-    from geoengine.traveltime.model import Eta
+    from geoengine.traveltime.eta import Eta, SubPath
 
 NO_ROUTE = "no legal route of under 72 hours joins them"
 
 
+_ORIGIN, _DESTINATION = np.array([0]), np.array([1])  # the places of a leg's endpoints
 _LEG_SIDES = np.array([LEAVING, ENTERING])
 _path_points = direct(path_points)
 
@@ -52,13 +52,22 @@ class _Leg(NamedTuple):
     depart_s: float  # 0 where there is no time
 
 
+class Expected(NamedTuple):
+    """What `Route.expected` returns. The moments are None for all-week typical costs."""
+
+    time_s: float
+    depart: datetime | None
+    arrive: datetime | None
+
+
 class Route(Explorable):
     """A way from one place to another, through any via points.
 
     Attributes
     ----------
     duration_s
-        The sum of link and turn costs. A matrix cell for the same trip holds the same number.
+        The sum of link and turn costs: with a model, the mean time of such trips.
+        A matrix cell for the same trip holds the same number.
     distance_m
         Along the roads, between the snapped places.
     """
@@ -232,12 +241,36 @@ class Route(Explorable):
 
     @cached_property
     def eta(self) -> Eta | None:
-        """The model's estimate with its range, or None without a model or a time."""
-        context = self._context
-        if context.model is None or self._query.time_s is None:
+        """The median and range of a trip between these places, given a model and a time."""
+        model, trips = self._context.model, self._context.learned.trips
+        if model is None or self._query.time_s is None:
             return None
-        # The model takes a link once, even where via points cut it into several rows.
-        links, shares = self.link_ids, self.link_shares
+        depart_s, wait_s = self._legs[0].depart_s, self.wait_s
+        if trips is None:
+            along = self._along[0]
+            driving_s = [along.p10_s, along.p50_s, along.p90_s]
+        else:
+            legs = [
+                (leg.trip.origins, _ORIGIN, leg.trip.destinations, _DESTINATION)
+                for leg in self._legs
+            ]
+            driving_s = [
+                (self.duration_s - wait_s) * each for each in trips.route_factors(legs, depart_s)
+            ]
+        quantiles_s = [each + wait_s for each in driving_s]
+        subpaths = partial(self._subpaths, quantiles_s[1])
+        return model.trip_eta(
+            quantiles_s, self.link_ids, self.link_shares, depart_s, self._query.rain, subpaths
+        )
+
+    @cached_property
+    def _along(self) -> tuple[Eta, Ints]:
+        """The model's estimate along this very path, and the first row of each link that it took.
+
+        It takes a link once, even where via points cut it into several rows.
+        """
+        context, links, shares = self._context, self.link_ids, self.link_shares
+        assert context.model is not None
         is_new = np.ones(len(links) + 1, np.bool_)
         is_new[1:-1] = (links[1:] != links[:-1]) | (shares[1:] + shares[:-1] > 1 + 1e-9)
         rows = np.flatnonzero(is_new)
@@ -247,30 +280,49 @@ class Route(Explorable):
             share=np.minimum(np.add.reduceat(shares, rows[:-1]), 1),
             rain=self._query.rain,
             live=context.recent,
-            costs=context.router.costs,
+            costs=context.learned.driving_costs,
         )
-        if wait_s := self.wait_s:
-            late = {name: getattr(eta, name) + wait_s for name in ("p10_s", "p50_s", "p90_s")}
-            eta = replace(eta, **late)
-        if is_new.all():
-            return eta
-        spans = (rows[[part.start, part.stop]].tolist() for part in eta.subpaths)
-        parts = (
-            part._replace(start=start, stop=stop, links=tuple(links[start:stop].tolist()))
-            for part, (start, stop) in zip(eta.subpaths, spans, strict=True)
-        )
-        return replace(eta, subpaths=tuple(parts))
+        return eta, rows
+
+    def _subpaths(self, p50_s: float) -> tuple[SubPath, ...]:
+        """Share the trip's median among the sub-paths of its route."""
+        (along, rows), links = self._along, self.link_ids
+        scale = p50_s / along.p50_s if along.p50_s else 1.0
+        spans = (rows[[part.start, part.stop]].tolist() for part in along.subpaths)
+        return tuple(
+            part._replace(
+                start=start, stop=stop, links=tuple(links[start:stop].tolist()),
+                enter_s=part.enter_s * scale, duration_s=part.duration_s * scale,
+            )
+            for part, (start, stop) in zip(along.subpaths, spans, strict=True)
+        )  # fmt: skip
+
+    @property
+    def expected(self) -> Expected:
+        """The one time, departure and arrival to show people.
+
+        The time is the median of `eta`, or else `duration_s`. The moment asked for stays as it is.
+        """
+        time_s = self.duration_s if self.eta is None else self.eta.p50_s
+        early_s = time_s - self.duration_s if self._query.side == ENTERING else 0.0
+        return Expected(time_s, self._moment(-early_s), self._moment(time_s - early_s))
 
     def to_dict(self) -> dict[str, Any]:
         """Return the route as plain data for JSON, with its line as GeoJSON."""
-        eta, depart, arrive = self.eta, self.depart, self.arrive
+        eta, depart, arrive, expected = self.eta, self.depart, self.arrive, self.expected
         facts = ("p10_s", "p50_s", "p90_s", "observed_share", "rain_note")
         return {
             "duration_s": self.duration_s,
             "distance_m": self.distance_m,
             "wait_s": self.wait_s,
             "notes": self.notes,
-            "eta": eta and {fact: getattr(eta, fact) for fact in facts},
+            "eta": eta
+            and {fact: getattr(eta, fact) for fact in facts} | {"notes": list(eta.notes)},
+            "expected": {
+                "time_s": expected.time_s,
+                "depart": expected.depart and expected.depart.isoformat(),
+                "arrive": expected.arrive and expected.arrive.isoformat(),
+            },
             "depart": depart and depart.isoformat(),
             "arrive": arrive and arrive.isoformat(),
             "rain": self.rain,
@@ -284,7 +336,7 @@ class Route(Explorable):
 
     def __repr__(self) -> str:
         when = f", leaving {self.depart:%a %Y-%m-%d %H:%M}" if self.depart else ""
-        size = f"{self.duration_s / 60:.1f} min, {self.distance_m / 1000:.2f} km"
+        size = f"{self.expected.time_s / 60:.1f} min, {self.distance_m / 1000:.2f} km"
         return f"<Route: {size}{when}, {self.rain}>"
 
 

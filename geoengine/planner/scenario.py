@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from geoengine.conditions.timed import Schedule, during
 from geoengine.errors import InputError
-from geoengine.jit import Bools, Floats, Ints
+from geoengine.jit import Bools, Floats, Ints, frozen
 from geoengine.network import arrays
 from geoengine.network.local_access import ALWAYS, with_local_access
 from geoengine.network.network import Network
 from geoengine.network.reach import link_reach
-from geoengine.planner.context import PlannerContext
+from geoengine.planner.context import Learned, PlannerContext
 from geoengine.planner.places import number
 from geoengine.planner.selection import select_links
 from geoengine.planner.snapped import Snapper
@@ -131,7 +132,15 @@ def changed(context: PlannerContext, changes: Changes) -> PlannerContext:
     router = Router(
         network.graph, costs, rules, old if is_slower and not len(changes.no_through) else None
     )
-    return PlannerContext(snapper, router, context.model, context.recent)
+    trips = context.learned.trips
+    if context.model is not None and len(changes.no_through):
+        trips = context.model.trip_estimator(rules.graph.hierarchy)
+    learned = Learned(trips, partial(_changed_driving_costs, network, context.learned, changes))
+    return PlannerContext(snapper, router, context.model, context.recent, learned)
+
+
+def _changed_driving_costs(network: Network, learned: Learned, changes: Changes) -> Costs:
+    return frozen(_changed_costs(network, learned.driving_costs, changes))
 
 
 def _changed_costs(network: Network, costs: Costs, changes: Changes) -> Costs:

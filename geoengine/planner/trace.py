@@ -133,7 +133,11 @@ def _drive(
 
 def _typical_s(planner: Planner, signed: Ints, share: Floats) -> Floats:
     """Return the cost of each part of a link with the turn after it. A banned turn is free."""
-    turns, costs, link = planner.network.graph.turns, planner.costs, np.maximum(signed, ~signed)
+    turns, costs, link = (
+        planner.network.graph.turns,
+        planner.driving_costs,
+        np.maximum(signed, ~signed),
+    )
     counts = turns.first_turn[link[:-1] + 1] - turns.first_turn[link[:-1]]
     turn, row = ranges(turns.first_turn[link[:-1]], counts), owners(firsts(counts))
     taken = (turns.state_link[turns.to_state[turn]] == signed[row + 1]) & (signed[row] >= 0)

@@ -37,7 +37,9 @@ def day_types(calendar: Calendar) -> Ints:
 
 def seen_hours(model: "TravelTimeModel") -> Bools:
     """Return whether training saw trips, by day type and hour."""
-    return np.repeat(np.array([*model.report.days.values()])[:, None] > 0, 24, axis=1)
+    return np.array(
+        [[not model.report.time_note(day, hour) for hour in range(24)] for day in range(7)]
+    )
 
 
 def learned_speeds(

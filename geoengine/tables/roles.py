@@ -84,8 +84,8 @@ POSITION = (
     Role("lat_lon", "lat_lng lat_long geo_point_2d geo_point", "coordinates coords position"),
 )
 _SIDES = {
-    "origin": "origin from start o pickup",
-    "destination": "destination dest to end d dropoff",
+    "origin": "origin from start o pickup pickup_centroid start_station",
+    "destination": "destination dest to end d dropoff dropoff_centroid end_station",
 }
 _AXES = {"lon": "lon lng long longitude x", "lat": "lat latitude y"}
 ENDS = tuple(
@@ -174,10 +174,25 @@ SPEEDS = (
 )
 TRIPS = (
     Role("trip_id", "trip trip_no 行程id", "id"),
-    DEPART._replace(usual=f"{DEPART.usual} start"),
+    DEPART._replace(usual=f"{DEPART.usual} start trip_pickup_datetime 上车时间"),
     *DATE_PARTS,
     Role("links", "link_ids edges edge_ids 路段", "path route"),
-    Role("duration_s", "duration travel_time trip_time 行程时间", "", SECONDS),
+    Role(
+        "duration_s",
+        "duration travel_time trip_time trip_duration trip_time_in trip_seconds 行程时间",
+        "",
+        SECONDS,
+    ),
+    Role(
+        "arrive",
+        _ending(
+            "arrive arrival arrive_time arrival_time end_time stop_time ended_at dropoff_time "
+            "dropoff_datetime tpep_dropoff_datetime lpep_dropoff_datetime trip_dropoff_datetime "
+            "trip_end_timestamp 到达时间 下车时间",
+            *_ZONES,
+        ),
+    ),
+    *ENDS,
 )
 
 SITES = (

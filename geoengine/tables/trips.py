@@ -1,4 +1,4 @@
-"""Trips along known links: trip_id, depart, links, and perhaps duration_s."""
+"""Past trips: along known links, or as fares with two ends and two times."""
 
 from typing import Unpack
 
@@ -10,29 +10,56 @@ from geoengine.tables.files import Source, open_table
 from geoengine.tables.frames import to_frame
 from geoengine.tables.numbers import parse_ids, parse_numbers
 from geoengine.tables.options import ReadOptions
-from geoengine.tables.roles import TRIPS
+from geoengine.tables.positions import parse_positions
+from geoengine.tables.roles import ENDS, TRIPS
 from geoengine.tables.table import Table
 from geoengine.tables.times import with_zone
 
 
 def read_trips(source: Source, **options: Unpack[ReadOptions]) -> pd.DataFrame:
-    """Read trips from a text, Excel or Parquet file, or from a frame.
+    """Read trips or fares from a text, Excel or Parquet file, or from a frame.
 
     In text, links are written like ``[4, 17, 18]`` or ``4 17 18``, and a duration is seconds or
-    ``h:mm:ss`` unless its name or the units option says otherwise.
+    ``h:mm:ss`` unless its name or the units option says otherwise. A table with no links holds
+    fares, and needs both ends, and a duration or an arrival. What cannot be read in a fare is left
+    blank, for training to count.
 
     Returns
     -------
     pandas.DataFrame
         trip_id, depart, links (arrays of link_id) and perhaps duration_s, then the other columns.
+        Fares have origin_lon, origin_lat, destination_lon and destination_lat in place of links,
+        and arrive if that gave the duration.
     """
     table = open_table(source, TRIPS, options, name="trips")
-    links = _links(table, table.take("links")).alias("links")
-    standard = [parse_ids(table, "trip_id"), TimeParser(table, "depart").parse(), links]
-    if "duration_s" in table:
+    is_fares = "links" not in table and any(role.name in table for role in ENDS)
+    if is_fares:
+        ways = [
+            each
+            for end in ("origin_", "destination_")
+            for each in parse_positions(table, end, strict=False)
+        ]
+    else:
+        ways = [_links(table, table.take("links")).alias("links")]
+    times = (
+        ["depart", "arrive"]
+        if is_fares and "arrive" in table and "duration_s" not in table
+        else ["depart"]
+    )
+    standard = [
+        parse_ids(table, "trip_id"),
+        *(TimeParser(table, each).parse(strict=not is_fares) for each in times),
+        *ways,
+    ]
+    if "duration_s" in table or (is_fares and "arrive" not in times):
         standard.append(_seconds(table, table.take("duration_s")).alias("duration_s"))
     trips = to_frame(table, standard)
-    trips["depart"] = with_zone(table, trips["depart"])
+    for each in times:
+        trips[each] = with_zone(table, trips[each])
+    if "arrive" in times:
+        if (trips["arrive"].dt.tz is None) != (trips["depart"].dt.tz is None):
+            table.fail("only one of its two times has a zone; give the timezone option")
+        trips.insert(3, "duration_s", (trips["arrive"] - trips["depart"]).dt.total_seconds())
     return trips
 
 

@@ -1,7 +1,8 @@
 """Conflation: carrying a model to a newer extract of its city, whose link ids differ."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -15,6 +16,7 @@ from geoengine.traveltime.features import History
 from geoengine.traveltime.priors import starting_turn_s
 from geoengine.traveltime.report import Report
 from geoengine.traveltime.roads import RoadTables
+from geoengine.traveltime.spread import novelty_at
 from geoengine.traveltime.subpaths import index_text
 
 if TYPE_CHECKING:
@@ -88,7 +90,14 @@ def carry_over(
     near[source != NONE] = source[source != NONE, None]
     blend /= blend.sum(1, keepdims=True)
     passes = np.where(source != NONE, history.passes[source], 0).astype(np.int32)
-    costs = _costs(network, old, new, history.costs, near, blend, passes > 0, same)
+    distance_m, node = KDTree(old.node_m).query(old.to_metres(new.nodes.lon, new.nodes.lat))
+    novelty = np.maximum(history.novelty[node], novelty_at(distance_m))
+    far = novelty_at(distance_m)[new.links.head] * (source == NONE)
+    conflation = _Conflation(near, blend, same, passes > 0, far, history.passes)
+    moved_costs = partial(_costs, network, old, new, conflation)
+    trip_model = estimator.trips and estimator.trips._replace(
+        costs=moved_costs(estimator.trips.costs), expected=moved_costs(estimator.trips.expected)
+    )
 
     target = np.full(len(old) + 1, NONE, np.int32)
     target[source[same]] = np.flatnonzero(same)
@@ -106,26 +115,36 @@ def carry_over(
         observed_share=float(np.average(passes > 0, weights=new.links.length_m)),
         notes=[*report.notes, f"Carried from another extract, with {carried.new:,} new links"],
     )
-    moved = estimator._replace(
-        roads=new, history=History(costs, trips, history.past, passes, history.ends[near[:, 0]])
-    )
-    return moved, report, carried
+    ends = history.ends[near[:, 0]] * (1 - far[:, None])
+    history = History(moved_costs(history.costs), trips, history.past, passes, ends, novelty)
+    return estimator._replace(roads=new, history=history, trips=trip_model), report, carried
+
+
+class _Conflation(NamedTuple):
+    """How the new links relate to the old."""
+
+    near: Ints  # by new link: some old ones
+    blend: Floats  # and their weights
+    same: Bools
+    observed: Bools
+    far: Floats  # from 0 on the old map to 1 well beyond it
+    old_passes: Ints
 
 
 def _costs(
-    network: "Network",
-    old: RoadTables,
-    new: RoadTables,
-    costs: Costs,
-    near: Ints,
-    blend: Floats,
-    observed: Bools,
-    same: Bools,
+    network: "Network", old: RoadTables, new: RoadTables, conflation: _Conflation, costs: Costs
 ) -> Costs:
-    """Observed links keep their seconds per metre; others their ratio to the tagged cost."""
+    """Observed links keep their seconds per metre; others their ratio to the tagged cost.
+
+    Beyond the old map, the mean of its driven links stands in for the neighbours on its edge.
+    """
+    near, blend, same, observed, far, passes = conflation
+    driven = (passes > 0) * old.links.cost_s
 
     def blended(values: Floats) -> Floats:
-        return np.einsum("ln,ln...->l...", blend, values[near]).astype(np.float32)
+        local = np.einsum("ln,ln...->l...", blend, values[near])
+        share = far.reshape(-1, *[1] * (values.ndim - 1))
+        return (local + share * (np.average(values, 0, driven) - local)).astype(np.float32)
 
     link_s = np.where(
         observed,
@@ -138,7 +157,9 @@ def _costs(
     kept = pair != NONE
     start_s = starting_turn_s(network, new)
     kept_s = costs.turn_s[old.pairs.turn[pair[kept]]]
-    turn_s = start_s * (np.median(kept_s / start_s[kept]) if kept.any() else 1)
+    # A turn that drivers take has a busy road on both sides, and is seldom sharp.
+    taken = np.minimum(passes[near[left[kept], 0]], passes[near[entered[kept], 0]]) / start_s[kept]
+    turn_s = start_s * (taken @ kept_s + 1) / (taken @ start_s[kept] + 1)
     turn_s[kept] = kept_s
     return frozen(
         costs._replace(

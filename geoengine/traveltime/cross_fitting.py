@@ -1,8 +1,8 @@
 """Cross-fitting: the link model by folds of days, and the LSTM on their held-out errors.
 
-The link model is first fitted once for each fold of days, without that fold. Its errors on the
-trips it has not seen are what the LSTM learns from, and what sets the ranges. It is then fitted
-to everything.
+The link model is first fitted once for each fold of days, without that fold, and so is the choice
+of routes. Their errors on the trips that they have not seen are what the LSTM and the trips'
+correction learn from, and what sets the ranges. The link model is then fitted to everything.
 """
 
 from collections.abc import Sequence
@@ -14,27 +14,31 @@ import torch
 
 from geoengine.conditions.calendar import Calendar
 from geoengine.conditions.rain import Rain
-from geoengine.conditions.rain_effect import rain_grades
 from geoengine.conditions.slots import local_days, slot_starts
 from geoengine.jit import Bools, Floats, Ints, frozen
 from geoengine.learning.splits import folds_by_time
 from geoengine.learning.training import repeatable
 from geoengine.progress import progress_bar
 from geoengine.routing.costs import Costs, time_dependent_costs
+from geoengine.traveltime.drift import Drift, measure_drift
 from geoengine.traveltime.eta import Estimator
 from geoengine.traveltime.evidence import Evidence, join_evidence
+from geoengine.traveltime.fares import replanned
 from geoengine.traveltime.features import History, mean_near, past_table, subpath_features
 from geoengine.traveltime.link_model import Effects, LinkModel, span_variance
 from geoengine.traveltime.lstm_training import Examples, train_lstm
-from geoengine.traveltime.paths import drive, find_turns
-from geoengine.traveltime.recent import make_log
+from geoengine.traveltime.paths import row_seconds
+from geoengine.traveltime.recent import make_log, pass_rows
 from geoengine.traveltime.roads import RoadTables
 from geoengine.traveltime.subpaths import index_paths, part_of_index
+from geoengine.traveltime.trip_model import TripModel
+from geoengine.traveltime.trip_training import FEWEST_TRIPS, Fold, TripTrainer, direct_trips
 
 if TYPE_CHECKING:
     from geoengine.network.network import Network
 
-_FOLD_STEPS, _FINAL_STEPS = 80, 80
+_TRIAL_STEPS, _FOLD_STEPS, _FINAL_STEPS = 25, 80, 80
+_FARE_ROUNDS, _FARE_NOISE = 2, 2.0
 _DENSE_SPANS = 200_000  # with more, two folds are enough
 _INDEXED_ROWS = 1_000_000
 _LOGGED_ROWS = 2_500_000  # of a fold: the latest this many feed the LSTM's series
@@ -43,6 +47,8 @@ _OUTLIER_RATIO = 3.0  # trips this many times off the model do not count towards
 _CENTRING_ROWS = 600_000
 _CLEAR_RAIN, _CLEAR_RAIN_HOURS = 0.05, 6  # this much slower, in this many hours
 _MEAN_LEAD_S = 1200.0
+_DRIFT_ROWS = 4_000_000
+_TRIP_ROWS = 2_000_000  # of the trips from A to B
 
 
 class FitOptions(NamedTuple):
@@ -57,21 +63,33 @@ class FitOptions(NamedTuple):
     progress: bool
 
 
+class Fitted(NamedTuple):
+    """A trained model, and what its report tells of the training."""
+
+    estimator: Estimator
+    evidence: Evidence  # with its fares as they were last planned
+    mm_h: Floats  # by row of the evidence
+    odd_days: Ints
+    day_correlation: float | None
+
+
 def cross_fit(
     network: "Network", roads: RoadTables, evidence: Evidence, rain: Rain, options: FitOptions
-) -> tuple[Estimator, Floats]:
-    """Train on evidence that is in order of departure. Return the rain on each of its rows too."""
+) -> Fitted:
+    """Train on evidence that is in order of departure."""
     folds = 2 if np.count_nonzero(~np.isnan(evidence.left_s)) > _DENSE_SPANS else 4
     with repeatable(options.seed, threads=1), ThreadPoolExecutor(2) as pool:
         with progress_bar("Fitting links and turns", total=folds + 1, show=options.progress) as go:
+            if evidence.is_fare.any():
+                evidence = _plan_fares(network, roads, evidence, rain, options)
             job = _CrossFit(network, roads, evidence, rain, options, folds)
             go(1)
-            effects, examples = [], []
+            results = []
             for each in pool.map(job.hold_out, np.unique(job.fold)):
-                effects.append(each[0])
-                examples.append(each[1])
+                results.append(each)
                 go(1)
-        final = pool.submit(job.finish, effects)
+        effects, examples, routes = zip(*results, strict=True)
+        final = pool.submit(job.finish, effects, routes)
         correction = train_lstm(
             Examples(*map(np.concatenate, zip(*examples, strict=True))),
             hidden_size=options.hidden_size,
@@ -79,11 +97,37 @@ def cross_fit(
             device=options.device,
             progress=options.progress,
         )
-        history, mm_h = final.result(), job.links.mm_h
-    estimator = Estimator(
-        roads, history, correction, options.rule, _average_mm_h(history.costs, mm_h)
+        history, trips, day_correlation = final.result()
+    unknown_mm_h = _average_mm_h(history.costs, job.links.mm_h)
+    estimator = Estimator(roads, history, correction, options.rule, unknown_mm_h, trips)
+    centred = _centred(estimator, job.sample, rain)
+    return Fitted(centred, evidence, job.links.mm_h, job.drift.odd_days(), day_correlation)
+
+
+def _link_model(
+    network: "Network",
+    roads: RoadTables,
+    evidence: Evidence,
+    fold: Ints,
+    rain: Rain,
+    options: FitOptions,
+) -> LinkModel:
+    grades_mm_h, calendar = options.grades_mm_h, options.calendar
+    return LinkModel(
+        network, roads, evidence, fold, rain=rain, grades_mm_h=grades_mm_h, calendar=calendar
     )
-    return _centred(estimator, job.sample, rain), mm_h
+
+
+def _plan_fares(
+    network: "Network", roads: RoadTables, evidence: Evidence, rain: Rain, options: FitOptions
+) -> Evidence:
+    """Fit the costs to the fares' routes and the routes to the costs, in turn."""
+    some = evidence.take(_evenly(evidence, _INDEXED_ROWS))
+    for is_last in np.arange(_FARE_ROUNDS) == _FARE_ROUNDS - 1:
+        links = _link_model(network, roads, some, np.zeros(len(some), np.int64), rain, options)
+        costs = links.costs(links.fit(noise=_FARE_NOISE, steps=_TRIAL_STEPS))
+        some = replanned(network, evidence if is_last else some, costs, options.seed)
+    return some
 
 
 class _CrossFit:
@@ -103,67 +147,90 @@ class _CrossFit:
         self.fold = folds_by_time(depart_s, local_days(depart_s, roads.timezone), folds)
         if np.ptp(self.fold) == 0:  # every trip left at one moment
             self.fold = np.arange(len(evidence)) % folds
-        self.links = LinkModel(
-            network,
-            roads,
-            evidence,
-            self.fold,
-            rain=rain,
-            grades_mm_h=options.grades_mm_h,
-            calendar=options.calendar,
-        )
+        self.links = _link_model(network, roads, evidence, self.fold, rain, options)
         self.starts_s = slot_starts(depart_s[0], depart_s[-1])
-        self.rainfall = rain.rainfall(self.starts_s)
-        self.indexed = _evenly(evidence, _INDEXED_ROWS)
-        self.sample = evidence.take(self.indexed)
+        self.rain = rain
+        self.noise, trial = self._measure_noise()
+        self.drift = self._measure_drift(trial)
+        self.links.allow_for(self.drift)
+        scale = np.repeat(self.drift.scale_at(depart_s), evidence.paths.sizes)
+        self.evidence = Evidence(evidence.paths, evidence.left_s * scale, *evidence[2:])
+        self.is_usual = self.drift.is_usual(depart_s)
+        self.indexed = _evenly(evidence, _INDEXED_ROWS, among=self.is_usual)
+        self.sample = self.evidence.take(self.indexed)
         self.index = index_paths(self.sample.paths, len(roads))
-        self.noise = self._measure_noise()
+        self.trips = self._trip_trainer(network)
 
-    def _measure_noise(self) -> float:
-        """Return how noisy trips are, from 1 for city taxis down, by trial fits.
+    def _trip_trainer(self, network: "Network") -> TripTrainer | None:
+        """Return the trainer of trips from A to B, if every fold has some."""
+        rows = _evenly(self.evidence, _TRIP_ROWS, among=self.is_usual)
+        rows = rows[direct_trips(network, self.roads, self.evidence.take(rows))]
+        if np.bincount(self.fold[rows], minlength=self.fold.max() + 1).min() < FEWEST_TRIPS:
+            return None
+        trips = self.evidence.take(rows)
+        weight = self.drift.weight_at(trips.paths.depart_s)
+        return TripTrainer(network, self.roads, trips, self.fold[rows], weight, self.rain)
+
+    def _measure_drift(self, costs: Costs) -> Drift:
+        some = self.evidence.take(_evenly(self.evidence, _DRIFT_ROWS))
+        error = np.log(some.duration_s / some.paths.sums(self._expected_s(some, costs)))
+        return measure_drift(some.paths.depart_s, error, self.roads.timezone)
+
+    def _measure_noise(self) -> tuple[float, Costs]:
+        """Return how noisy trips are, from 1 for city taxis down, and the costs of a trial fit.
 
         Cleaner data, such as that of shuttles or quiet roads, is then trusted sooner. Whole trips
         are judged, since the errors of one trip's links go together.
         """
-        fold = self.fold[self.indexed[0]]
-        held = self.sample.take(np.flatnonzero(self.fold[self.indexed] == fold))
+        fold = self.fold[0]
+        held = self.evidence.take(
+            _evenly(self.evidence, _INDEXED_ROWS // 3, among=self.fold == fold)
+        )
         # Single links' times scatter less than the variance of whole trips implies.
         kind = 0.4 if len(held.spans()[1]) > 2 * len(held) else 1.0
         noise, effects = 1.0, None
         for _ in range(3):
-            effects = self.links.fit(without_fold=fold, start=effects, noise=noise, steps=25)
-            expected_s = held.paths.sums(self._expected_s(held, self.links.costs(effects)))
+            effects = self.links.fit(
+                without_fold=fold, start=effects, noise=noise, steps=_TRIAL_STEPS
+            )
+            costs = self.links.costs(effects)
+            expected_s = held.paths.sums(self._expected_s(held, costs))
             error = np.log(held.duration_s / expected_s)
             high = np.quantile((error - np.median(error)) ** 2 / span_variance(expected_s), 0.75)
             measured = max(float(high) * kind, 0.1) ** (len(held) / (len(held) + 20))
             if measured > 0.8 * noise:
                 break
             noise = measured
-        return noise
+        return noise, costs
 
-    def hold_out(self, fold: int) -> tuple[Effects, Examples]:
+    def hold_out(self, fold: int) -> tuple[Effects, Examples, Fold | None]:
         """Fit without one fold, and describe that fold's trips as a trained model would."""
         torch.set_num_threads(1)
         held = self.fold == fold
         effects = self.links.fit(without_fold=fold, noise=self.noise, steps=_FOLD_STEPS)
         history = self._history(effects, ~held)
-        latest = np.flatnonzero(held)[::-1]
+        latest = np.flatnonzero(held & self.is_usual if (held & self.is_usual).any() else held)[
+            ::-1
+        ]
         latest = latest[np.cumsum(self.evidence.paths.sizes[latest]) <= _LOGGED_ROWS][::-1]
-        return effects, self._examples(history, latest, fold, held.mean())
+        routes = self.trips and self.trips.hold_out(fold, history.costs, self.options.seed)
+        return effects, self._examples(history, latest, fold, held.mean()), routes
 
-    def finish(self, effects: list[Effects]) -> History:
+    def finish(
+        self, effects: Sequence[Effects], routes: Sequence[Fold]
+    ) -> tuple[History, TripModel | None, float | None]:
         """Fit to everything, starting from the mean of the folds' fits."""
         torch.set_num_threads(1)
         start = {name: torch.stack([each[name] for each in effects]).mean(0) for name in effects[0]}
         final = self.links.fit(start=start, noise=self.noise, steps=_FINAL_STEPS)
-        return self._history(final, np.ones(len(self.fold), bool))
+        history = self._history(final, np.ones(len(self.fold), bool))
+        history = history._replace(novelty=self.roads.novelty(history.passes > 0))
+        if self.trips is None:
+            return history, None, None
+        return history, *self.trips.finish(routes, history.costs, history.novelty)
 
     def _expected_s(self, evidence: Evidence, costs: Costs, *, wet: bool = True) -> Floats:
-        rain = self.rainfall if wet else 0.0
-        pace = time_dependent_costs(costs, self.roads.timezone, self.starts_s, rain=rain)
-        return drive(
-            self.roads, evidence.paths, find_turns(self.roads, evidence.paths), costs, pace
-        )
+        return row_seconds(self.roads, evidence.paths, costs, self.rain if wet else None)
 
     def _typical_rain(self, costs: Costs, trips: Evidence) -> Costs:
         """Scale a clear effect of rain to what the median wet trip shows.
@@ -189,24 +256,25 @@ class _CrossFit:
         scale = float((sample.duration_s[counted].sum() + 1) / (trip_s[counted].sum() + 1))
         costs = frozen(costs._replace(link_s=costs.link_s * scale, turn_s=costs.turn_s * scale))
 
-        pace = time_dependent_costs(costs, self.roads.timezone, self.starts_s)
-        past = past_table(sample, expected_s * scale, pace)
+        timed = time_dependent_costs(costs, self.roads.timezone, self.starts_s)
+        past = past_table(sample, expected_s * scale, timed)
         index = part_of_index(self.index, np.repeat(used, paths.sizes + 1))
         every = self.evidence.paths
         passes = np.bincount(every.links[np.repeat(known, every.sizes)], minlength=len(self.roads))
         log_ratio = np.log(sample.duration_s / (trip_s * scale))[used].clip(-0.5, 0.5)
         ends = [paths.links[paths.first[:-1][used]], paths.links[paths.first[1:][used] - 1]]
         by_place = np.column_stack([mean_near(self.roads, each, log_ratio) for each in ends])
-        return History(costs, index, past, passes.astype(np.int32), by_place.astype(np.float32))
+        novelty = np.zeros(len(self.roads.nodes.lon), np.float32)
+        return History(
+            costs, index, past, passes.astype(np.int32), by_place.astype(np.float32), novelty
+        )
 
     def _examples(self, history: History, held: Ints, fold: int, share: float) -> Examples:
         """Describe held-out trips: each once as planned ahead, and once knowing earlier trips."""
         generator = np.random.default_rng([self.options.seed, fold])
         fresh = self.evidence.take(held)
-        mm_h = np.nan_to_num(self.links.mm_h[self.evidence.paths.rows(held)])
-        grade = rain_grades(mm_h, self.options.grades_mm_h)
-        log = make_log(self.roads, fresh, self._expected_s(fresh, history.costs), grade)
-        pace = time_dependent_costs(history.costs, self.roads.timezone, self.starts_s)
+        log = make_log(self.roads, pass_rows(fresh, self._expected_s(fresh, history.costs)))
+        timed = time_dependent_costs(history.costs, self.roads.timezone, self.starts_s)
 
         both = []
         for live in (False, True):
@@ -221,15 +289,16 @@ class _CrossFit:
                 history,
                 paths,
                 dry_s,
-                pace,
+                timed,
                 rule=self.options.rule,
                 log=log if live else None,
                 now_s=paths.depart_s - lead_s,
             )
-            starts, timed = parts.first_row[:-1], ~np.isnan(trips.left_s)
+            starts, is_timed = parts.first_row[:-1], ~np.isnan(trips.left_s)
             took_s = np.add.reduceat(trips.spread(wet_s), starts)
             ratio = np.minimum(took_s / np.add.reduceat(wet_s * factor, starts), 8)
-            ratio[~(timed[starts - 1] & timed[parts.first_row[1:] - 1])] = np.nan
+            ratio[~(is_timed[starts - 1] & is_timed[parts.first_row[1:] - 1])] = np.nan
+            ratio[parts.first[:-1][np.diff(parts.first) == 1]] = np.nan  # it is the whole trip
             both.append(
                 Examples(
                     np.diff(parts.first),
@@ -272,11 +341,13 @@ def _average_mm_h(costs: Costs, mm_h: Floats) -> float:
     return float(np.interp(level, costs.rain_level, costs.rain_knot_mm_h))
 
 
-def _evenly(evidence: Evidence, rows: int, *, skip: bool = False) -> Ints:
+def _evenly(
+    evidence: Evidence, rows: int, *, among: Bools | None = None, skip: bool = False
+) -> Ints:
     """Pick paths at even steps, about `rows` rows in all. With `skip`, those in between."""
-    count = len(evidence)
-    picks = min(count, max(count * rows // len(evidence.left_s), 1))
-    return ((np.arange(picks) + 0.5 * skip) * count / picks).astype(np.int64)
+    chosen = np.arange(len(evidence)) if among is None else np.flatnonzero(among)
+    picks = min(len(chosen), max(len(evidence) * rows // len(evidence.left_s), 1))
+    return chosen[((np.arange(picks) + 0.5 * skip) * len(chosen) / picks).astype(np.int64)]
 
 
 def _with_pieces(trips: Evidence, generator: np.random.Generator) -> Evidence:

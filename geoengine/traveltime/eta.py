@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from statistics import NormalDist
-from typing import NamedTuple, TypeVar
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from geoengine.conditions.rain import Rain, rain_at
 from geoengine.conditions.slots import slot_starts
-from geoengine.errors import InputError
 from geoengine.jit import Bools, Floats, Ints
 from geoengine.routing.costs import Costs, Live, time_dependent_costs
 from geoengine.traveltime import lstm
@@ -17,8 +16,12 @@ from geoengine.traveltime.features import Features, History, subpath_features
 from geoengine.traveltime.paths import Paths, drive, find_turns, first_rows, running
 from geoengine.traveltime.recent import Log, Recent
 from geoengine.traveltime.roads import RoadTables
+from geoengine.traveltime.spread import quantile_s, widened
+from geoengine.traveltime.trip_model import TripModel
 
-_Seconds = TypeVar("_Seconds", float, Floats)
+# From a departure, an observed share and mm/h to the rain's note, and all the notes.
+Notes = Callable[[float, float, float], tuple[str, tuple[str, ...]]]
+
 _CHUNK_PARTS = 2048  # the network's arrays then stay in the processor's cache
 
 
@@ -45,6 +48,8 @@ class Eta:
         The mean rain assumed; NaN where the rain table has a gap.
     rain_note
         Says so where the effect of this rain rests on published figures, and is else empty.
+    notes
+        All that the estimate assumes of roads, days, hours and rain that training did not see.
     """
 
     p10_s: float
@@ -53,11 +58,17 @@ class Eta:
     observed_share: float
     rain_mm_h: float
     rain_note: str
-    subpaths: tuple[SubPath, ...] = field(repr=False)
+    notes: tuple[str, ...]
+    find_subpaths: Callable[[], tuple[SubPath, ...]] = field(repr=False, compare=False)
+
+    @cached_property
+    def subpaths(self) -> tuple[SubPath, ...]:
+        """The stretches of the route that past trips drove in one go. They add up to `p50_s`."""
+        return self.find_subpaths()
 
     def quantile_s(self, probability: float) -> float:
         """Return the time that is enough with the given probability."""
-        return float(_quantile_s(self.p10_s, self.p50_s, self.p90_s, probability))
+        return float(quantile_s(self.p10_s, self.p50_s, self.p90_s, probability))
 
 
 class Estimates(NamedTuple):
@@ -81,21 +92,26 @@ class Etas:
     `duration_s` is the sum of link and turn costs, before the LSTM's correction.
     """
 
-    def __init__(self, paths: Paths, found: Estimates, note: Callable[[float], str]) -> None:
+    def __init__(self, paths: Paths, found: Estimates, notes: Notes) -> None:
         self.p10_s, self.p50_s, self.p90_s, self.duration_s = found[:4]
         self.observed_share, self.rain_mm_h = found.observed_share, found.rain_mm_h
-        self._paths, self._found, self._note = paths, found, note
+        self._paths, self._found, self._notes = paths, found, notes
         self._first_part = first_rows(found.part_count)
 
     def quantile_s(self, probability: float) -> Floats:
         """Return the times that are enough with the given probability."""
-        return _quantile_s(self.p10_s, self.p50_s, self.p90_s, probability)
+        return quantile_s(self.p10_s, self.p50_s, self.p90_s, probability)
 
     def __len__(self) -> int:
         return len(self.p50_s)
 
     def __getitem__(self, path: int) -> Eta:
         path = range(len(self))[path]
+        p10_s, p50_s, p90_s, _, observed, mm_h = (float(each[path]) for each in self._found[:6])
+        notes = self._notes(float(self._paths.depart_s[path]), observed, mm_h)
+        return Eta(p10_s, p50_s, p90_s, observed, mm_h, *notes, partial(self._subpaths, path))
+
+    def _subpaths(self, path: int) -> tuple[SubPath, ...]:
         parts = slice(*self._first_part[path : path + 2])
         links = self._paths.links[slice(*self._paths.first[path : path + 2])].tolist()
         subpaths, start, enter_s = [], 0, 0.0
@@ -105,8 +121,7 @@ class Etas:
             stop = start + size
             subpaths.append(SubPath(start, stop, tuple(links[start:stop]), trips, enter_s, part_s))
             start, enter_s = stop, enter_s + part_s
-        p10_s, p50_s, p90_s, _, observed, mm_h = (float(each[path]) for each in self._found[:6])
-        return Eta(p10_s, p50_s, p90_s, observed, mm_h, self._note(mm_h), tuple(subpaths))
+        return tuple(subpaths)
 
 
 class Estimator(NamedTuple):
@@ -117,6 +132,7 @@ class Estimator(NamedTuple):
     correction: lstm.Correction
     rule: str
     unknown_mm_h: float  # what a gap in the rain table is driven as
+    trips: TripModel | None  # None where no trips from A to B were learned from
 
     def estimate(
         self,
@@ -130,21 +146,21 @@ class Estimator(NamedTuple):
         roads, own = self.roads, self.history.costs
         starts_s = slot_starts(paths.depart_s.min(), paths.depart_s.max())
         turns, first = find_turns(roads, paths), paths.first[:-1]
-        pace = time_dependent_costs(own, roads.timezone, starts_s)
-        usual_s = drive(roads, paths, turns, own, pace)
+        timed = time_dependent_costs(own, roads.timezone, starts_s)
+        usual_s = drive(roads, paths, turns, own, timed)
         log, now_s = known, paths.depart_s
         if isinstance(known, Recent):
             log, now_s = known.log, np.full(len(now_s), known.factors.now_s)
         assert not isinstance(log, Recent)
         parts, inputs, factor = subpath_features(
-            roads, self.history, paths, usual_s, pace, rule=self.rule, log=log, now_s=now_s
+            roads, self.history, paths, usual_s, timed, rule=self.rule, log=log, now_s=now_s
         )
 
         rainfall, row_s = rain.rainfall(starts_s), usual_s
         if rain.steady_mm_h != 0 or costs is not own or factors is not None:
             filled = rainfall.filled(self.unknown_mm_h)
-            pace = time_dependent_costs(costs, roads.timezone, starts_s, rain=filled, live=factors)
-            row_s = drive(roads, paths, turns, costs, pace)
+            timed = time_dependent_costs(costs, roads.timezone, starts_s, rain=filled, live=factors)
+            row_s = drive(roads, paths, turns, costs, timed)
         duration_s = np.add.reduceat(row_s, first)
 
         def mean(by_row: Floats | Bools, weight: Floats) -> Floats:
@@ -161,16 +177,18 @@ class Estimator(NamedTuple):
 
         # The correction does not depend on this trip's rain, so more rain is never faster.
         head = self._head(inputs, parts.first[:-1])
+        plan = head if log is None else self._head(inputs.in_usual_traffic(), parts.first[:-1])
         shift, below, above = self.correction.calibration
+        novelty = mean(self.history.novelty[roads.links.head[paths.links]], usual_s)
         p50_s = duration_s * np.exp(head.median + shift)
         part_s = np.add.reduceat(row_s, parts.first_row[:-1]) * np.exp(head.part)
         with np.errstate(invalid="ignore"):  # an empty drive takes 0 s, and a closed link for ever
             scale = np.nan_to_num(p50_s / np.add.reduceat(part_s, parts.first[:-1]), nan=1.0)
         row_m = roads.links.length_m[paths.links] * paths.share
         return Estimates(
-            p10_s=p50_s * np.exp(-below * head.below),
+            p10_s=p50_s * np.exp(-widened(below * plan.below, novelty)),
             p50_s=p50_s,
-            p90_s=p50_s * np.exp(above * head.above),
+            p90_s=p50_s * np.exp(widened(above * plan.above, novelty)),
             duration_s=duration_s,
             observed_share=mean(self.history.passes[paths.links] > 0, row_m),
             rain_mm_h=mm_h,
@@ -185,18 +203,9 @@ class Estimator(NamedTuple):
         outputs = []
         for start in range(0, len(inputs.expected_s), _CHUNK_PARTS):
             window = lstm.scaled(inputs.window[start : start + _CHUNK_PARTS], scaling.window)
-            static = lstm.scaled(inputs.static[start : start + _CHUNK_PARTS], scaling.facts)
+            static = lstm.scaled(inputs.static[start : start + _CHUNK_PARTS], scaling.static)
             outputs.append(lstm.forward(np, weights, window, static))
         every = np.concatenate(outputs, dtype=np.float64)
         return lstm.output_head(
             np, every, inputs.expected_s, lambda values: np.add.reduceat(values, first_part)
         )
-
-
-def _quantile_s(p10_s: _Seconds, p50_s: _Seconds, p90_s: _Seconds, probability: float) -> Floats:
-    """Take each side of the median to be log-normal."""
-    if not 0 < probability < 1:
-        raise InputError(f"probability: must be between 0 and 1, not {probability}")
-    z = NormalDist().inv_cdf(probability) / lstm.Z90
-    side_s = p90_s if z > 0 else p10_s
-    return np.asarray(p50_s * ((side_s + 1e-12) / (p50_s + 1e-12)) ** abs(z))

@@ -8,6 +8,7 @@ import numpy as np
 from geoengine.jit import Bools, Floats, Ints
 from geoengine.network.ragged import owners, ranges
 from geoengine.traveltime.paths import Paths, first_rows, running
+from geoengine.traveltime.roads import RoadTables
 
 
 class Evidence(NamedTuple):
@@ -20,6 +21,24 @@ class Evidence(NamedTuple):
     paths: Paths
     left_s: Floats  # by row: seconds from departure, or NaN. Known on every path's last row.
     delay_s: Floats  # by row: how much later the fix came that told of that moment
+    # (paths, 4): the lon and lat of a fare's origin and destination, between which its path was
+    # planned. NaN where the path is the one driven.
+    fare_ends: Floats
+
+    @classmethod
+    def driven(cls, paths: Paths, left_s: Floats, delay_s: Floats) -> "Evidence":
+        """Return the evidence of paths that were driven as given."""
+        return cls(paths, left_s, delay_s, np.full((len(paths.depart_s), 4), np.nan))
+
+    @classmethod
+    def totals(
+        cls, paths: Paths, duration_s: Floats, fare_ends: Floats | None = None
+    ) -> "Evidence":
+        """Return the evidence of paths, none empty, of which only the total times are known."""
+        left_s = np.full(len(paths.links), np.nan)
+        left_s[paths.first[1:] - 1] = duration_s
+        ends = np.full((len(duration_s), 4), np.nan) if fare_ends is None else fare_ends
+        return cls(paths, left_s, np.zeros(len(left_s), np.float32), ends)
 
     def __len__(self) -> int:
         return len(self.paths.depart_s)
@@ -28,6 +47,20 @@ class Evidence(NamedTuple):
     def duration_s(self) -> Floats:
         """Each path's total time."""
         return self.left_s[self.paths.first[1:] - 1]
+
+    @property
+    def is_fare(self) -> Bools:
+        """Whether each path was planned between a fare's ends."""
+        return ~np.isnan(self.fare_ends[:, 0])
+
+    def ends(self, roads: RoadTables) -> Floats:
+        """Return the lon and lat of each path's origin and destination."""
+        first, links = self.paths.first, self.paths.links
+        nodes = roads.links.tail[links[first[:-1]]], roads.links.head[links[first[1:] - 1]]
+        ends = np.column_stack(
+            [axis[at] for at in nodes for axis in (roads.nodes.lon, roads.nodes.lat)]
+        )
+        return np.where(np.isnan(self.fare_ends), ends, self.fare_ends)
 
     def spans(self) -> tuple[Ints, Floats]:
         """Return the ``first`` array of the spans over the rows, and the seconds each took."""
@@ -51,7 +84,9 @@ class Evidence(NamedTuple):
     def take(self, chosen: Ints) -> "Evidence":
         """Return the chosen paths, in the order given."""
         rows = self.paths.rows(chosen)
-        return Evidence(self.paths.take(chosen), self.left_s[rows], self.delay_s[rows])
+        return Evidence(
+            self.paths.take(chosen), self.left_s[rows], self.delay_s[rows], self.fare_ends[chosen]
+        )
 
     def pieces(self, start: Ints, stop: Ints) -> "Evidence":
         """Return runs of rows as paths of their own. Each must be whole spans of one path."""
@@ -64,7 +99,12 @@ class Evidence(NamedTuple):
             self.paths.share[rows],
             self.paths.depart_s[path] + before_s,
         )
-        return Evidence(paths, self.left_s[rows] - before_s[paths.owner], self.delay_s[rows])
+        return Evidence(
+            paths,
+            self.left_s[rows] - before_s[paths.owner],
+            self.delay_s[rows],
+            self.fare_ends[path],
+        )
 
     def keep_spans(self, keep: Bools, *, cut_before: Bools | None = None) -> "Evidence":
         """Return the kept spans. A path is cut where one is dropped, and before marked spans."""
@@ -84,6 +124,5 @@ def join_evidence(parts: Sequence[Evidence]) -> Evidence:
         np.concatenate([part.paths.share for part in parts]),
         np.concatenate([part.paths.depart_s for part in parts]),
     )
-    left_s = np.concatenate([part.left_s for part in parts])
-    delay_s = np.concatenate([part.delay_s for part in parts])
-    return Evidence(paths, left_s, delay_s).take(np.argsort(paths.depart_s, kind="stable"))
+    others = map(np.concatenate, list(zip(*parts, strict=True))[1:])
+    return Evidence(paths, *others).take(np.argsort(paths.depart_s, kind="stable"))

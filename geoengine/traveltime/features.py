@@ -11,7 +11,7 @@ from geoengine.routing.costs import Costs, TimeDependentCosts
 from geoengine.traveltime import recent
 from geoengine.traveltime.evidence import Evidence
 from geoengine.traveltime.paths import Paths, running
-from geoengine.traveltime.recent import AREA, BINS, CITY, LINK, Log
+from geoengine.traveltime.recent import BINS, Log
 from geoengine.traveltime.roads import RoadTables
 from geoengine.traveltime.subpaths import (
     EXPECTED,
@@ -25,9 +25,11 @@ from geoengine.traveltime.subpaths import (
 )
 
 CHANNELS = 7
-STATIC_FEATURES = 29
+STATIC_FEATURES = 24
+# All channels but the first, and this many static features, come from live traffic. Each is 0 in
+# usual traffic, and never falls as traffic slows.
+LIVE_FEATURES = 4
 
-_LIVE_FEATURES = 9
 _PRIOR_S = np.array([3000, 1000, 200], np.float32)[:, None]  # by level
 _SERIES_FADE_S = 3600.0
 _PLACE_M = 250.0
@@ -42,6 +44,7 @@ class History(NamedTuple):
     past: Floats  # float32 (positions, 4), as `usual_sums` reads it
     passes: Ints  # int32 by link
     ends: Floats  # float32 (links, 2): how much longer trips took that start, or end, near each
+    novelty: Floats  # float32 by node: see `novelty_at`
 
 
 class Features(NamedTuple):
@@ -49,24 +52,30 @@ class Features(NamedTuple):
 
     window: Floats  # (sub-paths, BINS, CHANNELS), oldest first
     static: Floats  # (sub-paths, STATIC_FEATURES)
-    expected_s: Floats  # the link model's dry time, live factors included
+    expected_s: Floats  # the link model's usual dry time
+
+    def in_usual_traffic(self) -> "Features":
+        """Return these features with nothing live."""
+        window, static = self.window.copy(), self.static.copy()
+        window[:, :, 1:] = static[:, :LIVE_FEATURES] = 0
+        return Features(window, static, self.expected_s)
 
 
-def week_hours(pace: TimeDependentCosts, time_s: Floats) -> Floats:
+def week_hours(timed: TimeDependentCosts, time_s: Floats) -> Floats:
     """Return the hours since local Monday 00:00."""
-    slot, part = np.divmod((time_s - pace.start_s) / SLOT_S, 1)
-    slot = np.minimum(slot.astype(np.int64), len(pace.week_slot) - 1)
-    return (pace.week_slot[slot] + part) * (SLOT_S / 3600)
+    slot, part = np.divmod((time_s - timed.start_s) / SLOT_S, 1)
+    slot = np.minimum(slot.astype(np.int64), len(timed.week_slot) - 1)
+    return (timed.week_slot[slot] + part) * (SLOT_S / 3600)
 
 
-def past_table(trips: Evidence, expected_s: Floats, pace: TimeDependentCosts) -> Floats:
+def past_table(trips: Evidence, expected_s: Floats, timed: TimeDependentCosts) -> Floats:
     """Return `History.past` for the positions that `index_paths` gives these trips."""
     paths = trips.paths
     position = np.arange(len(expected_s)) + paths.owner
     past = np.zeros((len(expected_s) + len(trips), 4), np.float32)
     past[position + 1, TOOK] = running(paths.first, trips.spread(expected_s))
     past[position + 1, EXPECTED] = running(paths.first, expected_s)
-    past[position, HOUR] = week_hours(pace, paths.depart_s[paths.owner] + past[position, TOOK])
+    past[position, HOUR] = week_hours(timed, paths.depart_s[paths.owner] + past[position, TOOK])
     past[position, LEFT] = paths.sums(expected_s)[paths.owner] - past[position, EXPECTED]
     return read_only(past)
 
@@ -86,7 +95,7 @@ def subpath_features(
     history: History,
     paths: Paths,
     row_s: Floats,
-    pace: TimeDependentCosts,
+    timed: TimeDependentCosts,
     *,
     rule: str,
     log: Log | None = None,
@@ -94,7 +103,7 @@ def subpath_features(
 ) -> tuple[SubPaths, Features, Floats]:
     """Split paths, none of them empty, and describe each sub-path as of the time it is entered.
 
-    `row_s` and `pace` are the link model's when dry. With a `log`, each path's window holds what
+    `row_s` and `timed` are the link model's when dry. With a `log`, each path's window holds what
     was known at its `now_s`, and otherwise usual values. The last result is each row's live factor.
     """
     parts = split(history.trips, paths, rule=rule)
@@ -102,7 +111,7 @@ def subpath_features(
     row_s = np.maximum(row_s, 1e-6)
     enter_s = paths.depart_s[paths.owner] + running(paths.first, row_s) - row_s
     always, at_this_hour, alike = _usual_log_ratios(
-        history, paths, parts, row_s, week_hours(pace, enter_s[starts])
+        history, paths, parts, row_s, week_hours(timed, enter_s[starts])
     )
 
     row_m = roads.links.length_m[paths.links] * paths.share + 1e-6
@@ -115,10 +124,10 @@ def subpath_features(
     first, last = paths.first[:-1], paths.first[1:] - 1
 
     window = np.zeros((len(path), BINS, CHANNELS), np.float32)
-    pace_of_bins = _usual_pace(pace, by_part[:, 3:] / part_s[:, None], enter_s[starts])
+    pace_of_bins = _usual_pace(timed, by_part[:, 3:] / part_s[:, None], enter_s[starts])
     window[:, :, 0] = pace_of_bins[:, :-1] - pace_of_bins[:, -1:] + at_this_hour[:, None]
     static = np.zeros((len(path), STATIC_FEATURES), np.float32)
-    static.T[_LIVE_FEATURES:] = [
+    static.T[LIVE_FEATURES:] = [
         always,
         at_this_hour,
         alike,
@@ -148,7 +157,6 @@ def subpath_features(
         live_s = np.add.reduceat(row_s * factor, starts)
         fade = np.exp(-lead_s[starts] / _SERIES_FADE_S).astype(np.float32)
         _add_live(series, fade, np.log(live_s / part_s), window, static)
-        part_s = live_s
     return parts, Features(window, static, part_s.astype(np.float32)), factor
 
 
@@ -168,26 +176,12 @@ def _add_live(
     series: recent.RecentSeries, fade: Floats, shift: Floats, window: Floats, static: Floats
 ) -> None:
     """Fill in what is live. It is all 0 where nothing was seen, and fades to 0 with time."""
-    took_s, expected_s, passes, grade = (series.sums[..., each] for each in range(4))
-    log_ratio, weight = _log_ratio(took_s, expected_s, _PRIOR_S), np.log1p(passes)
-    channels = [
-        log_ratio[:, LINK],
-        weight[:, LINK],
-        log_ratio[:, AREA],
-        weight[:, AREA],
-        log_ratio[:, CITY],
-        grade[:, CITY] / (expected_s[:, CITY] + 1),
-    ]
-    window[:, :, 1:] = np.stack(channels, -1)[:, BINS - 1 :: -1] * fade[:, None, None]
+    took_s, expected_s = series.sums[..., recent.TOOK], series.sums[..., recent.EXPECTED]
+    channels = [_log_ratio(took_s, expected_s, _PRIOR_S * each) for each in (1, 5)]
+    by_bin = np.concatenate(channels, 1).transpose(0, 2, 1)
+    window[:, :, 1:] = by_bin[:, BINS - 1 :: -1] * fade[:, None, None]
     hours = _log_ratio(took_s.sum(2), expected_s.sum(2), 2 * _PRIOR_S.T)
-    static.T[1:_LIVE_FEATURES] = fade * np.array(
-        [
-            *hours.T,
-            *np.log1p(passes.sum(2)).T,
-            np.exp(-series.age_s / 600),
-            fade * (series.age_s < recent.MEMORY_S),
-        ]
-    )
+    static[:, 1:LIVE_FEATURES] = hours * fade[:, None]
     static[:, 0] = shift
 
 
@@ -202,11 +196,11 @@ def _directness(roads: RoadTables, paths: Paths) -> Floats:
     return sums[:2] / sums[2]
 
 
-def _usual_pace(pace: TimeDependentCosts, weights: Floats, enter_s: Floats) -> Floats:
+def _usual_pace(timed: TimeDependentCosts, weights: Floats, enter_s: Floats) -> Floats:
     """Return the log of the link model's factor in the bins before each entry, and at it."""
-    slot, part = np.divmod((enter_s - pace.start_s) / SLOT_S - 0.5, 1)
-    slots = np.minimum(slot.astype(np.int64), len(pace.week_slot) - 2)[:, None]
-    curves = pace.curves.take(pace.week_slot[slots + np.arange(-BINS, 2)], axis=0)
+    slot, part = np.divmod((enter_s - timed.start_s) / SLOT_S - 0.5, 1)
+    slots = np.minimum(slot.astype(np.int64), len(timed.week_slot) - 2)[:, None]
+    curves = timed.curves.take(timed.week_slot[slots + np.arange(-BINS, 2)], axis=0)
     level = np.log(np.einsum("psk,pk->ps", curves, weights.astype(np.float32)))
     return level[:, :-1] + np.diff(level) * part[:, None]
 

@@ -10,7 +10,7 @@ from geoengine.jit import Floats, Ints, inlined, step
 
 CURVES = 4
 
-_OUTLIER = 2.0
+_OUTLIER, _GROSS_ROOT = 2.0, 2.7
 
 
 class Spans(NamedTuple):
@@ -42,7 +42,8 @@ def gamma_loss(spans: Spans, at: CostFactors, gradient: CostFactors) -> float:
     """Return the loss, and add its gradient to `gradient`.
 
     The loss is the gamma deviance, whose best fit is the mean time. Past two standard
-    deviations it grows only as its root, so that one wild trip moves little.
+    deviations it grows only as its root, and past five as its logarithm, so that a trip with a long
+    stop in it moves little.
     """
     loss = 0.0
     for span in range(len(spans.took_s)):
@@ -53,9 +54,10 @@ def gamma_loss(spans: Spans, at: CostFactors, gradient: CostFactors) -> float:
         ratio = spans.took_s[span] / expected_s
         deviance = 2 * spans.weight[span] * (ratio - 1 - math.log(ratio))
         root = math.sqrt(1 + deviance / _OUTLIER**2)
-        loss += _OUTLIER**2 * (root - 1)
+        gross = max(root / _GROSS_ROOT, 1.0)
+        loss += _OUTLIER**2 * (root / gross * (1 + math.log(gross)) - 1)
 
-        slope = np.float32(spans.weight[span] * (1 - ratio) / (expected_s * root))
+        slope = np.float32(spans.weight[span] * (1 - ratio) / (expected_s * root * gross))
         for row in range(spans.first[span], spans.first[span + 1]):
             base_s, clock, wet = _factors(spans, at, row)
             link, slot, rain = spans.link[row], spans.slot[row], spans.rain[row]

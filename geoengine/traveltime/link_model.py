@@ -15,6 +15,7 @@ from geoengine.jit import Bools, Floats, Ints, frozen
 from geoengine.learning.training import minimise
 from geoengine.routing.costs import Costs
 from geoengine.traveltime import priors
+from geoengine.traveltime.drift import Drift
 from geoengine.traveltime.evidence import Evidence
 from geoengine.traveltime.link_loss import CURVES, CostFactors, Spans, gamma_loss
 from geoengine.traveltime.paths import ILLEGAL_TURN_S
@@ -111,18 +112,27 @@ class LinkModel:
         counts = np.bincount(slot)
         used = np.flatnonzero(counts)
         week_slot = self._calendar.week_slots(starts_s, self._roads.timezone)[used]
+        self._slot_s, self._slot_weight = starts_s[used], np.ones(len(used))
         self._week_of_slot = torch.from_numpy(week_slot.astype(np.int64) // KNOT_SLOTS)
         hour, day = used * SLOT_S // 3600, (used - week_slot % DAY_SLOTS) // DAY_SLOTS
         self._hour_of_slot = torch.from_numpy(np.unique(hour, return_inverse=True)[1])
         self._day_of_slot = torch.from_numpy(np.unique(day, return_inverse=True)[1])
         return _ranks(counts)[slot]
 
+    def allow_for(self, drift: Drift) -> None:
+        """Restate the evidence at the latest level, and weigh it by its day."""
+        spans, self._slot_weight = self._spans, drift.weight_at(self._slot_s)
+        scale = drift.scale_at(self._slot_s)[spans.slot[spans.first[:-1]]]
+        self._spans = spans._replace(took_s=spans.took_s * scale)
+
     def _weighed(self, keep: Bools) -> tuple[Spans, Floats]:
         """Return some spans with their weights, and each row's share of its span's weight."""
         spans = take_spans(self._spans, keep)
         row_s = spans.passes * (self._start_link_s[spans.link] + self._start_turn_s[spans.turn])
         span_s = np.add.reduceat(row_s, spans.first[:-1])
-        weight = 1 / span_variance(span_s * self._pace)
+        weight = self._slot_weight[spans.slot[spans.first[:-1]]] / span_variance(
+            span_s * self._pace
+        )
         row_weight = row_s * np.repeat(weight / span_s, np.diff(spans.first))
         return typed(spans._replace(weight=weight)), row_weight
 
@@ -209,12 +219,12 @@ class LinkModel:
         # Curves that lie far apart would make a link's weights count for more at no cost to the
         # prior, and the fit would drive them apart for that alone. So the weights shrink in step.
         apart = (curves / curves.mean(1, keepdim=True)).var(1) @ self._busy_knots
-        mix = _positive(mix * (_MIX_SPREAD / (apart + 0.01).sqrt()))
+        mix = priors.positive(mix * (_MIX_SPREAD / (apart + 0.01).sqrt()))
         return (
-            _positive(link) * torch.from_numpy(self._roads.links.cost_s[links] * self._pace),
-            _positive(turn) * torch.from_numpy(self._turn_start_s[pairs] * self._pace),
+            priors.positive(link) * torch.from_numpy(self._roads.links.cost_s[links] * self._pace),
+            priors.positive(turn) * torch.from_numpy(self._turn_start_s[pairs] * self._pace),
             mix / (mix @ torch.ones(CURVES, 1)),
-            _positive(rain),
+            priors.positive(rain),
         )
 
     def _rain_rises(self, effects: Effects) -> torch.Tensor:
@@ -253,12 +263,6 @@ class LinkModel:
 def span_variance(expected_s: Floats) -> Floats:
     """Return the variance that is assumed of a span's time, relative to its square."""
     return _SHARED_VARIANCE + _VARIANCE_S / expected_s
-
-
-def _positive(change: torch.Tensor) -> torch.Tensor:
-    """Return exp(change) near 0, but growing only linearly, so that effects never compound."""
-    change = change.clamp(-100, 100)
-    return change + (1 + change * change).sqrt()
 
 
 class _Product(torch.autograd.Function):

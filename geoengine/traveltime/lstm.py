@@ -2,6 +2,9 @@
 
 It is written once, over `xp`: torch while it learns, and numpy afterwards, so that an ETA does
 not wait for torch to be imported.
+
+It is a monotone network: its cell state is never negative, and neither is any weight on the way
+from a live feature to the median. So slower live traffic never shortens an estimate.
 """
 
 from collections.abc import Callable
@@ -10,12 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from geoengine.jit import Floats
-from geoengine.traveltime.features import CHANNELS, STATIC_FEATURES
+from geoengine.traveltime.features import CHANNELS, LIVE_FEATURES, STATIC_FEATURES
+from geoengine.traveltime.spread import default_spread
 
 Array = Any  # a numpy array or a torch tensor
 
-Z90 = 1.2816
 _DENSE = 32
+_SELDOM = 0.02
 # Outputs: the sub-path's mean, then its say in the trip's median and its lower and upper spread.
 # Each is a logarithm, bounded by this much either way.
 _BOUNDS = (0.6, 0.3, 1.5, 1.5)
@@ -28,19 +32,20 @@ class LstmWeights(NamedTuple):
     hidden_gates: Array  # (hidden, 4 * hidden)
     gate_bias: Array
     hidden_dense: Array  # (hidden, dense)
-    facts_dense: Array  # (STATIC_FEATURES, dense)
+    static_dense: Array  # (STATIC_FEATURES, dense)
     dense_bias: Array
     dense_out: Array  # (dense, outputs)
-    facts_out: Array  # (STATIC_FEATURES, outputs)
+    static_out: Array  # (STATIC_FEATURES, outputs)
     out_bias: Array
     bounds: Array  # by output; not learned
+    cell_offset: Array  # (1), added to the cell gate; not learned. 1 keeps the cell positive.
 
 
 class Scaling(NamedTuple):
     """The low, high, mean and spread of each input in training: (4, inputs), float32."""
 
     window: Floats
-    facts: Floats
+    static: Floats
 
 
 class Correction(NamedTuple):
@@ -69,8 +74,8 @@ def new_weights(hidden_size: int, seed: int) -> LstmWeights:
 
     weights = LstmWeights(
         random(CHANNELS, 4 * hidden_size),
-        random(hidden_size, 4 * hidden_size),
-        np.repeat([0, 1, 0, 0], hidden_size),
+        random(hidden_size, 4 * hidden_size) / 2,
+        np.repeat([0, 0, 0, -0.5], hidden_size),
         random(hidden_size, _DENSE),
         random(STATIC_FEATURES, _DENSE),
         np.zeros(_DENSE),
@@ -78,16 +83,34 @@ def new_weights(hidden_size: int, seed: int) -> LstmWeights:
         np.zeros((STATIC_FEATURES, len(_BOUNDS))),
         np.zeros(len(_BOUNDS)),
         np.array(_BOUNDS),
+        np.ones(1),
     )
     return LstmWeights(*(each.astype(np.float32) for each in weights))
 
 
-def measure(values: Floats) -> Floats:
-    """Return one field of `Scaling` from the training inputs."""
+def never_negative(weights: LstmWeights) -> list[Array]:
+    """Return views of the weights on the way from a live feature to the first two outputs."""
+    return [
+        weights.input_gates[1:],
+        weights.hidden_gates,
+        weights.hidden_dense,
+        weights.static_dense[:LIVE_FEATURES],
+        weights.dense_out[:, :2],
+        weights.static_out[:LIVE_FEATURES, :2],
+    ]
+
+
+def measure(values: Floats, planned: slice) -> Floats:
+    """Return one field of `Scaling` from the training inputs.
+
+    The `planned` ones are winsorised, so that what was seldom seen is not extrapolated to.
+    """
     values = values.reshape(-1, values.shape[-1])
     spread = np.maximum(values.std(0, dtype=np.float64), 0.03)
     mean = values.mean(0, dtype=np.float64)
-    return np.array([values.min(0), values.max(0), mean, spread], np.float32)
+    scaling = np.array([values.min(0), values.max(0), mean, spread], np.float32)
+    scaling[:2, planned] = np.quantile(values[:, planned], [_SELDOM, 1 - _SELDOM], axis=0)
+    return scaling
 
 
 def scaled(values: Floats, scaling: Floats) -> Floats:
@@ -109,12 +132,12 @@ def forward(xp: Any, weights: LstmWeights, window: Array, static: Array) -> Arra
             gates = gates + weights.hidden_gates.T @ hidden
         # A sigmoid is a shifted tanh, so one call serves all four gates.
         input_gate, forget_gate, output_gate, cell_gate = xp.tanh(gates).reshape(4, size, -1)
-        added = (1 + input_gate) * cell_gate
+        added = (1 + input_gate) * (cell_gate + weights.cell_offset)
         cell = 0.5 * (added if cell is None else added + (1 + forget_gate) * cell)
         hidden = (0.5 + 0.5 * output_gate) * xp.tanh(cell)
-    mixed = hidden.T @ weights.hidden_dense + static @ weights.facts_dense  # type: ignore[union-attr]
+    mixed = hidden.T @ weights.hidden_dense + static @ weights.static_dense  # type: ignore[union-attr]
     dense = xp.tanh(mixed + weights.dense_bias)
-    outputs = dense @ weights.dense_out + static @ weights.facts_out + weights.out_bias
+    outputs = dense @ weights.dense_out + static @ weights.static_out + weights.out_bias
     return weights.bounds * xp.tanh(0.2 * outputs)
 
 
@@ -127,5 +150,5 @@ def output_head(
     sums = sum_by_trip(xp.stack(by_part, 1))
     trip_s = sums[:, 0]
     mean, skew, below, above = (sums[:, 1:] / trip_s[:, None]).T
-    spread = Z90 * xp.sqrt(0.012 + 12 / (trip_s + 25))
+    spread = default_spread(trip_s)
     return HeadOutput(part, xp.log(mean) + skew, spread * xp.exp(below), spread * xp.exp(above))

@@ -10,15 +10,15 @@ from geoengine.learning.splits import split_by_time
 from geoengine.learning.training import Schedule, pick_device, train
 from geoengine.network.ragged import owners, ranges
 from geoengine.traveltime import lstm
+from geoengine.traveltime.features import LIVE_FEATURES
 from geoengine.traveltime.link_model import span_variance
 from geoengine.traveltime.paths import first_rows
+from geoengine.traveltime.spread import calibrate
 
 _FEWEST_TRIPS = 400  # with fewer, the network stays as it starts, and only the ranges are fitted
 _BATCH_PARTS = 1024
 _STEPS = 600
 _MOST_CHECKED = 2000
-_BELOW_P90 = 0.905  # a little over 0.9, as days to come hold surprises that the folds did not
-_PRIOR_TRIPS = 10  # calibration counts for half with this many trips
 
 
 class Examples(NamedTuple):
@@ -38,10 +38,13 @@ def train_lstm(
     examples: Examples, *, hidden_size: int, seed: int, device: str, progress: bool
 ) -> lstm.Correction:
     """Train on the earlier examples, stop by the latest, and calibrate on all of them."""
-    scaling = lstm.Scaling(lstm.measure(examples.window), lstm.measure(examples.static))
+    scaling = lstm.Scaling(
+        lstm.measure(examples.window, slice(1)),
+        lstm.measure(examples.static, slice(LIVE_FEATURES, None)),
+    )
     examples = examples._replace(
         window=lstm.scaled(examples.window, scaling.window),
-        static=lstm.scaled(examples.static, scaling.facts),
+        static=lstm.scaled(examples.static, scaling.static),
     )
     trainer = _Trainer(examples, lstm.new_weights(hidden_size, seed), pick_device(device))
     if len(np.unique(examples.depart_s[~examples.live])) >= _FEWEST_TRIPS:
@@ -55,6 +58,7 @@ def train_lstm(
             lambda: trainer.loss(later),
             rows=len(earlier),
             schedule=Schedule(steps, batch_size, 4e-3, 0.5, checks=6),
+            project=trainer.project,
             seed=seed,
             label="Training the LSTM",
             progress=progress,
@@ -66,10 +70,17 @@ def train_lstm(
 class _Trainer(torch.nn.Module):
     def __init__(self, examples: Examples, start: lstm.LstmWeights, device: torch.device) -> None:
         super().__init__()
-        *learned, bounds = (torch.from_numpy(each).to(device) for each in start)
+        *learned, bounds, offset = (torch.from_numpy(each).to(device) for each in start)
         self.learned = torch.nn.ParameterList(learned)
-        self.weights = lstm.LstmWeights._make([*self.learned, bounds])
+        self.weights = lstm.LstmWeights._make([*self.learned, bounds, offset])
+        self.project()
         self._examples, self._first, self._device = examples, first_rows(examples.size), device
+
+    def project(self) -> None:
+        """Put the weights back among those of a monotone network."""
+        with torch.no_grad():
+            for each in lstm.never_negative(self.weights):
+                each.clamp_(min=0)
 
     def _on_device(self, values: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(values).to(self._device)
@@ -96,7 +107,8 @@ class _Trainer(torch.nn.Module):
         error = put(examples.truth[trips]) - head.median
         # The ends of the range do not pull on the median.
         low, high = error.detach() + head.below, error.detach() - head.above
-        pinball = error.abs() + 0.1 * low + (-low).relu() - 0.1 * high + high.relu()
+        sides = 0.1 * low + (-low).relu() - 0.1 * high + high.relu()
+        pinball = error.abs() + sides * put(~examples.live[trips])  # a live range is the plan's
         loss = (pinball * put(span_variance(trip_s) ** -0.5)).sum()
 
         weight = np.where(np.isnan(ratio), 0, 1 / span_variance(expected_s))
@@ -110,8 +122,4 @@ class _Trainer(torch.nn.Module):
             chunks = np.array_split(trips, len(trips) // 500 + 1)
             heads = [torch.stack(self.head(chunk)[0][1:]) for chunk in chunks]
         median, below, above = torch.cat(heads, 1).cpu().numpy()
-        trust = len(trips) / (len(trips) + _PRIOR_TRIPS)
-        error = self._examples.truth[trips] - median
-        shift = trust * np.median(error)
-        needed = np.quantile([(shift - error) / below, (error - shift) / above], _BELOW_P90, axis=1)
-        return np.array([shift, *(trust * needed.clip(0.02) + 1 - trust)], np.float32)
+        return calibrate(self._examples.truth[trips] - median, below, above).astype(np.float32)

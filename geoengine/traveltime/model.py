@@ -2,33 +2,48 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import date, datetime
+from functools import lru_cache
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from geoengine.conditions.calendar import Calendar
 from geoengine.conditions.rain import Rain, RainLike, rain_at
 from geoengine.conditions.rain_effect import GRADES_MM_H, rain_grades
-from geoengine.conditions.slots import slot_starts
+from geoengine.conditions.slots import SLOT_S, slot_starts
 from geoengine.errors import InputError
 from geoengine.explorable import Explorable
-from geoengine.jit import Ints
-from geoengine.routing.costs import Costs, Live, time_dependent_costs
+from geoengine.jit import Floats, Ints
+from geoengine.network.arrays import Hierarchy
+from geoengine.routing.costs import Costs, Live
 from geoengine.storage import PathLike
 from geoengine.tables.moment import to_moment
-from geoengine.traveltime.eta import Estimates, Estimator, Eta, Etas
-from geoengine.traveltime.paths import Paths, drive, find_turns
-from geoengine.traveltime.recent import MEMORY_S, Log, Recent, make_log, recent_at
+from geoengine.traveltime.eta import Estimates, Estimator, Eta, Etas, SubPath
+from geoengine.traveltime.paths import Paths, row_seconds
+from geoengine.traveltime.recent import (
+    MEMORY_S,
+    Log,
+    PassRows,
+    Recent,
+    make_log,
+    pass_rows,
+    recent_at,
+)
 from geoengine.traveltime.report import Report
 from geoengine.traveltime.saved import load_model, save_model
 from geoengine.traveltime.sources import gather, trip_paths
+from geoengine.traveltime.trip_model import TripEstimator
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from geoengine.network.network import Network
+    from geoengine.studies.periods import Fold, Period
+    from geoengine.studies.result import Study
+    from geoengine.studies.streets import By
     from geoengine.traveltime.carry import Carried
 
 
@@ -46,15 +61,22 @@ class TravelTimeModel(Explorable):
     report
         What it was trained on.
     costs
-        The link and turn costs that routes are searched on.
+        The true times of links and turns.
+    trip_costs
+        The costs that routes are searched on. They hold which ways the drivers like, and add up to
+        the mean time of a trip between a route's ends.
     observed
-        How many training trips drove each link.
+        How many training trips drove each link. A fare counts along its planned route.
+    day_correlation
+        How much of their errors the trips of one day share, from 0 to 1; or None if not known.
     """
 
     def __init__(self, estimator: Estimator, report: Report) -> None:
         self._estimator, self._roads = estimator, estimator.roads
         self.report = report
         self.costs: Costs = estimator.history.costs
+        self.trip_costs: Costs = estimator.trips.costs if estimator.trips else self.costs
+        self.day_correlation: float | None = report.day_correlation
         self.observed: Ints = estimator.history.passes
         self.timezone: str = estimator.roads.timezone
 
@@ -77,13 +99,14 @@ class TravelTimeModel(Explorable):
         device: str = "auto",
         progress: bool = False,
     ) -> TravelTimeModel:
-        """Learn from matched traces, or from trips with only a path and a total time.
+        """Learn from matched traces, from paths with total times, or from fares with only ends.
 
         Parameters
         ----------
         trips
-            A `Matched`, a table with depart, links and duration_s, the path of a match folder or
-            trips file, or a list of these. Where ``occupied`` is given, vacant trips are left out.
+            A `Matched`, a table of trips or fares as `read_trips` gives it, the path of a match
+            folder or such a table, or a list of these.
+            Where ``occupied`` is given, vacant trips are left out.
         rain
             The rain that fell, as `read_rain` gives it. Without it, the published effect is used.
         since, until
@@ -176,7 +199,8 @@ class TravelTimeModel(Explorable):
         -------
         pandas.DataFrame
             With the index and trip_id of `trips`: p10_s, p50_s, p90_s, duration_s (the sum of link
-            and turn costs), observed_share, rain_mm_h, rain_note, and the reason for any NaN.
+            and turn costs), observed_share, rain_mm_h, rain_note, a note on roads, days and hours
+            that training did not see, and the reason for any NaN.
         """
         import pandas as pd
 
@@ -195,7 +219,11 @@ class TravelTimeModel(Explorable):
         distinct, which = np.unique(etas.rain_mm_h.round(3), return_inverse=True)
         notes = np.array([self.rain_note(each) for each in distinct], object)[which]
         result = pd.DataFrame(columns, index=trips.index)
-        result["rain_note"], result["reason"] = np.where(reason == "", notes, ""), reason
+        result["rain_note"] = np.where(reason == "", notes, "")
+        result["note"] = np.where(
+            reason == "", self.unseen_notes(paths.depart_s, etas.observed_share), ""
+        )
+        result["reason"] = reason
         if "trip_id" in trips:
             result.insert(0, "trip_id", trips["trip_id"].array)
         return result
@@ -211,8 +239,9 @@ class TravelTimeModel(Explorable):
         costs: Costs | None = None,
         factors: Live | None = None,
     ) -> Eta:
-        """Estimate one path. `depart` is a time, or seconds since 1970; see `etas` for the rest.
+        """Estimate the time along this very path. For a trip from A to B, ask a `Planner`.
 
+        `depart` is a time, or seconds since 1970; see `etas` for the rest.
         `share` gives the part of each link that is driven, and is 1 unless given.
         """
         ids, roads = np.asarray(links), self._roads
@@ -257,7 +286,7 @@ class TravelTimeModel(Explorable):
             *(np.require(each, k, ["C", "W"]) for each, k in zip(paths, kinds, strict=True))
         )
         if 0 < len(paths.links) <= _CHUNK_ROWS and paths.sizes.all():
-            return Etas(paths, self._estimator.estimate(paths, *given), self.rain_note)
+            return Etas(paths, self._estimator.estimate(paths, *given), self._notes)
 
         driven = np.flatnonzero(paths.sizes)
         chunks = np.split(driven, np.flatnonzero(np.diff(paths.first[driven] // _CHUNK_ROWS)) + 1)
@@ -270,36 +299,127 @@ class TravelTimeModel(Explorable):
                 values, filled = np.full(len(paths.depart_s), empty), values
                 values[driven] = filled
             fields.append(values)
-        return Etas(paths, Estimates._make(fields), self.rain_note)
+        return Etas(paths, Estimates._make(fields), self._notes)
 
-    def log(self, trips: Any, *, rain: RainLike = None) -> Log:
-        """Compare driven trips with what the link model expects in the `rain` that fell on them."""
-        return self._log(trips, rain, -np.inf, np.inf)
+    def trip_estimator(self, hierarchy: Hierarchy) -> TripEstimator | None:
+        """Return what gives a planner its ETAs, or None if this model times only given paths."""
+        trips, novelty = self._estimator.trips, self._estimator.history.novelty
+        return trips and TripEstimator(trips, self._roads, novelty, hierarchy)
 
-    def live(self, trips: Any, now: When | float, *, rain: RainLike = None) -> Recent:
-        """Return what driven trips tell of the roads at `now`. Nothing later than that is used."""
+    def trip_eta(
+        self,
+        quantiles_s: Sequence[float],
+        links: Ints,
+        share: Floats,
+        depart_s: float,
+        rain: Rain,
+        find_subpaths: Callable[[], tuple[SubPath, ...]],
+    ) -> Eta:
+        """Return a trip's p10, p50 and p90, with what training saw of its route, time and rain."""
+        row_m = self._roads.links.length_m[links] * share + 1e-9
+        observed = float(row_m @ (self.observed[links] > 0) / row_m.sum()) if len(links) else 1.0
+        mm_h = rain.steady_mm_h or 0.0
+        if rain.steady_mm_h is None and len(links):
+            starts_s, part = slot_starts(depart_s, depart_s), row_m / row_m.sum()
+            time_s = depart_s + (part.cumsum() - part / 2) * quantiles_s[1]
+            mm_h = float(part @ rain_at(rain.rainfall(starts_s), starts_s, links, time_s))
+        p10_s, p50_s, p90_s = quantiles_s
+        notes = self._notes(depart_s, observed, mm_h)
+        return Eta(p10_s, p50_s, p90_s, observed, mm_h, *notes, find_subpaths)
+
+    def passes(
+        self, trips: Any, *, rain: RainLike = None, network: Network | None = None
+    ) -> PassRows:
+        """Compare driven trips with what the link model expects in the `rain` that fell on them.
+
+        Fares need the `network`, to be planned on.
+        """
+        return self._passes(trips, rain, network, -np.inf, np.inf)
+
+    def log(self, trips: Any, *, rain: RainLike = None, network: Network | None = None) -> Log:
+        """Return `passes`, indexed for `etas`."""
+        return make_log(self._roads, self.passes(trips, rain=rain, network=network))
+
+    def live(
+        self,
+        trips: Any,
+        now: When | float,
+        *,
+        rain: RainLike = None,
+        network: Network | None = None,
+    ) -> Recent:
+        """Return what trips, or their `passes`, tell of the roads at `now`, and nothing later."""
         now_s = self._seconds(now, "now")
-        return recent_at(self._log(trips, rain, now_s - MEMORY_S, now_s), now_s)
+        passes = self._passes(trips, rain, network, now_s - MEMORY_S, now_s)
+        return recent_at(make_log(self._roads, passes), now_s)
+
+    def link_speeds(
+        self,
+        network: Network,
+        *,
+        days: str | Sequence[str] | None = "weekdays",
+        hours: tuple[float, float] | None = None,
+        period: Period = "1h",
+        fold: Fold = "day",
+        by: By = "link",
+        rain_mm_h: float | None = None,
+    ) -> Study:
+        """Return the learned speed on every link in each period, dry or in steady rain.
+
+        The options are those of `studies.link_speeds`. The table has speed_kph, the passes in
+        training, and is_road_seen and is_time_seen, which are false where a speed is an estimate.
+        """
+        from geoengine.studies.learned import learned_speeds
+
+        return learned_speeds(
+            self, network, days=days, hours=hours, period=period, fold=fold, by=by,
+            rain_mm_h=rain_mm_h,
+        )  # fmt: skip
 
     def rain_note(self, mm_h: float) -> str:
         """Say so if the effect of this rain rests on published figures; else return ""."""
-        return self.report.rain_note(float(self._grades(np.array(mm_h))))
+        return self.report.rain_note(float(self._grades(np.array(mm_h)))) if mm_h else ""
 
-    def _log(self, trips: Any, rain: RainLike, first_s: float, last_s: float) -> Log:
+    def time_note(self, depart: When | float) -> str:
+        """Say so if training saw no such day or hour; else return ""."""
+        slot = int(self._seconds(depart) // SLOT_S)
+        return self.report.time_note(*_day_and_hour(self.costs.calendar, self.timezone, slot))
+
+    def unseen_notes(self, depart_s: Floats, observed_share: Floats | float = 1.0) -> np.ndarray:
+        """Return for each trip what `Eta.notes` says of its roads, day and hour, as one text."""
+        known = ~np.isnan(depart_s)
+        slot = self.costs.calendar.week_slots(depart_s[known], self.timezone) if known.any() else 0
+        cases = np.zeros(len(depart_s), np.int64)
+        cases[known] = slot // (3600 // SLOT_S)
+        cases = cases * 101 + np.rint(100 * np.asarray(observed_share)).astype(np.int64)
+        distinct, which = np.unique(cases, return_inverse=True)
+        notes = [
+            (self.report.roads_note(percent / 100), self.report.time_note(*divmod(hour, 24)))
+            for hour, percent in zip(*np.divmod(distinct, 101), strict=True)
+        ]
+        texts = np.array(["; ".join(filter(None, each)) for each in notes], object)
+        return np.where(known, texts[which], "")
+
+    def _notes(self, depart_s: float, observed: float, mm_h: float) -> tuple[str, tuple[str, ...]]:
+        notes = self.report.roads_note(observed), self.time_note(depart_s), self.rain_note(mm_h)
+        return notes[-1], tuple(filter(None, notes))
+
+    def _passes(
+        self, trips: Any, rain: RainLike, network: Network | None, first_s: float, last_s: float
+    ) -> PassRows:
+        if isinstance(trips, PassRows):
+            return trips
         roads, weather = self._roads, Rain.of(rain, self._roads)
-        evidence, _ = gather(trips, roads, name="recent trips", jams=True)
-        depart_s = evidence.paths.depart_s
-        wanted = (depart_s <= last_s) & (depart_s + evidence.duration_s >= first_s)
-        evidence = evidence.take(np.flatnonzero(wanted))
-        paths = evidence.paths
+        found = gather(trips, roads, network, name="recent trips", costs=self.trip_costs, jams=True)
+        depart_s = found.evidence.paths.depart_s
+        wanted = (depart_s <= last_s) & (depart_s + found.evidence.duration_s >= first_s)
+        evidence = found.evidence.take(np.flatnonzero(wanted))
         if not len(evidence):
-            return make_log(roads, evidence, np.zeros(0), np.zeros(0))
-        starts_s = slot_starts(paths.depart_s.min(), paths.depart_s.max())
-        rainfall = weather.rainfall(starts_s).filled(self._estimator.unknown_mm_h)
-        pace = time_dependent_costs(self.costs, roads.timezone, starts_s, rain=rainfall)
-        expected_s = drive(roads, paths, find_turns(roads, paths), self.costs, pace)
-        mm_h = rain_at(rainfall, starts_s, paths.links, evidence.moments_s(expected_s))
-        return make_log(roads, evidence, expected_s, self._grades(mm_h))
+            return pass_rows(evidence, np.zeros(0))
+        unknown_mm_h = self._estimator.unknown_mm_h
+        return pass_rows(
+            evidence, row_seconds(roads, evidence.paths, self.costs, weather, unknown_mm_h)
+        )
 
     def _grades(self, mm_h: Any) -> Any:
         return rain_grades(mm_h, self.costs.rain_knot_mm_h[1:].tolist())
@@ -312,3 +432,9 @@ class TravelTimeModel(Explorable):
     def __repr__(self) -> str:
         report = self.report
         return f"<TravelTimeModel: {report.trips:,} trips, {report.first_day} to {report.last_day}>"
+
+
+@lru_cache(maxsize=4096)
+def _day_and_hour(calendar: Calendar, timezone: str, slot: int) -> tuple[int, int]:
+    week_slot = int(calendar.week_slots(np.array([slot * SLOT_S]), timezone)[0])
+    return divmod(week_slot * SLOT_S // 3600, 24)

@@ -1,22 +1,24 @@
 """From the arguments of `TravelTimeModel.fit` to a trained model: checks, dates and the report."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from geoengine.conditions.calendar import to_days
+from geoengine.conditions.calendar import iso_dates, to_days
 from geoengine.conditions.rain import Rain
 from geoengine.conditions.slots import local_days
 from geoengine.errors import InputError
+from geoengine.jit import Bools, Floats
 from geoengine.tables.moment import to_moment
 from geoengine.traveltime.eta import Estimator
-from geoengine.traveltime.evidence import Evidence
 from geoengine.traveltime.report import Report, make_report
 from geoengine.traveltime.roads import RoadTables
-from geoengine.traveltime.sources import gather
+from geoengine.traveltime.sources import Gathered, gather
 from geoengine.traveltime.subpaths import RULES
+from geoengine.words import counted
 
 if TYPE_CHECKING:
     from geoengine.network.network import Network
@@ -54,25 +56,41 @@ def train_model(
         raise InputError(f"seed: must be a whole number from 0 up, not {seed}")
     roads, weather = RoadTables.of(network), Rain.of(rain, network)
     calendar = network.calendar.amended(holidays=holidays, public_holidays=public_holidays)
-    evidence, left_out = select_trips(network, roads, trips, since, until, leave_out)
-    depart_s = evidence.paths.depart_s
+    found = select_trips(network, roads, trips, since, until, leave_out)
+    depart_s = found.evidence.paths.depart_s
     if not weather.covers(depart_s, depart_s).any():
         raise InputError(f"rain: {weather.why_uncovered(depart_s[0], depart_s[-1])}")
 
     from geoengine.traveltime.cross_fitting import FitOptions, cross_fit
 
     options = FitOptions(calendar, grades_mm_h, rule, hidden_size, seed, device, progress)
-    estimator, mm_h = cross_fit(network, roads, evidence, weather, options)
+    fitted = cross_fit(network, roads, found.evidence, weather, options)
+    notes = [*weather.notes, *_source_notes(found)]
+    if fitted.estimator.trips is None:
+        notes.append("Too few trips went straight from A to B, so routes are timed as given paths")
     report = make_report(
         roads,
-        evidence,
-        mm_h if rain is not None else np.full(len(mm_h), np.nan),
+        fitted.evidence,
+        fitted.mm_h if rain is not None else np.full(len(fitted.mm_h), np.nan),
         grades_mm_h=grades_mm_h,
         calendar=calendar,
-        left_out=left_out,
-        notes=weather.notes,
+        left_out=found.left_out,
+        notes=notes,
     )
-    return estimator, report
+    odd_days = iso_dates(fitted.odd_days)
+    return fitted.estimator, replace(
+        report, odd_days=odd_days, day_correlation=fitted.day_correlation
+    )
+
+
+def _source_notes(found: Gathered) -> Iterator[str]:
+    if found.unwanted:
+        yield f"Not asked for: {counted(found.unwanted, 'trips')} of other dates"
+    if not found.has_flag:
+        yield (
+            "No occupied flag was found, so any vacant cruising is learned as trips. If the traces "
+            "have one, match them again with --columns occupied=NAME."
+        )
 
 
 def select_trips(
@@ -82,24 +100,23 @@ def select_trips(
     since: Any,
     until: Any,
     leave_out: Iterable[Any],
-) -> tuple[Evidence, Counter[str]]:
-    """Return the evidence of the wanted dates, and counts of what was left out by cause."""
+) -> Gathered:
+    """Return the evidence of the wanted dates, if there is enough to train on."""
     zone = network.timezone
     first_s = -np.inf if since is None else to_moment(since, zone, name="since").timestamp()
     last_s = np.inf if until is None else to_moment(until, zone, name="until").timestamp()
     skipped_days = to_days(leave_out, "leave_out", zone)
-    evidence, left_out = gather(trips, roads, network)
 
-    depart_s = evidence.paths.depart_s
-    outside = (depart_s < first_s) | (depart_s >= last_s)
-    skipped = np.isin(local_days(depart_s, zone), skipped_days) & ~outside
-    left_out["trips outside the dates asked for"] += int(outside.sum())
-    left_out["trips on dates to leave out"] += int(skipped.sum())
-    if outside.any() or skipped.any():
-        evidence = evidence.take(np.flatnonzero(~outside & ~skipped))
-    if len(evidence) < _FEWEST_TRIPS:
-        causes = "".join(f"; left out {count:,} {cause}" for cause, count in (+left_out).items())
+    def wanted(depart_s: Floats) -> Bools:
+        is_skipped = np.isin(local_days(depart_s, zone), skipped_days)
+        return (depart_s >= first_s) & (depart_s < last_s) & ~is_skipped
+
+    chooses = since is not None or until is not None or len(skipped_days)
+    found = gather(trips, roads, network, wanted=wanted if chooses else None)
+    if len(found.evidence) < _FEWEST_TRIPS:
+        counts = found.left_out + Counter({"trips outside the dates asked for": found.unwanted})
+        causes = "".join(f"; left out {count:,} {cause}" for cause, count in counts.items())
         raise InputError(
-            f"trips: {len(evidence)} can be used, and training needs {_FEWEST_TRIPS}{causes}"
+            f"trips: {len(found.evidence)} can be used, and training needs {_FEWEST_TRIPS}{causes}"
         )
-    return evidence, +left_out
+    return found

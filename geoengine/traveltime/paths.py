@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from geoengine.conditions.rain import Rain
+from geoengine.conditions.slots import slot_starts
 from geoengine.jit import Floats, Ints
 from geoengine.network.arrays import NONE
 from geoengine.network.ragged import owners, ranges
-from geoengine.routing.costs import Costs, TimeDependentCosts, path_times
+from geoengine.routing.costs import Costs, TimeDependentCosts, path_times, time_dependent_costs
 from geoengine.traveltime.roads import RoadTables
 
 ILLEGAL_TURN_S = 5.0  # drivers do take turns that the map forbids
@@ -66,19 +68,36 @@ def find_turns(roads: RoadTables, paths: Paths) -> PathTurns:
     return PathTurns(np.where(goes_on, pair, NONE), np.flatnonzero(goes_on & (pair == NONE)))
 
 
-def drive(
-    roads: RoadTables, paths: Paths, turns: PathTurns, costs: Costs, pace: TimeDependentCosts
-) -> Floats:
-    """Return the seconds spent on each row, the turn that follows it included."""
+def base_seconds(
+    roads: RoadTables, paths: Paths, turns: PathTurns, costs: Costs
+) -> tuple[Floats, Floats]:
+    """Return the base cost of the part of each row's link that is driven, and of the turn after."""
     turn_s = np.zeros(len(paths.links))
     legal = turns.pair != NONE
     turn_s[legal] = costs.turn_s[roads.pairs.turn[turns.pair[legal]]]
     turn_s[turns.illegal] = ILLEGAL_TURN_S
-    link_s = np.where(paths.share > 0, costs.link_s[paths.links], 0) * paths.share
-    enter_s, left_s = path_times(pace, paths.first, paths.links, link_s, turn_s, paths.depart_s)
-    goes_on = legal
+    return np.where(paths.share > 0, costs.link_s[paths.links], 0) * paths.share, turn_s
+
+
+def drive(
+    roads: RoadTables, paths: Paths, turns: PathTurns, costs: Costs, timed: TimeDependentCosts
+) -> Floats:
+    """Return the seconds spent on each row, the turn that follows it included."""
+    base_s = base_seconds(roads, paths, turns, costs)
+    enter_s, left_s = path_times(timed, paths.first, paths.links, *base_s, paths.depart_s)
+    goes_on = turns.pair != NONE
     goes_on[turns.illegal] = True
     return np.where(goes_on, np.roll(enter_s, -1), left_s) - enter_s
+
+
+def row_seconds(
+    roads: RoadTables, paths: Paths, costs: Costs, rain: Rain | None, unknown_mm_h: float = 0.0
+) -> Floats:
+    """Return `drive` at each path's departure, dry or in rain whose gaps hold `unknown_mm_h`."""
+    starts_s = slot_starts(paths.depart_s.min(), paths.depart_s.max())
+    rainfall = 0.0 if rain is None else rain.rainfall(starts_s).filled(unknown_mm_h)
+    timed = time_dependent_costs(costs, roads.timezone, starts_s, rain=rainfall)
+    return drive(roads, paths, find_turns(roads, paths), costs, timed)
 
 
 def running(first: Ints, by_row: Floats) -> Floats:

@@ -6,7 +6,7 @@ road that nobody drove keeps the effects of its class, its street and its surrou
 
 from collections.abc import Sequence
 from itertools import product
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -31,6 +31,8 @@ class Term(NamedTuple):
     spread: float
     keys: Sequence[Ints | Bools] = ()
     axes: Sequence[Floats] | Floats = ()  # in units of the distance between knots
+    own: bool = False  # whether its effects are those of single roads or junctions
+    counted: bool = False  # whether it depends on how often roads were driven
 
 
 class Terms(NamedTuple):
@@ -66,16 +68,16 @@ def road_terms(
         Term(0.05, [links.twin == arrays.NONE, minor]),
         Term(0.15, [], [speed * 2]),
         Term(0.1, [], [length]),
-        Term(0.1, [], [busy]),
-        Term(0.05, [kind], [busy / 2, length / 2]),
+        Term(0.1, [], [busy], counted=True),
+        Term(0.05, [kind], [busy / 2, length / 2], counted=True),
         Term(0.1, [], around(4000)),
         Term(0.1, [], around(1200)),
         Term(0.1, [], around(350)),
         Term(0.1, [kind], around(2500)),
         Term(0.1, [street, kind]),
         Term(0.15, [street, heading], around(800)),
-        Term(0.1, [road]),
-        Term(0.2, [link]),
+        Term(0.1, [road], own=True),
+        Term(0.2, [link], own=True),
     ]
     mix_terms = [
         Term(0.9, [kind]),
@@ -105,13 +107,13 @@ def road_terms(
         Term(0.5, [bend, arms]),
         Term(0.75, [kind[left], kind[entered]]),
         Term(0.75, [rank[left], other[node] // len(roads), arms]),
-        Term(0.75, [], [_busyness(crossing, passes), busy[left] / 2]),
-        Term(0.5, [], [chosen]),
+        Term(0.75, [], [_busyness(crossing, passes), busy[left] / 2], counted=True),
+        Term(0.5, [], [chosen], counted=True),
         Term(0.5, [], [length[left], length[entered]]),
         Term(0.2, [], roads.node_m[node].T / 2000),
-        Term(0.4, [node]),
-        Term(0.4, [left]),
-        Term(0.4, [np.arange(len(left))]),
+        Term(0.4, [node], own=True),
+        Term(0.4, [left], own=True),
+        Term(0.4, [np.arange(len(left))], own=True),
     ]
     return Terms(link_terms, turn_terms, mix_terms, rain_terms)
 
@@ -144,6 +146,12 @@ def design(terms: Sequence[Term], count: int, seen: Ints) -> sparse.csr_array:
     matrix = sparse.csr_array((value.ravel(), column.ravel(), first), shape=(count, width))
     matrix.eliminate_zeros()
     return matrix
+
+
+def positive(change: Any) -> Any:
+    """Return exp(change) near 0, but growing only linearly, so that effects never compound."""
+    change = change.clip(-100, 100)
+    return change + (1 + change * change) ** 0.5
 
 
 def _busyness(passes: Numbers, all_passes: Numbers) -> Floats:

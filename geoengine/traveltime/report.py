@@ -1,17 +1,18 @@
 """What a model was trained on, in numbers and in words."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from geoengine.conditions.calendar import WEEKDAYS, Calendar, iso_dates, weekdays
+from geoengine.conditions.calendar import SATURDAY, WEEKDAYS, Calendar, iso_dates, weekdays
 from geoengine.conditions.rain_effect import rain_grades
-from geoengine.conditions.slots import local_days
-from geoengine.jit import Floats
+from geoengine.conditions.slots import SLOT_S, local_days
+from geoengine.jit import Floats, Ints
 from geoengine.traveltime.evidence import Evidence
 from geoengine.traveltime.roads import RoadTables
 
+_ENOUGH_OBSERVED = 0.8
 _ENOUGH_WET_HOURS = 12
 _ENOUGH_HOURS_OF_A_GRADE = 2
 
@@ -22,10 +23,16 @@ class Report:
 
     Attributes
     ----------
+    fares
+        How many of the trips had only their ends and times, and were planned between those.
     days
         How many days of each weekday had trips.
     holidays
         Those of the days that were holidays.
+    odd_days
+        Those that were far from the city's usual pace, and count for little.
+    hours
+        The trips by day type, from the first working day to the weekend's last, and by hour.
     observed_share
         The share of the network's length that was driven.
     rain_hours
@@ -48,7 +55,28 @@ class Report:
     unknown_rain_hours: int
     left_out: dict[str, int]
     notes: list[str]
+    hours: list[list[int]]
+    timezone: str
     calendar: str = ""  # in words; format 1 has none
+    fares: int = 0
+    odd_days: list[str] = field(default_factory=list)
+    day_correlation: float | None = None  # of the errors of two trips on one day
+
+    def time_note(self, day_type: int, hour: int) -> str:
+        """Say so if training saw no such day, or no such hour of a day of its kind."""
+        if not any(self.hours[day_type]):
+            return "training saw no such day of the week, so other days stand in for it"
+        alike = self.hours[:SATURDAY] if day_type < SATURDAY else self.hours[SATURDAY:]
+        if any(day[hour] for day in alike):
+            return ""
+        return f"training saw no trips from {hour:02}:00 to {hour + 1:02}:00 on such days"
+
+    def roads_note(self, observed_share: float) -> str:
+        """Say so if training saw little of a route's length."""
+        if observed_share >= _ENOUGH_OBSERVED:
+            return ""
+        seen = f"only {observed_share:.0%}" if observed_share >= 0.005 else "none"
+        return f"training saw {seen} of this route, so the rest leans on similar roads"
 
     def rain_note(self, grade: float) -> str:
         """Say so if too little rain of a grade was seen to learn its effect. NaN is unknown."""
@@ -67,18 +95,22 @@ class Report:
         )
 
     def __str__(self) -> str:
+        unseen = [f"{hour:02}" for hour, trips in enumerate(np.sum(self.hours, 0)) if not trips]
+        facts = {
+            "Fares, with their routes planned": f"{self.fares:,}" * bool(self.fares),
+            "Time zone": f"{self.timezone}, also for times that name none",
+            "Calendar": self.calendar,
+            "Days seen": ", ".join(f"{day} {count}" for day, count in self.days.items()),
+            "Hours never seen": ", ".join(unseen),
+            "Holidays, taken as the last day of a weekend": ", ".join(self.holidays),
+            "Odd days, which count for little": ", ".join(self.odd_days),
+            "Roads driven": f"{self.observed_share:.0%} of the network's length",
+        }
         lines = [
             f"Learned from {self.trips:,} trips ({self.passes:,} links driven), "
             f"{self.first_day} to {self.last_day}",
-            "Days seen: " + ", ".join(f"{day} {count}" for day, count in self.days.items()),
-            f"Roads driven: {self.observed_share:.0%} of the network's length",
+            *(f"{name}: {fact}" for name, fact in facts.items() if fact),
         ]
-        if self.holidays:
-            lines.insert(
-                2, f"Holidays, taken as the last day of a weekend: {', '.join(self.holidays)}"
-            )
-        if self.calendar:
-            lines.insert(2, f"Calendar: {self.calendar}")
         if wet := sum(self.rain_hours[1:]):
             hours = ", ".join(map(str, self.rain_hours[1:]))
             lines.append(f"Rain: {wet} wet hours (by grade from 1: {hours})")
@@ -88,6 +120,11 @@ class Report:
             lines.append(f"Rain: unknown for {self.unknown_rain_hours} hours with trips")
         lines += [f"Left out: {count:,} {cause}" for cause, count in self.left_out.items()]
         return "\n".join(lines + self.notes)
+
+
+def trips_by_hour(week_slot: Ints) -> list[list[int]]:
+    """Return `Report.hours`, given each trip's slot of the week."""
+    return np.bincount(week_slot // (3600 // SLOT_S), minlength=7 * 24).reshape(7, 24).tolist()
 
 
 def make_report(
@@ -118,6 +155,9 @@ def make_report(
         days=dict(zip(WEEKDAYS, per_weekday.tolist(), strict=True)),
         holidays=iso_dates(days[calendar.is_holiday(days)]),
         calendar=str(calendar),
+        hours=trips_by_hour(calendar.week_slots(paths.depart_s.astype(np.int64), roads.timezone)),
+        timezone=roads.timezone,
+        fares=int(evidence.is_fare.sum()),
         observed_share=float(np.average(driven, weights=roads.links.length_m)),
         rain_hours=np.bincount(grade, minlength=len(grades_mm_h) + 1).tolist(),
         unknown_rain_hours=int(np.isnan(heaviest).sum()),

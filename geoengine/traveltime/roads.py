@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from geoengine.geodesy import DEGREE_M
-from geoengine.jit import Floats, Ints, frozen
+from geoengine.jit import Bools, Floats, Ints, frozen
 from geoengine.network.arrays import NONE, Links, Nodes
 from geoengine.network.ragged import owners
+from geoengine.traveltime.spread import novelty_at
 
 if TYPE_CHECKING:
     from geoengine.network.network import Network
@@ -68,6 +69,13 @@ class RoadTables:
         """Return each link's square of a grid, with the squares that hold links numbered from 0."""
         east, north = (self.link_m / size_m + shift).astype(np.int64).T
         return np.unique(east << 32 | north, return_inverse=True)[1]
+
+    def novelty(self, is_driven: Bools) -> Floats:
+        """Return each node's novelty, given the links that were driven. See `novelty_at`."""
+        from scipy.spatial import KDTree
+
+        seen = np.union1d(self.links.tail[is_driven], self.links.head[is_driven])
+        return novelty_at(KDTree(self.node_m[seen]).query(self.node_m)[0])
 
     @cached_property
     def node_m(self) -> Floats:

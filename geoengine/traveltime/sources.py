@@ -1,17 +1,19 @@
-"""From users' trips tables and matched links to evidence, counting what is left out."""
+"""From users' trips, fares and matched links to evidence, counting what is left out."""
 
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from geoengine.errors import InputError
 from geoengine.jit import Bools, Floats, Ints
+from geoengine.routing.costs import Costs
 from geoengine.traveltime.evidence import Evidence, join_evidence
+from geoengine.traveltime.fares import END_COLUMNS, plan_fares
 from geoengine.traveltime.passes import FASTEST_M_S, longest_gap_s, pass_faults
 from geoengine.traveltime.paths import Paths, first_rows, running
 from geoengine.traveltime.roads import RoadTables
@@ -32,32 +34,57 @@ _CRAWL_M_S = 1.0
 _LONGEST_PATH_S = 2700.0  # of tagged time: longer logs are cut into pieces of about a trip's length
 
 
+class Gathered(NamedTuple):
+    """The usable evidence, and what became of the rest."""
+
+    evidence: Evidence
+    left_out: Counter[str]  # by cause, of the wanted dates alone
+    unwanted: int  # trips of other dates
+    has_flag: bool  # whether all matched traces told vacant from occupied
+
+
 def gather(
     sources: Any,
     roads: RoadTables,
     network: "Network | None" = None,
     *,
     name: str = "trips",
+    wanted: Callable[[Floats], Bools] | None = None,
+    costs: Costs | None = None,
     jams: bool = False,
-) -> tuple[Evidence, Counter[str]]:
-    """Return the usable evidence, and counts of what was left out by cause.
+) -> Gathered:
+    """Read sources as evidence. Paths that two of them share are used once.
 
-    A source is a `Matched`, its links table, a trips table, or the path of a match folder or a
-    trips file. Several come as a list. Paths that two sources share are used once. With
-    `jams`, a long stay on a link is kept where another vehicle had one there just before.
+    A source is a `Matched`, its links table, a table of trips or fares, or the path of a match
+    folder or of such a table. Several come as a list.
+
+    Parameters
+    ----------
+    wanted
+        Chooses trips by their departures.
+    costs
+        What fares are planned on, if not the tagged costs.
+    jams
+        Keep a long stay on a link where another vehicle had one there just before.
     """
     left_out: Counter[str] = Counter()
     if isinstance(sources, Evidence):
-        return sources, left_out
+        return Gathered(sources, left_out, 0, True)
     tables = [each for each in _tables(sources, roads, network, name) if len(each[1])]
     # A log in which nobody is ever on board has no meter, whatever its column says.
     metered = any((_numbers(table, "occupied", 1, label) > 0).any() for label, table in tables)
-    parts = [_no_evidence()]
+    has_flag = all("occupied" in table and metered for _, table in tables if "link_id" in table)
+    parts, unwanted = [_no_evidence()], 0
     while tables:
         label, table = tables.pop(0)
+        if wanted is not None:
+            table, others = _of_dates(table, wanted, roads, label)
+            unwanted += others
         vacant = (_numbers(table, "occupied", 1, label) == 0) & metered
-        if "links" in table:
-            parts.append(_from_trips(table, vacant, roads, left_out, label))
+        if not len(table):
+            continue
+        if "link_id" not in table or "links" in table:
+            parts.append(_from_trips(table, vacant, roads, network, costs, left_out, label))
         elif len(passes := _from_links(table, vacant, roads, left_out, label)):
             parts.append(_without_parking(passes, roads, left_out, jams=jams))
     evidence, several = join_evidence(parts), len(parts) > 2
@@ -69,7 +96,7 @@ def gather(
         left_out["trips given twice"] += len(evidence) - len(once)
         if len(once) < len(evidence):
             evidence = evidence.take(once)
-    return evidence, +left_out
+    return Gathered(evidence, +left_out, unwanted, has_flag)
 
 
 def trip_paths(trips: "pd.DataFrame", roads: RoadTables, name: str) -> tuple[Paths, np.ndarray]:
@@ -80,6 +107,8 @@ def trip_paths(trips: "pd.DataFrame", roads: RoadTables, name: str) -> tuple[Pat
     import pyarrow as pa
     import pyarrow.compute as pc
 
+    if hasattr(trips, "iloc") and "links" not in trips and END_COLUMNS[0] in trips:
+        raise InputError(f"{name}: has ends but no links; ask Planner.pairs(table, eta=True)")
     _require(trips, ("depart", "links"), name)
     depart_s = _seconds(trips, "depart", roads, name)
     try:
@@ -132,11 +161,40 @@ def _tables(
                 f"{label}: expected matched traces or a trips table, not {type(source).__name__}"
             )
         if "links" not in source and "link_id" not in source:
-            raise InputError(
-                f"{label}: needs the columns depart, links and duration_s; "
-                "raw GPS traces must be matched first"
-            )
+            source = _as_fares(source, label)
         yield label, source
+
+
+def _as_fares(table: "pd.DataFrame", name: str) -> "pd.DataFrame":
+    """Return a frame with the standard columns of fares, reading it as a file if it lacks them."""
+    from geoengine.tables.trips import read_trips
+
+    if {"depart", "duration_s", *END_COLUMNS} <= set(table):
+        return table
+    if "lon" in table:
+        raise InputError(f"{name}: has one position in a row; raw GPS traces must be matched first")
+    return read_trips(table)
+
+
+def _of_dates(
+    table: "pd.DataFrame", wanted: Callable[[Floats], Bools], roads: RoadTables, name: str
+) -> tuple["pd.DataFrame", int]:
+    """Return the rows of the wanted trips, and the number of other trips."""
+    is_links = "link_id" in table and "links" not in table
+    _require(table, _LINK_COLUMNS if is_links else ("depart",), name)
+    trip = _trip_numbers(table) if is_links else np.arange(len(table))
+    depart_s = np.full(trip.max() + 1, np.nan)
+    np.fmin.at(depart_s, trip, _seconds(table, "enter_time" if is_links else "depart", roads, name))
+    keep = np.isnan(depart_s)
+    keep[~keep] = wanted(depart_s[~keep])
+    return table[keep[trip]], int((~keep).sum())
+
+
+def _trip_numbers(links: "pd.DataFrame") -> Ints:
+    keys = [each for each in _EXTRA_COLUMNS[:3] if each in links]
+    if not keys:
+        return np.zeros(len(links), np.int64)
+    return links.groupby(keys, dropna=False).ngroup().to_numpy()
 
 
 def _open(path: Path, network: "Network | None") -> Any:
@@ -152,18 +210,39 @@ def _open(path: Path, network: "Network | None") -> Any:
 
 
 def _from_trips(
-    trips: "pd.DataFrame", vacant: Bools, roads: RoadTables, left_out: Counter[str], name: str
+    trips: "pd.DataFrame",
+    vacant: Bools,
+    roads: RoadTables,
+    network: "Network | None",
+    costs: Costs | None,
+    left_out: Counter[str],
+    name: str,
 ) -> Evidence:
-    _require(trips, ("depart", "links", "duration_s"), name)
-    paths, reason = trip_paths(trips, roads, name)
-    if (reason != "").mean() > 0.5:
-        row = int((reason != "").argmax())
-        raise InputError(
-            f"{name}: most trips cannot be used; row {trips.index[row]} has {reason[row]}. "
-            "Were they matched on this network?"
-        )
+    _require(trips, ("depart", "duration_s"), name)
+    ends = np.full((len(trips), 4), np.nan)
+    if "links" in trips:
+        paths, reason = trip_paths(trips, roads, name)
+        if (reason != "").mean() > 0.5:
+            row = int((reason != "").argmax())
+            raise InputError(
+                f"{name}: most trips cannot be used; row {trips.index[row]} has {reason[row]}. "
+                "Were they matched on this network?"
+            )
+    elif network is None:
+        raise InputError(f"{name}: fares need a network to be planned on; use Planner.with_live")
+    else:
+        ends = np.column_stack([_numbers(trips, each, np.nan, name) for each in END_COLUMNS])
+        paths, reason = plan_fares(network, costs, ends, _seconds(trips, "depart", roads, name))
     duration_s = _numbers(trips, "duration_s", np.nan, name)
-    length_m = paths.sums(roads.links.length_m[paths.links])
+    if (
+        "arrive" in trips
+        and trips["arrive"].dtype == trips["depart"].dtype
+        and trips["arrive"].dtype.kind == "M"
+    ):
+        by_clock = (trips["arrive"] - trips["depart"]).dt.total_seconds() == duration_s
+        passed_s = _seconds(trips, "arrive", roads, name) - paths.depart_s
+        duration_s = np.where(by_clock, passed_s, duration_s)  # they differ as the clocks change
+    length_m = paths.sums(roads.links.length_m[paths.links] * paths.share)
     possible = (duration_s > length_m / FASTEST_M_S) & (
         duration_s < _PARKED_S + length_m / _CRAWL_M_S * 2
     )
@@ -172,10 +251,7 @@ def _from_trips(
     left_out.update(f"trips with {each}" for each in reason[reason != ""])
 
     kept = np.flatnonzero(reason == "")
-    paths = paths.take(kept)
-    left_s = np.full(len(paths.links), np.nan)
-    left_s[paths.first[1:] - 1] = duration_s[kept]
-    return Evidence(paths, left_s, np.zeros(len(left_s), np.float32))
+    return Evidence.totals(paths.take(kept), duration_s[kept], ends[kept])
 
 
 def _from_links(
@@ -187,8 +263,7 @@ def _from_links(
     if unknown.any():
         row = table.index[unknown.argmax()]
         raise InputError(f"{name}: row {row} has a link_id that is not in the network")
-    keys = [each for each in _EXTRA_COLUMNS[:3] if each in table]
-    owner = table.groupby(keys, dropna=False).ngroup().to_numpy() if keys else np.zeros(len(links))
+    owner = _trip_numbers(table)
     enter_s, exit_s = (_seconds(table, each, roads, name) for each in _LINK_COLUMNS[1:])
     gap_s = _numbers(table, "fix_gap_s", 0, name)
 
@@ -220,7 +295,7 @@ def _from_links(
     paths = Paths(first, links, np.ones(len(links)), enter_s[first[:-1]])
     left_s = exit_s - paths.depart_s[paths.owner]
     left_s[~_usable_crossings(paths, roads.links.cost_s[links], gap_s)] = np.nan
-    return Evidence(paths, left_s, gap_s.astype(np.float32))
+    return Evidence.driven(paths, left_s, gap_s.astype(np.float32))
 
 
 def _usable_crossings(paths: Paths, tagged_s: Floats, gap_s: Floats) -> Bools:
@@ -272,7 +347,7 @@ def _medians(groups: Ints, values: Floats, group_count: int, *, at_least: int) -
 
 def _no_evidence() -> Evidence:
     paths = Paths(np.zeros(1, np.int64), np.zeros(0, np.int32), np.zeros(0), np.zeros(0))
-    return Evidence(paths, np.zeros(0), np.zeros(0, np.float32))
+    return Evidence.driven(paths, np.zeros(0), np.zeros(0, np.float32))
 
 
 def _require(table: Any, columns: tuple[str, ...], name: str) -> None:
@@ -285,7 +360,11 @@ def _require(table: Any, columns: tuple[str, ...], name: str) -> None:
 def _seconds(table: "pd.DataFrame", column: str, roads: RoadTables, name: str) -> Floats:
     from geoengine.tables.times import to_utc_ns
 
-    time_ns = to_utc_ns(table[column], roads.timezone, name=f"{name}: {column}")
+    # Fares are in no order that could settle an hour which the clocks repeat or skip.
+    doubtful: Any = "skip" if END_COLUMNS[0] in table and "links" not in table else None
+    time_ns = to_utc_ns(
+        table[column], roads.timezone, name=f"{name}: {column}", repeated_hour=doubtful
+    )
     return np.where(time_ns == _NO_TIME, np.nan, time_ns / 1e9)
 
 

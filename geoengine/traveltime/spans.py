@@ -45,9 +45,9 @@ def lay_out(
         mm_h = rain_at(rainfall, starts_s, links, moment_s)
         rain = np.nan_to_num(DRY + np.sqrt(mm_h) * _RAIN_IDS_PER_ROOT, nan=UNKNOWN_RAIN).round()
         first, took_s = some.spans()
-        spans = Spans(first, took_s, took_s, links, turn, slot, rain, np.ones(len(links)))
+        spans = Spans(first, took_s, took_s, links, turn, slot, rain, some.paths.share)
         span_fold = fold[chosen][some.paths.owner[first[:-1]]]
-        single = np.diff(first) == 1
+        single = (np.diff(first) == 1) & (some.paths.share[first[:-1]] == 1)
         pooled, pooled_fold = _pool(typed(take_spans(spans, single)), span_fold[single])
         parts += [typed(pooled), typed(take_spans(spans, ~single))]
         folds += [pooled_fold, span_fold[~single]]

@@ -33,5 +33,12 @@ class MadeUpModel:
             )
         )
 
+    @property
+    def trip_costs(self):
+        return self.costs
+
+    def trip_estimator(self, _):
+        return None
+
     def check_network(self, network):
         assert len(network.graph.links.tail) == len(self.costs.link_s)

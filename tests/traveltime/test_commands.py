@@ -23,18 +23,45 @@ def test_train_evaluate_and_carry(run, files):
         "train", *given, "--until", "2024-09-05", "--holidays", "2024-09-03,2025-01-01", "-o", "old"
     )
     assert "Days seen: Mon 1, Tue 1, Wed 1, Thu 0" in trained.out
-    assert "taken as Sundays: 2024-09-03" in trained.out
+    assert "of a weekend: 2024-09-03" in trained.out
     assert "999990" in trained.out
 
-    scored = run("evaluate", *given, "--older", "old", "--test-from", "2024-09-06", "-o", "s.csv")
+    scored = run(
+        "evaluate",
+        *given,
+        "--older",
+        "old",
+        "--test-from",
+        "2024-09-06",
+        "-o",
+        "s.csv",
+        "--save",
+        "trained",
+    )
     assert scored.code == 0
     table = pd.read_csv("s.csv").set_index(["group", "method"])
     assert set(table.index.levels[0]) == {"all", "peak", "off-peak", "wet", "dry"}
-    assert len(table.loc["all"]) == 6
+    assert table.loc["all", "route"].tolist() == ["unknown"] * 6 + ["known"] * 6
+    assert scored.out.index("Route unknown, all") < scored.out.index("Route known, all")
     mae_s = table["mae_s"]
     assert mae_s["wet", "sub-path LSTM"] < mae_s["wet", "sub-path LSTM, no rain"]
     assert mae_s["all", "sub-path LSTM"] < mae_s["all", "tagged speeds"]
     assert (files / "s.png").read_bytes().startswith(b"\x89PNG")
+    assert mae_s["all", "A to B"] < mae_s["all", "A to B, tagged at the hour's pace"]
+    assert ge.TravelTimeModel.load("trained").report.last_day == "2024-09-05"
+    again = run(
+        "evaluate",
+        *given,
+        "--no-train",
+        "--model",
+        "trained",
+        "--test-from",
+        "2024-09-06",
+        "-o",
+        "t.csv",
+    )
+    assert "Trained on" not in again.out
+    assert pd.read_csv("t.csv")["mae_s"][0] == pytest.approx(mae_s["all", "A to B"])
     too_early = run("evaluate", *given, "--older", "old", "--test-from", "2024-09-03")
     assert "only be tested on later ones" in too_early.err
 

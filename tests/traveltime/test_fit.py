@@ -52,10 +52,11 @@ def test_ranges_hold_for_short_and_long_trips(model, later):
 def test_total_times_are_enough_even_with_stops_among_them(net, driven, slow, fast):
     trips = town.as_trips(driven)
     stops_s = 1200 * (trips.index % 20 == 0)
-    model = fit(net, trips.assign(duration_s=trips["duration_s"] + stops_s))
+    rain = town.rain_table()
+    model = fit(net, trips.assign(duration_s=trips["duration_s"] + stops_s), rain=rain)
     assert model.eta(fast, at(8, 19)).p50_s == pytest.approx(4 * LINK_S, rel=0.08)
     assert model.eta(slow, at(8, 19)).p50_s == pytest.approx(8 * LINK_S, rel=0.12)
-    total_s = model.predict(trips)["duration_s"].sum()
+    total_s = model.predict(trips, rain=rain)["duration_s"].sum()
     assert total_s == pytest.approx(trips["duration_s"].sum(), rel=0.03)
 
 
@@ -107,7 +108,7 @@ def test_dates_choose_the_trips(net, driven):
     assert list(report.days.values()) == [0, 1, 1, 0, 1, 1, 0]
     assert report.holidays == ["2024-09-04"]
     assert (report.first_day, report.last_day) == ("2024-09-03", "2024-09-07")
-    assert "trips on dates to leave out" in str(report)
+    assert "trips of other dates" in str(report)
 
 
 @pytest.mark.parametrize(

@@ -118,7 +118,7 @@ def test_the_planner_agrees_and_drives_round_a_jam(net, model, fast):
     planner, ends = ge.Planner(net, model), (lonlat(790, 400), lonlat(10, 400))
     route = planner.route(*ends, depart=NOW)
     assert list(route.link_ids) == fast
-    assert route.eta.p50_s == pytest.approx(route.duration_s, rel=0.1)
+    assert route.eta.p50_s == pytest.approx(3.9 * town.LINK_S, rel=0.1)
     detour = planner.with_live(matched=jam(fast), now=NOW).route(*ends, depart=NOW)
     assert not set(fast[1:3]) & set(detour.link_ids)
 

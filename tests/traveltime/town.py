@@ -2,6 +2,8 @@
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import dijkstra
 
 from tests.builders import grid, link_ids, osm_network
 
@@ -9,6 +11,7 @@ ZONE = "Europe/Helsinki"
 MONDAY = pd.Timestamp("2024-09-02", tz=ZONE)
 SLOW_STREET = (21, 22, 23, 24, 25)  # eastwards it takes twice as long as the others
 LINK_S, RUSH, WET = 30.0, 1.5, 1.25
+ENDS = ["origin_lon", "origin_lat", "destination_lon", "destination_lat"]
 
 
 def network():
@@ -54,3 +57,27 @@ def as_trips(table):
         depart=("enter_time", "first"), links=("link_id", list), end=("exit_time", "last")
     )
     return trips.assign(duration_s=(trips.pop("end") - trips["depart"]).dt.total_seconds())
+
+
+def commutes(net, count, *, days=range(7), seed=0, shunned=(), day_pace=lambda _: 1.0):
+    """Return trips between random junctions, whose drivers shun some links and stray a little."""
+    generator, links, nodes = np.random.default_rng(seed), net.graph.links, net.graph.nodes
+    true_s = np.full(len(links.tail), LINK_S)
+    true_s[link_ids(net, *SLOW_STREET)] *= 2
+    liked_s = true_s.copy()
+    liked_s[list(shunned)] *= 4
+    link_of = {ends: link for link, ends in enumerate(zip(links.tail, links.head, strict=True))}
+    rows = []
+    for _ in range(count):
+        start, at = generator.choice(len(nodes.lon), 2, replace=False)
+        ends = nodes.lon[start], nodes.lat[start], nodes.lon[at], nodes.lat[at]
+        felt_s = liked_s * generator.lognormal(0, 0.1, len(true_s))
+        graph = sparse.csr_array((felt_s, (links.tail, links.head)))
+        before, path = dijkstra(graph, indices=start, return_predecessors=True)[1], []
+        while at != start:
+            path, at = [link_of[before[at], at], *path], before[at]
+        day, hour = generator.choice(days), generator.uniform(5, 22)
+        pace = day_pace(day) * (RUSH if day % 7 < 5 and 7.5 <= hour < 9.5 else 1.0)
+        took_s = true_s[path].sum() * pace * generator.lognormal(0, 0.15)
+        rows.append((MONDAY + pd.Timedelta(days=day, hours=hour), path, took_s, *ends))
+    return pd.DataFrame(rows, columns=["depart", "links", "duration_s", *ENDS])
