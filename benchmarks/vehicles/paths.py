@@ -97,18 +97,24 @@ class _Obstacles:
         graph, self._scale = planner.network.graph, scale
         xy = np.column_stack([graph.shapes.lon, graph.shapes.lat]) * scale
         places, point = np.unique(xy, axis=0, return_inverse=True)
+        self._places = KDTree(places)
+        # Points that the peer's six decimals cannot tell apart count as one.
+        self._same = np.arange(len(places) + 1)
+        for low, high in sorted(self._places.query_pairs(2 * _SAME_POINT_M)):
+            self._same[high] = self._same[low]
+        point = self._same[point]
         link, is_open = owners(graph.shapes.first_point), planner.context.access.is_open
         at = np.flatnonzero(link[1:] == link[:-1])
         at = at[np.argsort(is_open[link[at]], kind="stable")]  # of two links, an open one counts
         closed_way = np.where(is_open, 0, graph.links.osm_way_id)[link[at]].tolist()
         steps = zip(point[at].tolist(), point[at + 1].tolist(), strict=True)
-        self._closed_way, self._places = dict(zip(steps, closed_way, strict=True)), KDTree(places)
+        self._closed_way = dict(zip(steps, closed_way, strict=True))
 
     def first(self, xy: np.ndarray) -> str:
         xy = xy[1:-1]  # its ends lie between points
         _, point = self._places.query(xy, distance_upper_bound=_SAME_POINT_M)
         for (one, other), (lon, lat) in zip(
-            pairwise(point.tolist()), xy / self._scale, strict=False
+            pairwise(self._same[point].tolist()), xy / self._scale, strict=False
         ):
             if one != other and (way := self._closed_way.get((one, other))) != 0:
                 return f"closed way {way}" if way else f"no link at {lon:.6f},{lat:.6f}"

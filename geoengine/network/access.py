@@ -133,12 +133,21 @@ class Access:
         limit_link, row = _expanded(way, [len(each.timed) for each in self._speed_limits])
         limit_schedule = schedules.ids(limit.schedule for limit in limits)[row]
         speeds = np.array([limit[1:] for limit in limits], np.float32).reshape(-1, 2)[row]
-        return frozen(
-            TimedRules(
-                tuple(schedules.known), *closed, *banned, limit_link, limit_schedule, *speeds.T,
-                *local, np.flatnonzero(self.unreadable).astype(np.int32),
-            )
-        )  # fmt: skip
+        timed = TimedRules(
+            schedules=tuple(schedules.known),
+            closed_link=closed[0],
+            closed_schedule=closed[1],
+            banned_turn=banned[0],
+            banned_schedule=banned[1],
+            limit_link=limit_link,
+            limit_schedule=limit_schedule,
+            limit_kph=speeds[:, 0],
+            limit_speed_kph=speeds[:, 1],
+            local_link=local[0],
+            local_schedule=local[1],
+            unreadable_link=np.flatnonzero(self.unreadable).astype(np.int32),
+        )
+        return frozen(timed)
 
     def constraints(self) -> Constraints:
         """Return what its edge-based graph is built from."""

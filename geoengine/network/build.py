@@ -64,7 +64,8 @@ def finish(
     roads: NodeBasedGraph, bans: list[Ban], skipped: Counter[str], options: Options
 ) -> Built:
     """Return the whole graph, and the facts that are saved beside it."""
-    nodes, links, shapes, signs = map(frozen, roads[:4])  # type: ignore[type-var]
+    nodes, links = frozen(roads.nodes), frozen(roads.links)
+    shapes, signs = frozen(roads.shapes), frozen(roads.signs)
     network_type, middle = options.network_type, roads.nodes.middle()
     drives_left = country.drives_left(*middle, options.country)
     ids = dict(roads.tag_sets)

@@ -32,6 +32,7 @@ _FOR_BIKES_AND_WALKERS = (
     'way["railway"="platform"]', 'way["public_transport"="platform"]', 'way["man_made"="pier"]',
     'way["amenity"="parking"]',
 )  # fmt: skip
+_SQUARES = 'rel["highway"~"^(pedestrian|footway)$"]'
 _MOST_KM2 = 100_000  # 40 of OSMnx's queries to a shared server
 _WAITS_S = (5, 15, 30)  # before each further try of a busy server
 _FAILURES = (requests.RequestException, LookupError, TypeError, ValueError)
@@ -66,11 +67,12 @@ def _build_from_area(area: shapely.Geometry, source: str, options: Options) -> B
     try:
         for part in _overpass._make_overpass_polygon_coord_strs(area):
             more = () if options.network_type == "drive" else _FOR_BIKES_AND_WALKERS
+            features = (*OVERPASS_FILTERS, _SQUARES) if more else OVERPASS_FILTERS
             query = _QUERY.format(
                 settings=_overpass._make_overpass_settings(),
                 area=part,
                 more="".join(f'{each}(poly:"{part}");' for each in more),
-                features="".join(f'{each}(poly:"{part}");' for each in OVERPASS_FILTERS),
+                features="".join(f'{each}(poly:"{part}");' for each in features),
             )
             reply = _request("POST", ox.settings.overpass_url, "interpreter", data={"data": query})
             if "error" in reply.get("remark", ""):  # a time-out still answers 200, with a part

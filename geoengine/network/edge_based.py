@@ -1,6 +1,6 @@
 """The edge-based graph: links as vertices and legal turns as arcs, duplicated for history."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -52,7 +52,7 @@ def possible_turns(
     links: Links,
     shapes: Shapes,
     blocked: Bools,
-    banned: list[LinkSequence],
+    banned: Sequence[LinkSequence],
     *,
     network_type: str,
     drives_left: bool,

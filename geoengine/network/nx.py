@@ -79,7 +79,7 @@ def read_graphml(path: PathLike) -> nx.MultiDiGraph:
     import osmnx
 
     try:
-        return osmnx.load_graphml(path)
+        return osmnx.load_graphml(str(path))
     except (OSError, SyntaxError, ValueError, LookupError, nx.NetworkXError) as error:
         raise InputError(f"{path}: cannot be read as OSMnx's GraphML: {error}") from error
 

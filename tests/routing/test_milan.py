@@ -25,7 +25,10 @@ def planner(extract):
 
 def test_costs_equal_those_of_networkx(planner):
     network, links = planner.network, planner.network.graph.links
-    turns, graph = network.turns, nx.DiGraph()
+    timed, graph = network.access().timed, nx.DiGraph()
+    binds = np.array([each.without_time(wet=False) for each in timed.schedules])
+    turns = network.turns.drop(timed.banned_turn[binds[timed.banned_schedule]])
+    turns = turns[~turns["to_link"].isin(timed.closed_link[binds[timed.closed_schedule]])]
     weights = turns["cost_s"] + links.cost_s[turns["from_link"]]
     graph.add_weighted_edges_from(zip(turns["from_state"], turns["to_state"], weights, strict=True))
 
@@ -34,7 +37,7 @@ def test_costs_equal_those_of_networkx(planner):
         origin, *destinations = oracle.random_places(network, 111, seed)
         routes = []
         for destination in destinations:
-            with contextlib.suppress(ge.NoRouteError):
+            with contextlib.suppress(ge.NoRouteError, ge.OffNetworkError):
                 routes.append(planner.route(origin, destination))
         starts = dict(oracle.spots(network, routes[0].waypoints[0], leaving=True))
         for turn in turns[turns["from_state"].isin(starts)].itertuples():
@@ -68,6 +71,7 @@ def restrictions(extract):
             tags.get("type") == "restriction"
             and is_plain
             and not excepted
+            and not {"hour_on", "day_on"} & set(tags)
             and kind[:3] in ("no_", "onl")
         ):
             yield kind, members["from"][0][1], members["via"], members["to"][0][1]
@@ -82,11 +86,11 @@ def test_no_route_takes_a_banned_turn(planner, extract):
             at_node[source, via[0][1]].append((kind, target))
         elif kind.startswith("no_"):
             via_ways[source].append([source, *(way for _, way in via), target])
-    known = set(links.osm_way_id.tolist())
+    known = set(links.osm_way_id[network.access().is_open].tolist())
 
     passed = 0
     for origin, destination in oracle.random_places(network, 2000).reshape(-1, 2, 2):
-        with contextlib.suppress(ge.NoRouteError):
+        with contextlib.suppress(ge.NoRouteError, ge.OffNetworkError):
             path = planner.route(origin, destination).link_ids
             ways = links.osm_way_id[path].tolist()
             turns = zip(
