@@ -140,7 +140,7 @@ class Feed:
         with self._lock:
             parts = {"rain": Saved(self._reports.state(), {})}
             if self._probes:
-                parts["fixes"] = self._probes.pack(self._worked_out()[0].rain)
+                parts["fixes"] = self._probes.pack()
             if self._readings:
                 parts["readings"] = self._readings.pack()
             return Saved({}, {}).nested(parts)

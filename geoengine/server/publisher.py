@@ -130,7 +130,8 @@ class Publisher:
     def _publish(self) -> None:
         started_s = time.thread_time()
         planner, rain = self._feed.present
-        parts = {"recent": planner.recent, "rain": rain, "sources": self._feed.sources}
+        recent = planner.recent and planner.recent._replace(log=None)  # only paths' ETAs read it
+        parts = {"recent": recent, "rain": rain, "sources": self._feed.sources}
         for name, part in parts.items():
             if name not in self._parts or part is not self._parts[name]:
                 number = self._pickled[name][0] + 1 if name in self._parts else 0

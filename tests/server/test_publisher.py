@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import geoengine as ge
+from geoengine.planner import probes
 from geoengine.planner.feed import Feed
 from geoengine.server import publisher as publishing
 from geoengine.server.coordinator import Counters
@@ -105,3 +106,27 @@ def test_only_a_busy_feed_with_requests_waiting_is_not_promised(planner, monkeyp
         assert run.counters.promised == promised
     run.counters.asked_s = 0
     assert run.post("fixes", FIXES[60:90])["version"] == run.counters.promised
+
+
+def test_passes_that_are_added_up_give_nearly_the_same_and_follow_later_rain(planner, monkeypatch):
+    def answers():
+        run = Run(planner)
+        for first in range(0, len(FIXES), 30):
+            run.post("fixes", FIXES[first : first + 30])
+            dry = run.answer()[0]
+        run.post(
+            "rain",
+            [{"time": f"{DAY} 14:{at:02}", "rain_mm_h": 50 * (at < 20)} for at in (0, 15, 20)],
+        )
+        again = Run(planner)
+        again.feed.restore(run.feed.pack())
+        assert again.answer() == run.answer()
+        return dry, run.answer()[0], len(run.feed.pack().arrays["fixes/sums.link"])
+
+    dry, wet, _ = answers()
+    monkeypatch.setattr(probes, "_MOST_WHOLE", 2)
+    monkeypatch.setattr(probes, "_JAM_S", 0)
+    added_dry, added_wet, sums = answers()
+    assert (added_dry, sums > 3) == (pytest.approx(dry, rel=0.05), True)
+    assert added_wet - added_dry == pytest.approx(wet - dry, rel=0.4)
+    assert wet < dry
