@@ -23,6 +23,7 @@ from geoengine.network.geometry import path_points, point_at
 from geoengine.network.network import Network
 
 _EPOCH_S = 1_700_000_000
+_USUAL_KPH = {"drive": 40, "bike": 14, "walk": 5}
 _DRIFT_S = 30.0
 _END_REACH_M = 600.0
 
@@ -109,19 +110,21 @@ def simulate_drives(
 ) -> list[Drive]:
     """Drive through a random via point. Each driver has tastes of their own, and meets stops."""
     rng, links, turns = np.random.default_rng(seed), network.graph.links, network.graph.legal
-    streets = np.flatnonzero(
-        (turns.component == 0) & (links.road_class < ROAD_CLASSES.index("service"))
+    usual_kph = _USUAL_KPH[network.network_type]
+    is_street = (links.road_class < ROAD_CLASSES.index("service")) | (
+        network.network_type != "drive"
     )
+    streets = np.flatnonzero((turns.component == 0) & is_street)
     onto = turns.state_link[turns.to_state]
     drives: list[Drive] = []
     while len(drives) < count:
         taste = rng.lognormal(0, 0.2, 1009)[links.osm_way_id % 1009]
-        pace = (40 / links.speed_kph) ** rng.uniform(0.5, 1) * 3.6 / 40
+        pace = (usual_kph / links.speed_kph) ** rng.uniform(0.5, 1) * 3.6 / usual_kph
         cost = (links.length_m * pace * taste)[onto] + turns.cost_s
         graph = csr_array((cost, turns.to_state, turns.first_turn))
         states = [int(rng.choice(streets))]
         for _ in range(2):
-            budget_s = rng.uniform(*length_km) * 45
+            budget_s = rng.uniform(*length_km) * 1800 / usual_kph
             seconds, before = dijkstra(
                 graph, indices=states[-1], limit=budget_s, return_predecessors=True
             )

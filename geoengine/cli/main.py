@@ -23,7 +23,7 @@ _COMMANDS = {
     "match": "match",
     "train": "traveltime",
     "evaluate": "traveltime",
-    "carry": "traveltime",
+    "carry": "carry",
     "route": "route",
     "profile": "route",
     "matrix": "matrix",

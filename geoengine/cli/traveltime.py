@@ -1,4 +1,4 @@
-"""The ``train``, ``evaluate`` and ``carry`` commands."""
+"""The ``train`` and ``evaluate`` commands."""
 
 import sys
 import warnings
@@ -147,20 +147,6 @@ def evaluate(
         result.model.save(save)
     result.chart(chart)
     print(f"\nChart: {chart}")
-
-
-def carry(
-    model: Annotated[Path, typer.Argument(help="A model made by `geoengine train`.")],
-    network: Annotated[Path, typer.Argument(help="A newer network of the same city.")],
-    output: ModelOutput,
-) -> None:
-    """Carry a model to a newer extract of its city, and report what carried over."""
-    from geoengine.network.network import Network
-    from geoengine.traveltime.model import TravelTimeModel
-
-    moved, carried = TravelTimeModel.load(model).carry(Network.load(network))
-    moved.save(output)
-    print(carried)
 
 
 def _read(

@@ -54,11 +54,6 @@ class Step(NamedTuple):
     coordinates: Floats
     junctions: list[Junction]  # the manoeuvre's own comes first
 
-    @property
-    def is_ferry(self) -> bool:
-        """Whether it is made by boat."""
-        return self.mode == "ferry"
-
 
 class _Told(NamedTuple):
     """A step, before its road is looked up."""

@@ -40,8 +40,9 @@ ARC = np.dtype(
     ],
     align=True,
 )
-# Bits of `kind`: the price of entering, and whether it ends at a turn that is banned at times.
-PRICE, TUNNEL, FERRY, TIMED = 15, 16, 32, 64
+# Bits of `kind`: the price of entering. TIMED ends at a turn that is banned at times, and STATES
+# has copies in its vehicle's graph, as what may follow it depends on what came before.
+PRICE, TUNNEL, FERRY, TIMED, STATES = 15, 16, 32, 64, 128
 TIMED_TURN = np.dtype([("arc", np.int32), ("slot", np.int32), ("schedule", np.int32)])
 
 _MAIN_ROAD_QUANTILE = 0.8
@@ -97,6 +98,7 @@ def build_arcs(network: Network, access: Access, params: HmmParameters) -> ArcGr
     arc["end_bearing"] = _in_256ths(np.append(end_deg, start_deg[one_way] + 180))
     price = _prices(graph, access, params)[link] + round(params.wrong_way) * wrong_way
     arc["kind"] = (TUNNEL * is_tunnel + FERRY * is_ferry)[link] + np.minimum(price, PRICE)
+    arc["kind"][np.flatnonzero(np.diff(access.turns.first_copy))] |= STATES
     of_link = position[:n_links]
     arc["banned"][:n_links] = _banned_bits(access, arc[:n_links], of_link)
     arc = arc.take(order)

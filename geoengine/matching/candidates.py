@@ -35,13 +35,13 @@ CANDIDATE = np.dtype(
         ("first_arc", np.int32),  # the arcs entered since then, last first, in `Lattice.path_arcs`
         ("n_arcs", np.int32),
         ("move", np.int32),  # how it left that candidate
-        ("is_stray", np.bool_),  # beyond the search radius, so that no path may start here
+        ("is_stray", np.bool_),  # beyond the search radius, so that no path starts or breaks here
     ],
     align=True,
 )
 MOST_ROADS, _MOST_FERRIES = 20, 4
 MOST_CANDIDATES = 2 * (MOST_ROADS + _MOST_FERRIES) + 1  # one is for `drift`
-FAST_M_S, _LONGEST_FAST_STEP_S = 14.0, 15.0
+_FAST_M_S, _LONGEST_FAST_STEP_S = 14.0, 15.0
 
 _FARTHEST_M = 120.0  # a fix farther than this from any road says nothing about the noise
 _SPARSE_S, _USUAL_NOISE_M = 8.0, 8.0
@@ -96,7 +96,7 @@ def find_candidates(
                 if len(ferries.link) and index:
                     count = _ferries_near(ferries, shapes, arcs, obs, candidates, found)
                     _add_roads(arcs, found, count, fix, obs, context, params, candidates)
-                size += obs.n_candidates + is_fast(obs)
+                size += obs.n_candidates + (is_fast(obs) or index == 0)
                 if obs.nearest_m < np.inf and not attempt:
                     guess_m += (_NOISE_PER_NEAREST * obs.nearest_m - guess_m) / _GUESS_WINDOW
             seen_m = _seen_noise_m(own, sample)
@@ -118,7 +118,20 @@ def rows_of(obs: Records) -> slice:
 @inlined
 def is_fast(obs: Records) -> bool:
     """Return whether an observation is of a vehicle that is seen too fast to leave its road."""
-    return obs.speed_m_s > FAST_M_S and 0 < obs.wait_s <= _LONGEST_FAST_STEP_S
+    return obs.speed_m_s > _FAST_M_S and 0 < obs.wait_s <= _LONGEST_FAST_STEP_S
+
+
+@inlined
+def ahead_m(earlier: Records, obs: Records, candidate: Records) -> float:
+    """Return how far the step between two observations goes in a candidate's direction."""
+    east_m, north_m = (obs.lon - earlier.lon) * obs.east_m, (obs.lat - earlier.lat) * DEGREE_M
+    return east_m * candidate.east + north_m * candidate.north
+
+
+@inlined
+def keeps_pace(earlier: Records, obs: Records, candidate: Records) -> bool:
+    """Return whether a step is fast along a candidate's road, and not just across it."""
+    return ahead_m(earlier, obs, candidate) > _FAST_M_S * (obs.time_s - earlier.time_s)
 
 
 @inlined
@@ -332,6 +345,6 @@ def _score_distances(
         for candidate in candidates[rows_of(obs)]:
             cost = math.log(np.float32(1) + scale * candidate.distance_m * candidate.distance_m)
             cost *= obs.weight * (params.tail + 1) / 2
-            if is_fast(obs):
+            if is_fast(obs) and keeps_pace(observations[index - 1], obs, candidate):
                 cost = min(cost, stray_cost(obs, candidate.distance_m, params))
             candidate.emission = obs.weight * candidate.emission + cost

@@ -7,7 +7,7 @@ import numpy as np
 from geoengine.geodesy import DEGREE_M
 from geoengine.jit import Records, inlined
 from geoengine.matching.arcs import PRICE
-from geoengine.matching.candidates import FAST_M_S, rows_of, stray_cost
+from geoengine.matching.candidates import ahead_m, keeps_pace, rows_of, stray_cost
 from geoengine.network.arrays import Shapes
 from geoengine.network.geometry import segment_at
 
@@ -27,24 +27,43 @@ def add_drifted(
     candidates: Records,
 ) -> bool:
     """Continue the best earlier candidate whose road `obs` lacks. Return whether one was."""
-    east_m, north_m = (obs.lon - earlier.lon) * obs.east_m, (obs.lat - earlier.lat) * DEGREE_M
-    least_m, best = FAST_M_S * (obs.time_s - earlier.time_s), np.inf
-    new = candidates[obs.first_candidate + obs.n_candidates]
+    best, new = np.inf, candidates[obs.first_candidate + obs.n_candidates]
     for source in candidates[rows_of(earlier)]:
-        ahead_m = east_m * source.east + north_m * source.north
-        if source.score >= best or ahead_m < least_m:
+        if source.score >= best or not keeps_pace(earlier, obs, source):
             continue
-        arc, offset_m = _straight_on(arcs, source.arc, source.offset_m + ahead_m)
+        offset_m = source.offset_m + ahead_m(earlier, obs, source)
+        arc, offset_m = _straight_on(arcs, source.arc, offset_m)
         is_new = arc >= 0
         for target in candidates[rows_of(obs)]:
             is_new &= target.arc != arc
-        if is_new and _project(shapes, arcs[arc], offset_m, obs, params.radius_m, new):
+        limits_m = (params.radius_m, _FARTHEST_M)
+        if is_new and _project(shapes, arcs[arc], offset_m, obs, limits_m, new):
             new.arc, new.obs, new.is_stray, best = arc, source.obs + 1, True, source.score
     if best == np.inf:
         return False
     new.emission = stray_cost(obs, new.distance_m, params)
     obs.n_candidates, obs.reach_m = obs.n_candidates + 1, new.distance_m
     return True
+
+
+@inlined
+def add_pinned(
+    shapes: Shapes, arcs: Records, trip: Records, obs: Records, candidates: Records
+) -> None:
+    """Give a trip's first observation the arc that it must start on, however far off that is."""
+    arc, new = arcs[trip.pinned], candidates[obs.first_candidate + obs.n_candidates]
+    is_new = arc.link >= 0
+    for candidate in candidates[rows_of(obs)]:
+        is_new &= candidate.arc != trip.pinned
+    if is_new:
+        least_m, offset_m = np.inf, 0.0
+        for point in range(shapes.first_point[arc.link], shapes.first_point[arc.link + 1] - 1):
+            _project(shapes, arc, shapes.offset_m[point], obs, (0.0, np.inf), new)
+            if new.distance_m < least_m:
+                least_m, offset_m = new.distance_m + 0.0, new.offset_m + 0.0
+        _project(shapes, arc, offset_m, obs, (0.0, np.inf), new)
+        new.arc, new.obs, new.is_stray, new.emission = trip.pinned, trip.first_obs, True, 0.0
+        obs.n_candidates += 1
 
 
 @inlined
@@ -69,19 +88,24 @@ def _straight_on(arcs: Records, start: int, offset_m: float) -> tuple[int, float
 
 @inlined
 def _project(
-    shapes: Shapes, arc: Records, offset_m: float, obs: Records, least_m: float, new: Records
+    shapes: Shapes,
+    arc: Records,
+    offset_m: float,
+    obs: Records,
+    limits_m: tuple[float, float],
+    new: Records,
 ) -> bool:
-    """Place a candidate beside an observation near an offset, if it is neither near nor far."""
+    """Place a candidate beside an observation near an offset, if it is within some limits."""
     point = segment_at(shapes, np.int64(arc.link), offset_m)
     length_m = shapes.offset_m[point + 1] - shapes.offset_m[point]
     east = (shapes.lon[point + 1] - shapes.lon[point]) * obs.east_m / length_m
     north = (shapes.lat[point + 1] - shapes.lat[point]) * DEGREE_M / length_m
     x, y = (obs.lon - shapes.lon[point]) * obs.east_m, (obs.lat - shapes.lat[point]) * DEGREE_M
     left_m, along_m = east * y - north * x, shapes.offset_m[point] + east * x + north * y
-    offset_m = min(max(along_m, 0.0), arc.length_m + 0.0)
+    offset_m = min(max(along_m, shapes.offset_m[point]), shapes.offset_m[point + 1])
     distance_m = math.sqrt(left_m**2 + (along_m - offset_m) ** 2)
-    if abs(left_m) < least_m or distance_m > _FARTHEST_M:
+    if abs(left_m) < limits_m[0] or distance_m > limits_m[1]:
         return False
-    new.offset_m, new.distance_m, new.left_m = offset_m, distance_m, left_m
+    new.offset_m, new.distance_m, new.left_m = min(offset_m, arc.length_m + 0.0), distance_m, left_m
     new.east, new.north = east, north
     return True

@@ -9,6 +9,7 @@ import pyarrow as pa
 from geoengine.jit import Floats, Ints, Records
 from geoengine.matching import status
 from geoengine.matching.fixes import new_fixes, sort_traces
+from geoengine.matching.paths import WHOLE
 from geoengine.matching.pipeline import MatcherSettings, match_runs
 from geoengine.matching.summary import Summary
 from geoengine.network.geometry import path_points
@@ -25,7 +26,7 @@ ADDED_COLUMNS = (
     "path_id", "link_id", "offset_m", "snapped_lon", "snapped_lat", "confidence", "rival_link_id",
     "match_status",
 )  # fmt: skip
-WHOLE = 1 - 1e-5  # the matcher keeps lengths in single precision
+_TEXT = pd.StringDtype("pyarrow", np.nan)
 
 
 def read_fixes(network: Network, traces: pd.DataFrame) -> tuple[Records, Ints]:
@@ -142,7 +143,12 @@ class FreshTables:
             "split_reason": _labels(status.SPLITS, submatch["split"].copy()),
             "geometry": gpd.array.GeometryArray(self._lines(), crs=wgs84()),
         }
-        return gpd.GeoDataFrame(_with_ids(self._ids(), columns), copy=False)
+        columns = _with_ids(self._ids(), columns)
+        # Given the names at once, GeoPandas spends longer on checks than all the rest takes.
+        frame = gpd.GeoDataFrame(dict(enumerate(columns.values())), copy=False)
+        frame.columns = list(columns)
+        frame.set_geometry("geometry", inplace=True)
+        return frame
 
     def summary(self) -> Summary:
         """Return the counts and distances."""
@@ -211,7 +217,7 @@ def _times(network: Network, seconds: Floats) -> Any:
 
 
 def _labels(names: tuple[str, ...], codes: Ints) -> Any:
-    return pd.array(pa.array(names, pa.large_string()).take(codes), "str")
+    return pd.arrays.ArrowStringArray(pa.array(names, pa.large_string()).take(codes), dtype=_TEXT)
 
 
 def _counts(names: tuple[str, ...], codes: Ints) -> dict[str, int]:

@@ -38,6 +38,7 @@ OBSERVATION = np.dtype(
         ("weight", np.float32),  # how much it adds to the evidence of the one before, up to 1
         ("off_m", np.float32),  # from its decoded path
         ("on_path", np.float32),  # the probability that the vehicle was on that path here
+        ("is_stray", np.bool_),  # that path is beyond the search radius here
         ("is_doubtful", np.bool_),  # the next step needs a wide beam
     ],
     align=True,

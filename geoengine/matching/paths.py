@@ -39,6 +39,7 @@ PATH = np.dtype(
         ("n_estimates", np.int32),
     ]
 )
+WHOLE = 1 - 1e-5  # of a link, as the matcher keeps lengths in single precision
 _TURNING_M = 25.0  # a U-turn this near the end of a road, or unseen for as long, was made there
 _TURNING_M_S = 4.0
 _DOUBT_FROM = 12.0  # a step of this cost is as likely to be wrong as right
@@ -81,7 +82,7 @@ def read_paths(
             paths[n_paths - 1].last_obs, paths[n_paths - 1].last_row = candidate.obs, n_rows - 1
             now, chain[size + position] = traversals[n_rows - 1], n_rows - 1
             obs.along_m = now.start_m + max(candidate.offset_m - now.from_m, 0.0)
-            obs.off_m = abs(candidate.left_m)
+            obs.off_m, obs.is_stray = abs(candidate.left_m), candidate.is_stray
         for position in range(size):
             earlier, later = min(position + 1, size - 1), max(position - 1, 0)
             nearby = traversals[chain[size + earlier] : chain[size + later] + 1]

@@ -28,6 +28,7 @@ POINT = np.dtype(
         ("link", np.int32),
         ("rival_link", np.int32),
         ("status", np.uint8),
+        ("is_stray", np.bool_),
     ],
     align=True,
 )
@@ -62,7 +63,7 @@ def project_fixes(
         reason = status.OUTLIER if math.isnan(obs.along_m) else status.TOO_SHORT
         for fix in fixes[obs.first_fix : obs.first_fix + obs.n_fixes]:
             clear_point(points[fix.row], reason if obs.n_candidates else status.OFF_NETWORK)
-            points[fix.row].rival_link = obs.rival_link
+            points[fix.row].rival_link, points[fix.row].is_stray = obs.rival_link, obs.is_stray
     size, number, n_rows = 0, 0, 0
     for path in paths:
         trip, seen = trips[path.trip], observations[path.first_obs : path.last_obs + 1]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from geoengine.geodesy import DEGREE_M
-from geoengine.jit import Bools, Floats, Index, Ints, Records, inlined
+from geoengine.jit import Bools, Index, Ints, Records, inlined
 from geoengine.matching.arcs import PRICE, TIMED, TUNNEL, ArcGraph, reverse_of
 from geoengine.matching.candidates import MOST_CANDIDATES
 from geoengine.matching.fixes import between_m
@@ -29,12 +29,15 @@ LABEL = np.dtype(
     ],
     align=True,
 )
+# What an angle costs as a turn and as a corner at speed, each 1 at right angles.
+ANGLE = np.dtype([(name, np.float32) for name in ("turn", "corner")])
 AHEAD, TURNED, RESTARTED = -1, -2, -3  # how a candidate is reached from the one before
 RESUMED = -2  # in place of the candidate before, where a stream has given that out already
 Goal = tuple[float, float, float, float]  # the later observation: lon, lat, east_m and reach_m
 
 _QUEUE_SIZE = 1 << 16
-_FREE_DEG, _BRAKING_M_S2, _MOST_CORNER = 30.0, 3.0, 20.0
+_FREE_DEG, _MOST_CORNER = 30.0, 20.0  # a bend that can be taken at any speed; a cost
+_ACCELERATION, _SPARE_SPEED = 2.5, 1.1  # m/s^2; the top speed, over the highest seen
 _SLIP_TAIL = 3.0
 _RIVAL_MARGIN = 4.0  # dearer rivals hardly move the posterior
 _COST_STEPS = 1024.0  # the queue orders costs to this fraction
@@ -47,7 +50,7 @@ class SearchSpace(NamedTuple):
     arrival: Records  # by candidate of the later observation: the best path to it
     queue: Ints  # a binary heap of (cost << 32 | arc)
     searches: Ints  # how many so far, as an array of one
-    bend: Floats  # by 256ths of a circle: of a turn, then of a corner; 1 at right angles
+    angle: Records  # by 256ths of a circle
     in_force: Bools  # by fix and schedule: the timed rules to charge for; or no rows
 
 
@@ -74,15 +77,16 @@ class TransitionCosts(NamedTuple):
 
 def new_space(arcs: ArcGraph) -> SearchSpace:
     """Return a space for one thread to search in."""
-    degrees = 180 - np.abs(np.arange(256) * 360 / 256 - 180)
-    turn = np.sqrt(1 - np.cos(np.radians(degrees)))  # a slight fork counts too
-    corner = np.clip((degrees - _FREE_DEG) / (90 - _FREE_DEG), 0, 1.5)
+    angle, radians = np.empty(256, ANGLE), np.arange(256) * np.pi / 128
+    angle["turn"] = np.sqrt(1 - np.cos(radians))  # a slight fork counts too
+    degrees = np.degrees(np.minimum(radians, 2 * np.pi - radians))
+    angle["corner"] = np.clip((degrees - _FREE_DEG) / (90 - _FREE_DEG), 0, 1.5)
     return SearchSpace(
         label=np.zeros(len(arcs.arc), LABEL),
         arrival=np.zeros(MOST_CANDIDATES, LABEL),
         queue=np.empty(_QUEUE_SIZE, np.int64),
         searches=np.zeros(1, np.int32),
-        bend=np.column_stack([turn, corner]).ravel(),
+        angle=angle,
         in_force=np.zeros((0, 0), np.bool_),
     )
 
@@ -127,11 +131,17 @@ def transition_costs(earlier: Records, later: Records, params: Records) -> Trans
 
 @inlined
 def _corner_cost(earlier: Records, later: Records, params: Records) -> float:
-    """Return the cost of a right angle at the lowest speed that braking between two fixes gives."""
-    elapsed_s = later.time_s - earlier.time_s
-    speed_m_s = min(earlier.speed_m_s, later.speed_m_s) - _BRAKING_M_S2 * elapsed_s / 2
-    excess = (max(speed_m_s, params.corner_m_s) / params.corner_m_s) ** 2 - 1
-    return min(params.corner * excess, _MOST_CORNER) if elapsed_s > 0 else 0.0
+    """Return the cost of a right angle at the lowest speed that a step can have dipped to.
+
+    The vehicle brakes from its top speed and regains it, and must still keep up its mean.
+    """
+    mean_m_s, elapsed_s = min(earlier.speed_m_s, later.speed_m_s), later.time_s - earlier.time_s
+    if mean_m_s < params.corner_m_s or later.peak_m_s == np.inf:
+        return 0.0
+    top_m_s = _SPARE_SPEED * later.peak_m_s
+    least_m_s = top_m_s - math.sqrt(2 * _ACCELERATION * (top_m_s - mean_m_s) * elapsed_s)
+    excess = (max(min(least_m_s, mean_m_s + 0.0), 0.0) / params.corner_m_s) ** 2 - 1
+    return min(params.corner * excess, _MOST_CORNER) if excess > 0 and elapsed_s > 0 else 0.0
 
 
 @inlined
@@ -152,7 +162,7 @@ def search(
     """
     space.searches[0] += 1
     now, labels, queue = space.searches[0], space.label, space.queue
-    _mark_targets(arcs.arc, targets, labels, space.arrival, now)
+    _mark_targets(arcs.arc, targets, space, now)
     towards = (goal.lon - arcs.centre[0], goal.lat - arcs.centre[1], goal.east_m, goal.reach_m)
     size = _seed(arcs.arc, sources, targets, goal.noise_m, base, towards, costs, space)
     horizon = _horizon(targets, space.arrival, ceiling, costs.beam)
@@ -169,7 +179,7 @@ def search(
         for slot in range(np.int64(came.n_onward)):
             index = np.uint32(came.first_onward + slot)
             arc, label = arcs.arc[index], labels[index]
-            turn = _turn(came, arc, slot, banned, costs, space.bend)
+            turn = _turn(came, arc, slot, banned, costs, space.angle)
             if turn > spare:
                 continue
             cost = behind.cost + turn
@@ -188,14 +198,12 @@ def search(
 
 
 @inlined
-def _mark_targets(
-    arcs: Records, targets: Records, labels: Records, arrival: Records, now: int
-) -> None:
+def _mark_targets(arcs: Records, targets: Records, space: SearchSpace, now: int) -> None:
     for target in targets:  # so that a dead end is searched, if the way back from it is wanted
-        _blank(labels[np.uint32(reverse_of(arcs[np.uint32(target.arc)]))], now)
+        _blank(space.label[np.uint32(reverse_of(arcs[np.uint32(target.arc)]))], now)
     for number in range(len(targets)):
-        label = labels[np.uint32(targets[number].arc)]
-        _blank(arrival[number], now)
+        label = space.label[np.uint32(targets[number].arc)]
+        _blank(space.arrival[number], now)
         _blank(label, now)
         label.target = number
 
@@ -237,7 +245,8 @@ def _seed(
                 _blank(label, space.searches[0])
             per_m = _cost(arc, costs) / arc.length_m
             if label.target >= 0:
-                along = _same_arc_cost(targets[label.target].offset_m - from_m, per_m, noise_m)
+                ahead_m = targets[label.target].offset_m - from_m
+                along = _same_arc_cost(ahead_m, per_m, noise_m)
                 _relax(space.arrival[label.target], cost + along, move, origin)
             at_end = cost + per_m * (arc.length_m - from_m)
             if _relax(label, at_end, move, origin):
@@ -296,10 +305,10 @@ def _entry(came: Records, arc: Records) -> int:
 
 @inlined
 def _turn(
-    came: Records, arc: Records, slot: int, banned: int, costs: TransitionCosts, bend: Floats
+    came: Records, arc: Records, slot: int, banned: int, costs: TransitionCosts, angles: Records
 ) -> float:
-    angle = np.uint32(2 * np.uint8(arc.start_bearing - came.end_bearing))
-    cost = costs.turn * bend[angle] * (came.n_onward > 2) + costs.corner * bend[angle | 1]
+    angle = angles[np.uint8(arc.start_bearing - came.end_bearing)]
+    cost = costs.turn * angle.turn * (came.n_onward > 2) + costs.corner * angle.corner
     cost += costs.banned_turn * ((banned >> min(slot, 8)) & (arc.kind & PRICE == 0))
     return _entry(came, arc) + (costs.u_turn if slot == came.back else cost)
 

@@ -5,7 +5,7 @@ import numpy as np
 from geoengine.conditions.timed import TimedRules, in_force
 from geoengine.jit import Bools, Ints, Records, inlined
 from geoengine.matching import status
-from geoengine.matching.arcs import PRICE, reverse_of
+from geoengine.matching.arcs import PRICE, STATES, TIMED, reverse_of
 from geoengine.network.arrays import NONE, Turns
 from geoengine.network.network import Network
 from geoengine.network.ragged import ranges
@@ -13,23 +13,30 @@ from geoengine.network.ragged import ranges
 
 @inlined
 def flag_violations(arcs: Records, turns: Turns, restricted: Bools, route: Records) -> None:
-    """Follow a path through its vehicle's own graph, and note each turn that it takes there."""
+    """Follow a path through its vehicle's own graph, and note the turns that may be banned."""
     state, before = np.int64(NONE), route[0]
     for traversal in route:
-        arc, reached = arcs[traversal.arc], np.int64(traversal.link)
+        came, arc, reached = arcs[before.arc], arcs[traversal.arc], np.int64(traversal.link)
         traversal.violation, traversal.turn = status.ALLOWED, NONE
         if arc.kind & PRICE:
             traversal.violation = status.WRONG_WAY if arc.link < 0 else status.CLOSED
             reached = np.int64(NONE)
-        elif state != NONE and traversal.from_m == 0:
+        elif state != NONE and traversal.from_m == 0 and _is_in_question(came, arc, traversal.arc):
             for turn in range(turns.first_turn[state], turns.first_turn[state + 1]):
                 if turns.state_link[turns.to_state[turn]] == traversal.link:
                     traversal.turn, reached = turn, np.int64(turns.to_state[turn])
-            turns_back = reverse_of(arc) == before.arc and not before.at_junction
+            turns_back = reverse_of(came) == traversal.arc and not before.at_junction
             if traversal.turn == NONE and not turns_back:
                 is_through = restricted[before.link] and state != before.link
                 traversal.violation = status.THROUGH_TRAFFIC if is_through else status.BANNED_TURN
         state, before = reached, traversal
+
+
+@inlined
+def _is_in_question(came: Records, arc: Records, index: int) -> bool:
+    """Return whether a turn is anything but plainly legal. Most are, and need no look-up."""
+    slot = index - came.first_onward
+    return bool(slot >= 8 or came.banned >> slot & 1 or (came.kind | arc.kind) & (STATES | TIMED))
 
 
 def flag_timed_violations(

@@ -13,7 +13,7 @@ from geoengine.jit import Ints, Records, inlined, step
 from geoengine.jit.dispatch import direct
 from geoengine.matching.arcs import PRICE, ArcGraph
 from geoengine.matching.candidates import is_fast, rows_of
-from geoengine.matching.drift import add_drifted
+from geoengine.matching.drift import add_drifted, add_pinned
 from geoengine.matching.fixes import FASTEST_M_S, between_m
 from geoengine.matching.transitions import (
     RESTARTED,
@@ -62,7 +62,9 @@ def decode(
         unstarted, resting, ended = 0.0, np.inf, -1
         for index in range(len(own)):
             earlier, obs = own[max(index - 1, 0)], own[index]
-            if is_fast(obs):
+            if index == 0 and trip.pinned >= 0:
+                add_pinned(shapes, arcs.arc, trip, obs, candidates)
+            elif is_fast(obs):
                 has_drifted = add_drifted(shapes, arcs.arc, earlier, obs, params, candidates)
                 earlier.is_doubtful |= has_drifted
             targets, costs = candidates[rows_of(obs)], transition_costs(earlier, obs, params)
@@ -78,7 +80,8 @@ def decode(
             obs.is_doubtful = best >= 0 and arcs.arc[targets[best].arc].link < 0
             off_road = _OFF_ROAD_SHARE * max(obs.weight + 0.0, _LEAST_LOSS) * costs.skip
             unstarted, resting = unstarted + off_road, resting + off_road
-            if obs.score < resting:
+            # A road that the fixes strayed from, and never came back to, was not driven.
+            if obs.score < resting and (not targets[best].is_stray or index == len(own) - 1):
                 resting, ended = obs.score, obs.first_candidate + best
         trip.last_candidate = ended
 

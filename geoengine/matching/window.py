@@ -36,7 +36,9 @@ class Window:
         self._first_row = firsts(decoded.submatch["n_rows"]).tolist()
         self._first_fix = decoded.submatch["first_fix"].tolist()
         self._is_matched = (decoded.point["status"] == status.MATCHED).tolist()
-        self._path, self._along_m = (decoded.point[name].tolist() for name in ("path", "along_m"))
+        self._path, self._along_m, self._is_stray = (
+            decoded.point[name].tolist() for name in ("path", "along_m", "is_stray")
+        )
 
     def anchor(self, start: int, stop: int, settled_s: float, overdue_s: float) -> int:
         """Return the latest of a vehicle's fixes up to which the match can be emitted."""
@@ -45,7 +47,8 @@ class Window:
         old = min(start + sum(each <= settled_s for each in time_s), stop - _SETTLING_FIXES)
         matched = [fix for fix in range(start, stop) if self._is_matched[fix]]
         for fix in matched[: bisect_left(matched, old)]:
-            if path[fix] != path[matched[-1]] or along_m[matched[-1]] - along_m[fix] >= _SETTLING_M:
+            is_left = along_m[matched[-1]] - along_m[fix] >= _SETTLING_M
+            if (is_left or path[fix] != path[matched[-1]]) and not self._is_stray[fix]:
                 anchor = max(anchor, fix)
         after = bisect_right(matched, anchor)
         if 0 < after < len(matched) and path[matched[after - 1]] == path[matched[after]]:

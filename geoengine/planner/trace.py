@@ -1,146 +1,132 @@
-"""One vehicle's trace as drives from fix to fix, with what the planner expects each to take."""
+"""Map matching of one trace, as legs from fix to fix with what the planner expects each to take."""
 
 import math
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from geoengine.errors import NoRouteError, OffNetworkError
-from geoengine.geodesy import DEGREE_M, metres_per_degree
+from geoengine.geodesy import metres_per_degree
 from geoengine.guidance.legs import LegGeometry
-from geoengine.jit import Floats, Ints, Records
+from geoengine.jit import Floats, Ints, Records, step
 from geoengine.matching import status
 from geoengine.matching.datum import check_axes, check_datum
 from geoengine.matching.fixes import new_fixes, sort_traces
+from geoengine.matching.paths import WHOLE
 from geoengine.matching.pipeline import PARKED_S, MatcherSettings, match_runs
-from geoengine.network.arrays import NONE
 from geoengine.network.ragged import firsts, owners, ranges
-from geoengine.planner.places import Place
 from geoengine.planner.planner import Planner
-from geoengine.planner.snapped import Waypoint
 
 
 class Drive(NamedTuple):
-    """A connected part of a trace."""
+    """A connected part of a trace. All but `course` is by fix."""
 
     fixes: list[int]  # positions in the trace, in driving order
-    waypoints: list[Waypoint]  # by fix
-    confidence: list[float]  # by fix: the probability that it is on the right link
-    along_m: list[float]  # by fix: from the start of the geometry
+    lonlat: Floats  # on the road
+    distance_m: Floats  # from the fix
+    link_ids: Ints
+    confidence: Floats  # the probability that it is on the right link
+    along_m: Floats  # from the start of the course
     course: LegGeometry  # at all-week typical costs; the times observed are the trace's own
 
     def measures(self, stops: list[int]) -> tuple[Floats, Floats]:
         """Return the length and the duration of each of `legs`, without making them."""
         _, from_m, to_m, duration_s = self.course
-        cuts_m = np.array(self.along_m)[stops]
-        so_far_m, so_far_s = (np.cumsum(np.append(0, each)) for each in (to_m - from_m, duration_s))
-        return np.diff(cuts_m), np.diff(np.interp(cuts_m, so_far_m, so_far_s))
+        so_far, cuts_m = np.zeros((2, len(to_m) + 1)), self.along_m[stops]
+        so_far[0, 1:], so_far[1, 1:] = to_m - from_m, duration_s
+        cuts_s = np.interp(cuts_m, *so_far.cumsum(axis=1))
+        return cuts_m[1:] - cuts_m[:-1], cuts_s[1:] - cuts_s[:-1]
 
     def legs(self, stops: list[int]) -> list[LegGeometry]:
-        """Return the geometry between each two of some of its fixes, given by their place in it."""
+        """Return the course between each two of some of its fixes, given by their place in it."""
         links, from_m, to_m, duration_s = self.course
-        end_m = np.cumsum(to_m - from_m)
-        cuts_m = np.array(self.along_m)[stops]
+        end_m, cuts_m = np.cumsum(to_m - from_m), self.along_m[stops]
         first_row = np.searchsorted(end_m[:-1], cuts_m[:-1], "right")
         counts = np.maximum(np.searchsorted(end_m[:-1], cuts_m[1:]) - first_row, 0) + 1
         first, row = firsts(counts), ranges(first_row, counts)
-        traversal = owners(first)
+        leg = owners(first)
         start, stop = (
             np.clip(to_m[row] - (end_m[row] - at_m), from_m[row], to_m[row])
-            for at_m in (cuts_m[traversal], cuts_m[traversal + 1])
+            for at_m in (cuts_m[leg], cuts_m[leg + 1])
         )
         share = (stop - start) / np.maximum(to_m - from_m, 1e-9)[row]
         parts = (links[row], start, stop, duration_s[row] * share)
         return [LegGeometry._make(part[a:b] for part in parts) for a, b in pairwise(first.tolist())]
 
 
-def steps_m(lonlat: Floats) -> Floats:
-    """Return the straight distance from each position to the next."""
-    east, north = ((np.diff(lonlat, axis=0) + 180) % 360 - 180).T
-    return DEGREE_M * np.hypot(east * np.cos(np.radians(lonlat[1:, 1])), north)
-
-
 def match_trace(
     planner: Planner,
     lonlat: Floats,
     *,
-    times_s: Any = None,
-    accuracy_m: Any = None,
+    times_s: Sequence[float] | None = None,
+    accuracy_m: Sequence[float | None] | None = None,
     split_gaps: bool = True,
 ) -> list[Drive]:
-    """Match one vehicle's fixes as `match` does. Raise if none can be used.
+    """Match one trace of the planner's vehicle, as `match` does. Raise if no fix can be used.
 
     `times_s` are seconds since 1970. Without `split_gaps`, no gap or stop ends a drive.
     """
     network, (lon, lat) = planner.network, lonlat.T
-    fixes = new_fixes(
-        network, np.nan if times_s is None else times_s, lon, lat,
-        accuracy_m=np.nan if accuracy_m is None else np.array(accuracy_m, np.float64),
-    )  # fmt: skip
     check_datum(network, lon, lat)
+    time_s, accuracy = (np.array(each, np.float64) for each in (times_s, accuracy_m))
+    runs = sort_traces(new_fixes(network, time_s, lon, lat, accuracy_m=accuracy))
     limits = (math.nan, PARKED_S) if split_gaps else (math.inf, math.inf)
-    runs = sort_traces(fixes)
-    point, traversal, submatch, _ = match_runs(
-        network, runs, MatcherSettings(*limits, planner.vehicle)
-    )
-    if not len(submatch):
+    decoded = match_runs(network, runs, MatcherSettings(*limits, planner.vehicle))
+    point, fixes = decoded.point, runs.fixes
+    if not len(decoded.submatch):
         check_axes(network, lon, lat)
         commonest = status.NAMES[np.bincount(point["status"], minlength=1).argmax()]
         kind = OffNetworkError if (point["status"] == status.OFF_NETWORK).all() else NoRouteError
         raise kind(f"no part of the trace matches a road; most fixes are {commonest}")
 
-    drives, first_row = [], firsts(submatch["n_rows"])
-    for index, (first, stop) in enumerate(pairwise(first_row.tolist())):
-        on_it = np.flatnonzero(point["path"] == index)
-        on_it = on_it[np.argsort(runs.fixes["row"][on_it])]
-        drives.append(
-            _drive(planner, lonlat, runs.fixes["row"][on_it], point[on_it], traversal[first:stop])
-        )
+    drives, first, in_order = [], 0, fixes["row"].argsort()
+    for index, n_rows in enumerate(decoded.submatch["n_rows"].tolist()):
+        on_it = in_order[point["path"][in_order] == index]
+        route = decoded.traversal[first : first + n_rows]
+        drives.append(_drive(planner, fixes.take(on_it), point.take(on_it), route))
+        first += n_rows
     return drives
 
 
-def _drive(
-    planner: Planner, lonlat: Floats, fixes: Ints, point: Records, traversal: Records
-) -> Drive:
-    network, links = planner.network, traversal["link"].copy()
-    from_m, to_m = traversal["from_m"].copy(), traversal["to_m"].copy()
-    length_m = network.graph.links.length_m[np.maximum(links, ~links)]
-    to_m = np.where(to_m > length_m * (1 - 1e-5), length_m, to_m)  # matched in single precision
-    geometry = LegGeometry(
-        links, from_m, to_m, _typical_s(planner, links, (to_m - from_m) / length_m)
-    )
-    along_m = np.maximum.accumulate(point["along_m"] - traversal["start_m"][0])
-    along_m[0], along_m[-1] = 0, geometry.distance_m
-
-    given = lonlat[fixes]
-    apart = (np.column_stack([point["lon"], point["lat"]]) - given + 180) % 360 - 180
-    distance_m = np.hypot(*(apart * metres_per_degree(given[0, 1])).T)
-    names = network.graph.links.name[point["link"]].tolist()
-    columns = (given, point["lon"], point["lat"], distance_m, point["link"], point["offset_m"])
-    waypoints = [
-        Waypoint(
-            Place(*place), lon, lat, away_m, link, at_m, None if n == NONE else network.names[n]
-        )
-        for n, place, lon, lat, away_m, link, at_m in zip(
-            names, *(column.tolist() for column in columns), strict=True
-        )
-    ]
-    return Drive(
-        fixes.tolist(), waypoints, point["confidence"].tolist(), along_m.tolist(), geometry
-    )
+def _drive(planner: Planner, fixes: Records, point: Records, route: Records) -> Drive:
+    graph, costs, size = planner.network.graph, planner.driving_costs, len(route)
+    course = LegGeometry(route["link"].copy(), route["from_m"].copy(), *np.empty((2, size)))
+    _time_course(
+        route, graph.links.length_m, graph.links.cost_s, costs.link_s, graph.turns.first_turn,
+        graph.turns.state_link, graph.turns.to_state, costs.turn_s, course.to_m, course.duration_s,
+    )  # fmt: skip
+    along_m = np.maximum.accumulate(point["along_m"] - route["start_m"][0])
+    along_m[0], along_m[-1] = 0, course.distance_m
+    lonlat, (east_m, north_m) = np.empty((len(point), 2)), metres_per_degree(point["lat"].item(0))
+    lonlat[:, 0], lonlat[:, 1] = lon, lat = point["lon"], point["lat"]
+    distance_m = np.hypot((lon - fixes["lon"]) * east_m, (lat - fixes["lat"]) * north_m)
+    rows = fixes["row"].tolist()
+    return Drive(rows, lonlat, distance_m, point["link"], point["confidence"], along_m, course)
 
 
-def _typical_s(planner: Planner, signed: Ints, share: Floats) -> Floats:
-    """Return the cost of each part of a link with the turn after it. A banned turn is free."""
-    turns, costs, link = (
-        planner.network.graph.turns,
-        planner.driving_costs,
-        np.maximum(signed, ~signed),
-    )
-    counts = turns.first_turn[link[:-1] + 1] - turns.first_turn[link[:-1]]
-    turn, row = ranges(turns.first_turn[link[:-1]], counts), owners(firsts(counts))
-    taken = (turns.state_link[turns.to_state[turn]] == signed[row + 1]) & (signed[row] >= 0)
-    turn_s = np.bincount(row[taken], costs.turn_s[turn[taken]], len(link))
-    link_s, tagged_s = costs.link_s[link], planner.network.graph.links.cost_s[link]
-    return np.where(link_s < np.inf, link_s, tagged_s) * share + turn_s
+@step
+def _time_course(
+    route: Records,
+    length_m: Floats,
+    tagged_s: Floats,
+    link_s: Floats,
+    first_turn: Ints,
+    state_link: Ints,
+    to_state: Ints,
+    turn_s: Floats,
+    to_m: Floats,
+    duration_s: Floats,
+) -> None:
+    """Write where each traversal ends, and its cost with the turn after it, allowed or not."""
+    for row in range(len(route)):
+        here = route[row]
+        link = here.link if here.link >= 0 else ~here.link
+        to_m[row] = length_m[link] if here.to_m > WHOLE * length_m[link] else here.to_m
+        whole_s = link_s[link] if link_s[link] < np.inf else tagged_s[link]
+        duration_s[row] = whole_s * (to_m[row] - here.from_m) / length_m[link]
+        if here.link >= 0 and row + 1 < len(route):
+            for turn in range(first_turn[link], first_turn[link + 1]):
+                if state_link[to_state[turn]] == route[row + 1].link and turn_s[turn] < np.inf:
+                    duration_s[row] += turn_s[turn]

@@ -8,6 +8,7 @@ import numpy as np
 import orjson
 
 from geoengine.guidance.directions import Directions, Junction, Step
+from geoengine.guidance.instructions import instruction
 from geoengine.guidance.legs import LegGeometry
 from geoengine.jit import Floats
 from geoengine.network.arrays import NONE
@@ -52,6 +53,20 @@ def snapped_waypoints(
             np.where(is_on[:, None], places.snapped_lonlat, places.lonlat).round(6).tolist(),
             np.where(is_on, network.graph.links.name[places.link_ids], NONE).tolist(),
             np.where(is_on, places.distances_m, 0).round(2).tolist(),
+            strict=True,
+        )
+    ]
+
+
+def tracepoints(drive: "Drive", directions: Directions, options: GeneralOptions) -> list[Json]:
+    """Return where each fix of a drive was put."""
+    network = directions.network
+    return [
+        _waypoint(location, None if name == NONE else network.names[name], away_m, options)
+        for location, name, away_m in zip(
+            drive.lonlat.round(6).tolist(),
+            network.graph.links.name[drive.link_ids].tolist(),
+            drive.distance_m.round(2).tolist(),
             strict=True,
         )
     ]
@@ -103,10 +118,16 @@ def driven_route(
     if _is_detailed(options):
         legs = [_leg(course, directions, options) for course in drive.legs(stops)]
     else:
-        legs = [*map(_bare_leg, *(each.tolist() for each in drive.measures(stops)))]
+        distances_m, durations_s = drive.measures(stops)
+        legs = [
+            {"distance": metres, "duration": seconds, "weight": seconds, "summary": "", "steps": ()}
+            for metres, seconds in zip(
+                distances_m.round(1).tolist(), durations_s.round(2).tolist(), strict=True
+            )
+        ]
     reply = _measures(drive.course.distance_m, float(drive.course.duration_s.sum()))
     reply["weight_name"], reply["legs"] = "duration", legs
-    reply["confidence"] = round(float(np.mean(drive.confidence)), 4)
+    reply["confidence"] = round(float(drive.confidence.sum()) / len(drive.fixes), 4)
     if options.overview in ("simplified", "full"):
         reply["geometry"] = _overview(drive.course.line(directions.network)[0], options)
     return reply
@@ -159,15 +180,18 @@ def _step(step: Step, side: str, options: DrawnOptions) -> Json:
         "bearing_before": 0 if arm_in is None else (bearings[arm_in] + 180) % 360,
         "bearing_after": 0 if arm_out is None else bearings[arm_out],
         "type": step.manoeuvre,
+        "instruction": instruction(step),
     }
     if step.direction:
         maneuver["modifier"] = step.direction
     if step.exit:
         maneuver["exit"] = step.exit
+    signs = {"ref": step.ref, "destinations": step.destinations, "rotary_name": step.roundabout}
     return _measures(step.distance_m, step.duration_s) | {
+        **{key: text for key, text in signs.items() if text},
         "geometry": _geometry(step.coordinates, options),
         "name": step.name or "",
-        "mode": "ferry" if step.is_ferry else "driving",
+        "mode": step.mode,
         "driving_side": side,
         "maneuver": maneuver,
         "intersections": [*map(_intersection, step.junctions)],

@@ -40,13 +40,14 @@ _LOCATION, _LINE = array({"type": "number"}), {"type": ["string", "object"]}
 _MEASURES = dict.fromkeys(("distance", "duration", "weight"), AMOUNT)
 _MANEUVER = record(
     {"location": _LOCATION, "bearing_before": AMOUNT, "bearing_after": AMOUNT, "type": TEXT},
-    modifier=TEXT, exit=AMOUNT,
+    modifier=TEXT, exit=AMOUNT, instruction=TEXT,
 )  # fmt: skip
 _STEP = record(
     _MEASURES
     | {"geometry": _LINE, "name": TEXT, "mode": TEXT, "driving_side": TEXT}
-    | {"maneuver": _MANEUVER, "intersections": array({"type": "object"})}
-)
+    | {"maneuver": _MANEUVER, "intersections": array({"type": "object"})},
+    ref=TEXT, destinations=TEXT, rotary_name=TEXT,
+)  # fmt: skip
 _LEG = record(
     _MEASURES | {"summary": TEXT, "steps": array(_STEP)},
     annotation={"type": "object"}, geometry=_LINE,

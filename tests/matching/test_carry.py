@@ -38,3 +38,15 @@ def test_another_city_is_refused(town, taxis):
     elsewhere = osm_network({1: (9000, 0), 2: (9500, 0)}, {1: [1, 2]})
     with pytest.raises(ge.OffNetworkError, match="none of the match"):
         ge.match(town, taxis).carry(elsewhere)
+
+
+def test_command_carries_a_folder_of_parts(run, town, newer, taxis, tmp_path):
+    taxis.to_parquet(tmp_path / "gps.parquet")
+    ge.match_files(town, tmp_path / "gps.parquet", tmp_path / "old", part_fixes=1000)
+    newer.save(tmp_path / "newer.net")
+    code, out, _ = run("carry", tmp_path / "old", tmp_path / "newer.net", "-o", tmp_path / "new")
+    assert (code, out.count("on 90 paths")) == (0, 2)
+    carried = ge.Matched.load(tmp_path / "new", newer)
+    assert carried.points["link_id"].equals(ge.match(newer, taxis).points["link_id"])
+    assert carried.paths["path_id"].is_unique
+    assert run("carry", tmp_path / "old", tmp_path / "newer.net", "-o", tmp_path / "old").code

@@ -1,6 +1,7 @@
 """Fixes that fall silent, stray or drift."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import geoengine as ge
@@ -55,7 +56,7 @@ def motorway(tags, side_m):
     )
 
 
-@pytest.mark.parametrize("step_s", [1, 3])
+@pytest.mark.parametrize("step_s", [1, 3, 6])
 @pytest.mark.parametrize(("drift_m", "side_m"), [(150, 150), (150, 70), (40, 40)])
 def test_fast_trace_that_drifts_stays_on_its_road(step_s, drift_m, side_m):
     x = np.arange(400, 6000, 28.0 * step_s)
@@ -63,6 +64,28 @@ def test_fast_trace_that_drifts_stays_on_its_road(step_s, drift_m, side_m):
     fixes = trace(np.c_[x, y], step_s=step_s, noise_m=2)
     matched = ge.match(motorway({"highway": "motorway"}, side_m), fixes)
     assert (ways(matched), len(matched.paths)) == ({1}, 1)
+
+
+def test_unmapped_road_that_veers_off_is_not_the_motorway():
+    network = osm_network({1: (0, 0), 2: (9000, 0)}, {1: ([1, 2], {"highway": "motorway"})})
+    corners = [(500, 0), (2000, 0), (4000, 600), (6000, 0), (7500, 0)]
+    paths = ge.match(network, trace(along(corners, 28), step_s=1, noise_m=2)).paths
+    assert paths["distance_m"].tolist() == pytest.approx([1700, 1700], abs=200)
+
+
+@pytest.mark.parametrize("case", ["ferry", "motorway"])
+def test_stream_keeps_a_path_whole_while_its_fixes_stray(case):
+    tags = (
+        {"highway": "", "route": "ferry", "motorcar": "yes"}
+        if case == "ferry"
+        else {"highway": case}
+    )
+    network = osm_network({1: (0, 0), 2: (6000, 0)}, {1: ([1, 2], tags)})
+    corners = [(100, 0), (1000, 0), (1600, 150), (4000, 150), (4600, 0), (5900, 0)]
+    fixes = trace(along(corners, 10 if case == "ferry" else 56), step_s=2, noise_m=2)
+    stream = ge.StreamMatcher(network, lag_s=20)
+    given = [stream.push(rows) for _, rows in fixes.groupby(fixes.index // 10)]
+    assert pd.concat([*given, stream.flush()])["share"].tolist() == pytest.approx([0.97], abs=0.01)
 
 
 def test_side_road_that_is_taken_at_a_possible_speed_is_matched():

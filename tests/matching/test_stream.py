@@ -1,9 +1,12 @@
+import copy
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import geoengine as ge
-from tests.builders import along, trace
+from tests.builders import along, grid, link_ids, osm_network, trace
 
 LAP = [(1000, 0), (1000, 1000), (0, 1000), (0, 0)]
 
@@ -77,3 +80,49 @@ def test_real_taxis_agree_with_the_batch(shared):
         for links in (pd.concat([*live, stream.flush()]), ge.match(porto, fixes).links)
     )
     assert pd.concat([given, whole], axis=1).fillna(0).min(axis=1).sum() > 0.99 * whole.sum()
+
+
+def push_rows(stream, rows):
+    time_s = rows["time"].dt.as_unit("s").astype("int64")
+    ids, trips = rows["vehicle_id"].tolist(), rows["trip_id"].tolist()
+    stream.push_arrays(ids, time_s, rows["lon"], rows["lat"], trip_ids=trips)
+    return stream.advance()
+
+
+def test_arrays_and_a_restored_state_give_what_frames_do(town, taxis):
+    batches = [rows for _, rows in taxis.groupby(taxis["time"].dt.floor("1min"))]
+    whole, stream, given = ge.StreamMatcher(town), ge.StreamMatcher(town), []
+    expected = pd.concat([*filter(len, map(whole.push, batches)), whole.flush()])
+    for number, rows in enumerate(batches):
+        given.append(push_rows(stream, rows))
+        arrays, meta = stream.state()
+        if number % 2:
+            stream = ge.StreamMatcher(town).restore(arrays, json.loads(json.dumps(meta)))
+        else:
+            stream = copy.deepcopy(stream, {id(town): town})
+    order = ["vehicle_id", "enter_time"]
+    pd.testing.assert_frame_equal(
+        pd.concat([*given, stream.flush()])
+        .drop(columns="path_id")
+        .sort_values(order, ignore_index=True),
+        expected.drop(columns="path_id").sort_values(order, ignore_index=True),
+    )
+
+
+def test_state_on_another_network_starts_new_paths(town):
+    stream = ge.StreamMatcher(town)
+    stream.push(trace(along([(50, 0), (1000, 0), (1000, 550)], 100)))
+    nodes, ways = grid(6)
+    newer = osm_network(nodes | {99: (-300, 0)}, {1: [99, 1]} | ways)
+    links = ge.StreamMatcher(newer).restore(*stream.state()).flush()
+    assert links["link_id"].tolist()[-3:] == link_ids(newer, 6, 16, 26, 36)
+    assert set(links["path_id"]) == {1}
+
+
+def test_refused_push_changes_nothing(town, taxis):
+    stream = ge.StreamMatcher(town)
+    with pytest.raises(ge.InputError, match="swapped"):
+        stream.push(taxis.rename(columns={"lon": "lat", "lat": "lon"}))
+    with pytest.raises(ge.InputError, match="each vehicle id"):
+        stream.push_arrays(["a", "b"], [0, 1, 2], [24.94] * 2, [60.17] * 2)
+    assert (stream.held_fixes, stream.dropped, stream.advance()) == (0, {}, None)

@@ -1,15 +1,16 @@
 """OSRM's match service, with a confidence for each fix."""
 
-from itertools import pairwise
-from typing import Annotated, Literal
+from itertools import chain, pairwise
+from typing import Annotated, Literal, cast
 
 import numpy as np
 
+from geoengine.geodesy import metres_per_degree
 from geoengine.jit import Floats
 from geoengine.network.network import Network
 from geoengine.server import limits, replies, schemas
 from geoengine.server.limits import RefusalError, at_most
-from geoengine.server.options import Count, DrawnOptions, Points, about, leg_ends, vehicle_size
+from geoengine.server.options import Count, DrawnOptions, Points, about, leg_ends
 from geoengine.server.replies import Json
 from geoengine.server.services.service import Service
 from geoengine.server.state import ServiceState
@@ -36,41 +37,45 @@ class MatchOptions(DrawnOptions, frozen=True, kw_only=True):
 
 
 def match(state: ServiceState, points: Points, options: MatchOptions) -> Json:
-    """MatchOptions a trace."""
-    from geoengine.planner.trace import match_trace, steps_m
+    """Match a trace."""
+    from geoengine.planner.trace import match_trace
 
     _check_match(options)
-    lonlat = np.array(points)
-    on_map = _within(lonlat, state.planner.network)
-    at_most(round(steps_m(on_map).sum() / 1000), limits.MOST_TRACE_KM, "km of trace")
+    planner, directions = state.planner_for(options), state.directions
+    lonlat = np.fromiter(chain.from_iterable(points), np.float64).reshape(-1, 2)
+    at_most(round(_length_m(lonlat, planner.network) / 1000), limits.MOST_TRACE_KM, "km of trace")
     stops, times_s = set(leg_ends(options, len(points))), options.timestamps
     drives = match_trace(
-        state.planner, lonlat, times_s=times_s, accuracy_m=options.radiuses,
+        planner, lonlat, times_s=times_s, accuracy_m=cast("list[float] | None", options.radiuses),
         split_gaps=options.gaps == "split",
     )  # fmt: skip
     matchings, tracepoints = [], list[Json | None]([None] * len(points))
     for index, drive in enumerate(drives):
-        last = len(drive.fixes) - 1
-        ends = [at for at, fix in enumerate(drive.fixes) if fix in stops or at in (0, last)]
-        matchings.append(replies.driven_route(drive, ends, state.directions, options))
-        numbers = {at: number for number, at in enumerate(ends)}
-        for at, (fix, sure) in enumerate(zip(drive.fixes, drive.confidence, strict=True)):
-            tracepoints[fix] = replies.waypoint(drive.waypoints[at], options) | {
-                "matchings_index": index,
-                "waypoint_index": numbers.get(at),
-                "alternatives_count": int(sure < _SURE),
-                "confidence": round(sure * 1e4) / 1e4,
-            }
+        stops.update((drive.fixes[0], drive.fixes[-1]))
+        ends = [at for at, fix in enumerate(drive.fixes) if fix in stops]
+        matchings.append(replies.driven_route(drive, ends, directions, options))
+        number, placed = 0, replies.tracepoints(drive, directions, options)
+        for fix, point, sure in zip(
+            drive.fixes, placed, drive.confidence.round(4).tolist(), strict=True
+        ):
+            point["matchings_index"] = index
+            point["waypoint_index"] = number if fix in stops else None
+            point["alternatives_count"], point["confidence"] = int(sure < _SURE), sure
+            tracepoints[fix], number = point, number + (fix in stops)
     if options.skip_waypoints:
         return {"code": "Ok", "matchings": matchings}
     return {"code": "Ok", "matchings": matchings, "tracepoints": tracepoints}
 
 
-def _within(lonlat: Floats, network: Network) -> Floats:
-    """Return the positions within a map's box, so that a stray one at (0, 0) adds no length."""
+def _length_m(lonlat: Floats, network: Network) -> float:
+    """Return a trace's length within a map's box, so that a stray fix at (0, 0) adds none."""
     west, south, east, north = network.bounds
-    lonlat = np.column_stack([network.wrap_lon(lonlat[:, 0]), lonlat[:, 1]])
-    return lonlat[((lonlat >= (west, south)) & (lonlat <= (east, north))).all(axis=1)]
+    lon, lat = network.wrap_lon(lonlat[:, 0]), lonlat[:, 1]
+    east_m, north_m = metres_per_degree((south + north) / 2)
+    place = (lon * east_m + lat * north_m * 1j)[
+        (west <= lon) & (lon <= east) & (south <= lat) & (lat <= north)
+    ]
+    return float(np.abs(place[1:] - place[:-1]).sum())
 
 
 def _check_match(options: MatchOptions) -> None:
@@ -78,7 +83,6 @@ def _check_match(options: MatchOptions) -> None:
         "bearings": any(options.bearings or ()),
         "approaches": {"curb", "opposite"} & set(options.approaches or ()),
         "exclude": options.exclude,
-        **vehicle_size(options),
         "radiuses=unlimited": "unlimited" in (options.radiuses or ()),
     }
     for name in filter(unusable.get, unusable):
