@@ -122,40 +122,20 @@ def _read_files(
 
     Also return why each of the rest was skipped.
     """
-
-    def spill_all(options: dict[str, dict[str, Any]], stage: str) -> dict[str, Any]:
-        jobs = [
-            (
-                roads,
-                path in found.tried,
-                path,
-                label,
-                inputs.vehicle_name(label) if len(found.files) > 1 else None,
-                draft / "chunks" / f"{stage}{number}",
-                options[label],
-            )
-            for number, (label, path) in enumerate(found.files.items())
-            if label in options
-        ]
-        return dict(
-            zip(
-                options,
-                _run(executor, "Reading fixes", _spill, jobs, show=show and bool(jobs)),
-                strict=True,
-            )
-        )
-
+    results: dict[str, Any] = {}
     options = dict.fromkeys(found.files, read)
-    results = spill_all(options, "")
-    for stage in ("dates-", "units-"):  # a file that its dates stopped may then lack its unit
+    for attempt in range(3):  # a file that its dates stopped may then lack its unit
+        jobs = []
+        for number, (label, path) in enumerate(found.files.items()):
+            if label in options:
+                vehicle = inputs.vehicle_name(label) if len(found.files) > 1 else None
+                job = path, label, vehicle, draft / "chunks" / f"{attempt}-{number}", options[label]
+                jobs.append((roads, path in found.tried, *job))
+        done = _run(executor, "Reading fixes", _spill, jobs, show=show and bool(jobs))
+        results.update(zip(options, done, strict=True))
         reports = {label: getattr(each, "report", None) for label, each in results.items()}
-        options = {
-            label: options.get(label, read)
-            | more
-            | {"units": {**(read.get("units") or {}), **more.get("units", {})}}
-            for label, more in inputs.settled_options(reports).items()
-        }
-        results |= spill_all(options, stage)
+        settled = inputs.settled_options(reports, read.get("units") or {})
+        options = {label: options.get(label, read) | more for label, more in settled.items()}
     spilled = {label: each for label, each in results.items() if isinstance(each, shuffle.Spilled)}
     errors = {label: each for label, each in results.items() if label not in spilled}
     for error in errors.values():

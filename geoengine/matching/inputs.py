@@ -114,7 +114,9 @@ def kept_apart(fixes: pd.DataFrame) -> pd.DataFrame:
     return fixes.drop(columns=[_OWNER, _IS_TRACK])
 
 
-def settled_options(reports: Mapping[str, Mapping[str, Any] | None]) -> dict[str, dict[str, Any]]:
+def settled_options(
+    reports: Mapping[str, Mapping[str, Any] | None], given_units: Mapping[str, str]
+) -> dict[str, dict[str, Any]]:
     """Return, for each file that could not settle an option alone, what the others agree on.
 
     A file that could not be read has no report.
@@ -140,7 +142,7 @@ def settled_options(reports: Mapping[str, Mapping[str, Any] | None]) -> dict[str
             and len(agreed := units[columns[label]]) == 1
             and agreed != {"km/h"}
         ):
-            settled[label] = {"units": {"speed_kph": next(iter(agreed))}}
+            settled[label] = {"units": {**given_units, "speed_kph": next(iter(agreed))}}
     return settled
 
 

@@ -84,11 +84,8 @@ class TimeParser:
             return (_as_number(sample) % 1 == 0).all()
         if self._table.options.get("time_format"):
             return not re.search("%-?[HITRXcs+]", str(self._format))
-        return (
-            not sample.cast(pl.String)
-            .str.contains(r"\d:\d|\d{10}|\dT\d|\d \d\d?\.\d|\d[时点]")
-            .any()
-        )
+        clock = r"\d:\d|\d{10}|\dT\d|\d \d\d?\.\d|\d[时点]"
+        return not sample.cast(pl.String).str.contains(clock).any()
 
     def _guess_format(self, sample: pl.Series) -> str | None:
         if sample.dtype in (pl.Datetime, pl.Date) or sample.is_empty():
@@ -202,23 +199,13 @@ def _time_columns(table: Table, role: str) -> list[str]:
     if role in table or not date:
         clock = table.peek(role)
         joins = _mostly(clock, _CLOCK) or " " in (table.options.get("time_format") or "")
-        return (
-            [*date, clock.name]
-            if joins and not _mostly(clock, r"\d[-/.]\d+[-/.]\d")
-            else [clock.name]
-        )
+        has_dates = _mostly(clock, r"\d[-/.]\d+[-/.]\d")
+        return [*date, clock.name] if joins and not has_dates else [clock.name]
     if "hour" in table:
         return date + present("hour", "minute", "second")
-    for values in table.rows:
-        is_other = [values.name] not in table.found.values() and values.name not in table.used
-        if (
-            is_other
-            and _mostly(values, r"^\s*\d{1,2}:\d\d")
-            and not _mostly(table.rows[date[0]], ":")
-        ):
-            table.fail(
-                f"column {values.name!r} may be the time of day; say so with the columns option"
-            )
+    for name in [] if _mostly(table.rows[date[0]], ":") else table.columns:
+        if [name] not in table.found.values() and _mostly(table.rows[name], r"^\s*\d{1,2}:\d\d"):
+            table.fail(f"column {name!r} may be the time of day; say so with the columns option")
     return date
 
 

@@ -5,9 +5,11 @@ from collections.abc import Mapping, Sequence
 
 import polars as pl
 
+from geoengine.errors import InputError
 from geoengine.tables.columns import plain, role_of
 
 Cells = Sequence[str | None]
+Sheet = tuple[pl.LazyFrame, Sequence[Cells]]  # a table's rows, and those above its header
 MOST_TITLE_ROWS, MOST_FOOTER_ROWS = 100, 30
 
 # A number, date, time or list: what a title, a row of units or a footer does not hold.
@@ -30,9 +32,20 @@ def header_scores(top: Sequence[Cells], known: Mapping[str, str]) -> list[tuple[
     return [(n, len(_words(row)) if n else 0) for n, row in zip(counts, top, strict=True)]
 
 
-def header_row(top: Sequence[Cells], known: Mapping[str, str]) -> int:
-    """Return the row that names the most roles, unless it only heads a short table of metadata."""
-    filled = [at for at, row in enumerate(top) if any(row)]
+def table_start(
+    top: Sequence[Cells], known: Mapping[str, str], header: Sequence[str] | None, name: object
+) -> int:
+    """Return the row of the header or, given the `header`, the first row of values that fits it.
+
+    The header names the most roles, unless that row only heads a short table of metadata.
+    """
+    if not (filled := [at for at, row in enumerate(top) if any(row)]):
+        raise InputError(f"{name}: is empty")
+    if header:
+        width = len(given_names(header, len(top[filled[-1]])))
+        valued = [at for at in filled if any(re.search(_VALUE, cell or "") for cell in top[at])]
+        fitting = [at for at in valued if len(top[at]) >= width and not any(top[at][width:])]
+        return [*fitting, *valued, *filled][0]
     best = max(filled, key=header_scores(top, known).__getitem__)
     roles = {
         at: {role_of(word, known) for word in _words(top[at]) if not _UNIT.search(word)} - {None}
@@ -44,17 +57,15 @@ def header_row(top: Sequence[Cells], known: Mapping[str, str]) -> int:
     return best
 
 
-def first_data_row(top: Sequence[Cells], width: int) -> int:
-    """Return where a table with no header starts: at the first row of values that fits it."""
-    filled = [at for at, row in enumerate(top) if any(row)]
-    valued = [at for at in filled if any(re.search(_VALUE, cell or "") for cell in top[at])]
-    counts = {at: len(top[at]) - (len(top[at]) > width and not top[at][-1]) for at in valued}
-    return next((at for at in valued if counts[at] == width), [*valued, *filled][0])
+def given_names(header: Sequence[str] | None, width: int) -> list[str]:
+    """Return the header option's names, of which a last "..." stands for all further columns."""
+    names = list(header or ())
+    return [*names[:-1], *[""] * (width - len(names) + 1)] if names[-1:] == ["..."] else names
 
 
 def read_preamble(rows: Sequence[Cells]) -> tuple[list[str], list[dict[str, str]]]:
     """Return the statements above a header as text, and any small table there as records."""
-    lines, records, keys = [], [], []
+    lines, records, keys = [], [], list[str]()
     for row in rows:
         cells = [cell.strip() for cell in row if cell and cell.strip()]
         if len(cells) == len(keys) > 1 and not any(re.search(_VALUE, key) for key in keys):

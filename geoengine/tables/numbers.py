@@ -71,18 +71,8 @@ def unit_size(table: Table, role: str) -> float | pl.Series | None:
     if given is None and (not units or (plain(name) == plain(role) and "_" in role)):
         return 1.0 if units else None  # the standard name ends in the standard unit
     in_name = unit_in_name(table.roles[role], name)
-    stems = (f"{plain(name)}unit", f"{plain(name)}units", "unit", "units", "uom")
-    for column in [c for c in table.columns if plain(c) in stems and not (given or in_name)]:
-        values = table.rows[column].cast(pl.String)
-        listed = {unit: sizes.get(plain(unit)) for unit in values.unique().drop_nulls()}
-        if any(listed.values()):
-            each = values.replace_strict(listed, default=None, return_dtype=pl.Float64)
-            table.refuse(
-                values, each.is_null() & ~is_missing(table.rows[name]), "is an unknown unit"
-            )
-            table.used.add(column)
-            table.report["units"][role] = f"{' or '.join(sorted(listed))} (column {column!r})"
-            return each
+    if not (given or in_name) and (each := _unit_by_row(table, role, name, sizes)) is not None:
+        return each
     stated = {
         "the units option": given,
         "its name": in_name,
@@ -188,6 +178,22 @@ def _decimal_mark(table: Table, text: pl.Series, *, small: bool) -> str:
         why = "may have a decimal comma or a thousands comma; say which with the decimal option"
         table.refuse(text, has_comma, why)
     return "."
+
+
+def _unit_by_row(table: Table, role: str, name: str, sizes: dict[str, float]) -> pl.Series | None:
+    """Return the size of each row's unit, if a column such as unit or speed_unit gives them."""
+    stems = (f"{plain(name)}unit", f"{plain(name)}units", "unit", "units", "uom")
+    for values in (
+        table.rows[c].cast(pl.String) for c in table.columns if name and plain(c) in stems
+    ):
+        listed = {unit: sizes.get(plain(unit)) for unit in values.unique().drop_nulls()}
+        if any(listed.values()):
+            each = values.replace_strict(listed, default=None, return_dtype=pl.Float64)
+            table.refuse(values, each.is_null() & ~is_missing(table.rows[name]), "is no known unit")
+            table.used.add(values.name)
+            table.report["units"][role] = f"{' or '.join(sorted(listed))} (column {values.name!r})"
+            return each
+    return None
 
 
 def _unit_in_notes(table: Table, role: str, name: str) -> str | None:

@@ -7,6 +7,7 @@ import pandas as pd
 import polars as pl
 from numpy.typing import NDArray
 
+from geoengine.tables import weather_services
 from geoengine.tables.dates import TimeParser
 from geoengine.tables.files import Source, open_table
 from geoengine.tables.frames import to_frame
@@ -18,12 +19,6 @@ from geoengine.tables.publishers import STANDARD_TIME
 from geoengine.tables.roles import RAIN
 from geoengine.tables.table import Table
 from geoengine.tables.times import from_standard_time, with_zone
-
-_NOAA_UNITS = {  # its files name no unit, but each is written in its own way
-    r"^\s*\d+\.\d\d$": ("inches", 25.4),
-    r"^\s*\d+\.\d$": ("mm", 1.0),
-    r"^\s*\d+$": ("tenths", 0.1),
-}
 
 
 def read_rain(
@@ -51,51 +46,16 @@ def read_rain(
     amounts = [role for role in ("rain_mm", "rain_mm_h") if role in table] or ["rain_mm"]
     table.peek(amounts[0])
     times = TimeParser(table, in_groups=True)
-    label = period_label(label, times.columns[-1], table.publisher.label)
+    stamps = period_label(label, times.columns[-1], table.publisher.label)
     if table.publisher.name == "NOAA LCD":
-        _keep_routine_reports(table, times.parse())
+        weather_services.keep_routine_reports(table, times.parse())
     standard = [times.parse(), *(_amounts(table, role) for role in amounts), *_gauges(table)]
     table.refuse(table.rows[times.columns[0]], standard[0].is_null(), "is not a time")
     rain = to_frame(table, standard)
     rain.attrs = getattr(source, "attrs", {}) | rain.attrs
-
-    stamps = table.rows[times.columns[-1]].head(999).cast(pl.String)
-    is_daily = _is_daily(rain) or (
-        len(rain) > 1 and stamps.str.contains(r"[T ]00:00(:00(\.0+)?)?[-+]").all()
-    )
-    if is_daily and not (label or times.bare_dates or "period_s" in rain.attrs):
-        table.fail(
-            "each row is stamped at midnight, which may start or end its day; say which with "
-            'label="start" or "end" (--rain-label)'
-        )
-    if is_daily or times.bare_dates:
-        rain.attrs["period_s"] = 86_400.0
-    if times.bare_dates and label != "end":
-        rain["time"] += pd.Timedelta(days=1)
-    starts, gauge = label == "start" and not times.bare_dates, gauge_numbers(rain)
-    table.report.add(
-        "notes",
-        "a date is its day"
-        if times.bare_dates and label != "end"
-        else f"a time {label or 'end'}s its period",
-    )
-    if (
-        isinstance(table.zone[0], str)
-        and table.zone[0] == STANDARD_TIME
-        and not options.get("timezone")
-    ):
-        table.report.add("timezone", f"{STANDARD_TIME} ({table.zone[1]})")
-        rain.attrs["standard_time"] = True
-        if "lon" in rain and rain["lon"].count():
-            import tzfpy
-
-            rain = standard_rain(rain, tzfpy.get_tz(*rain[["lon", "lat"]].dropna().iloc[0]))
-    else:
-        rain["time"] = with_zone(table, rain["time"], gauge, ends=not starts)
-    if starts and len(rain):
-        rain["time"] = rain["time"].groupby(gauge).transform(lambda each: _ends(table, each))
+    rain["time"] = _period_ends(table, rain, times, stamps)
     if table.publisher.name == "ERA5" and "rain_mm" in rain:
-        rain["rain_mm"] = _without_daily_accumulation(table, rain, gauge)
+        rain["rain_mm"] = weather_services.without_accumulation(table, rain, gauge_numbers(rain))
     return rain
 
 
@@ -106,17 +66,12 @@ def standard_rain(frame: Any, timezone: str | None) -> pd.DataFrame:
     """
     kinds = {n: kind.kind for n, kind in frame.dtypes.items()} if hasattr(frame, "iloc") else {}
     amount = kinds.get("rain_mm", kinds.get("rain_mm_h"))
-    is_standard = (
-        kinds.get("time") == "M"
-        and amount in ("f", "i")
-        and not {"geometry", "timezone"} & kinds.keys()
-    )
+    is_plain = not {"geometry", "timezone"} & kinds.keys()
+    is_standard = is_plain and kinds.get("time") == "M" and amount in ("f", "i")
     if not (is_standard and ("period_s" in frame.attrs or not _is_daily(frame))):
         frame = read_rain(frame)
     if timezone and frame.attrs.get("standard_time") and frame["time"].dt.tz is None:
-        return frame.assign(
-            time=from_standard_time(frame["time"], timezone).dt.tz_convert(timezone)
-        )
+        return frame.assign(time=from_standard_time(frame["time"], timezone))
     return frame
 
 
@@ -126,6 +81,43 @@ def gauge_numbers(rain: pd.DataFrame) -> NDArray[np.int64]:
     if not keys:
         return np.zeros(len(rain), np.int64)
     return rain.groupby(keys, dropna=False).ngroup().to_numpy()
+
+
+def _period_ends(
+    table: Table, rain: pd.DataFrame, times: TimeParser, label: str | None
+) -> pd.Series:
+    """Return when each row's period ends, and note in the attributes if the periods are days."""
+    text = table.rows[times.columns[-1]].head(999).cast(pl.String)
+    has_offsets = len(rain) > 1 and text.str.contains(r"[T ]00:00(:00(\.0+)?)?[-+]").all()
+    if times.bare_dates or has_offsets or _is_daily(rain):
+        if not (label or times.bare_dates or "period_s" in rain.attrs):
+            table.fail(
+                "each row is stamped at midnight, which may start or end its day; say which with "
+                'label="start" or "end" (--rain-label)'
+            )
+        rain.attrs["period_s"] = 86_400.0
+    if times.bare_dates and label != "end":
+        table.report.add("notes", "a date is its whole day")
+        return _zoned(table, rain, rain["time"] + pd.Timedelta(days=1), ends=True)
+    table.report.add("notes", f"a time {label or 'end'}s its period")
+    stamps = _zoned(table, rain, rain["time"], ends=label != "start")
+    if label != "start" or rain.empty:
+        return stamps
+    return stamps.groupby(gauge_numbers(rain)).transform(lambda starts: _ends(table, starts))
+
+
+def _zoned(table: Table, rain: pd.DataFrame, stamps: pd.Series, *, ends: bool) -> pd.Series:
+    """Give times their zone. Standard time is that of the gauges' place, or later the network's."""
+    stated, source = table.zone
+    if not isinstance(stated, str) or stated != STANDARD_TIME or table.options.get("timezone"):
+        return with_zone(table, stamps, gauge_numbers(rain), ends=ends)
+    table.report.add("timezone", f"{stated} ({source})")
+    rain.attrs["standard_time"] = True
+    if "lon" not in rain or not rain["lon"].count():
+        return stamps
+    import tzfpy
+
+    return from_standard_time(stamps, tzfpy.get_tz(*rain[["lon", "lat"]].dropna().iloc[0]))
 
 
 def _is_daily(rain: pd.DataFrame) -> bool:
@@ -138,79 +130,23 @@ def _amounts(table: Table, role: str) -> pl.Series:
     """Read depths or intensities. Weather services write T for a trace, and -999 or M for none."""
     values, size = table.take(role), unit_size(table, role)
     if size is None and table.publisher.name.startswith("NOAA"):
-        size = _noaa_unit(table, values.cast(pl.String).str.strip_chars_end("s* "), role)
+        size = weather_services.noaa_unit(table, role)
     if values.dtype == pl.String:
-        values = values.str.replace(r"(?i)^\s*(ts?|tr|trace|微量)\s*$", "0").str.replace(
-            r"^[M*]$|s$", ""
-        )
+        values = values.str.replace(r"(?i)^\s*(ts?|tr|trace|微量)\s*$", "0")
+        values = values.str.replace(r"^[M*]$|s$", "")  # s marks a suspect value
     numbers = as_numbers(table, values, small=True)
     if (unknown := numbers.is_in([-999.0, -9999.0]).fill_null(False)).any():
         table.report.add("notes", f"{unknown.sum():,} values such as -999 are unknown")
     return (numbers.set(unknown, None) * (1.0 if size is None else size)).alias(role)
 
 
-def _noaa_unit(table: Table, text: pl.Series, role: str) -> float:
-    wet = text.filter(text.str.contains("^[^-]*[1-9]"))
-    is_archive = f"{text.name}_ATTRIBUTES" in table.columns  # which alone has tenths
-    for pattern, (unit, size) in list(_NOAA_UNITS.items())[: 2 + is_archive]:
-        if wet.str.contains(pattern).all() and not (len(wet) and wet.str.ends_with(".0").all()):
-            table.report["units"][role] = f"{unit} (NOAA's way of writing them)"
-            return size
-    return table.fail(
-        f"column {text.name!r} may be in inches, millimetres or tenths of one, as NOAA publishes "
-        "all three; say which with the units option: rain_mm=in, mm or tenths"
-    )
-
-
-def _keep_routine_reports(table: Table, times: pl.Series) -> None:
-    """Keep each hour's last routine report. The others hold running totals, or a whole day's."""
-    station = table.peek("gauge_id") if "gauge_id" in table else None
-    is_routine = table.rows["REPORT_TYPE"].cast(pl.String).str.strip_chars().eq_missing("FM-15")
-    hours = pl.DataFrame({"hour": times.dt.truncate("1h"), "station": station, "kind": is_routine})
-    kept = is_routine & hours.to_struct().is_last_distinct()
-    table.rows, table.report["rows"] = table.rows.filter(kept), kept.sum()
-    table.report.add("passed_over", f"{(~kept).sum():,} reports other than each hour's last FM-15")
-
-
-def _without_daily_accumulation(
-    table: Table, rain: pd.DataFrame, gauge: NDArray[np.int64]
-) -> pd.Series:
-    """Return each period's depth, where ERA5-Land gives the depth since midnight in UTC."""
-    depth = rain["rain_mm"].clip(lower=0)  # packed values fall a hair below zero
-    day = (rain["time"].dt.tz_convert("UTC") - pd.Timedelta(seconds=1)).dt.floor("D")
-    order = rain["time"].sort_values().index
-    rise = depth[order].groupby([pd.Series(gauge)[order], day[order]]).diff().sort_index()
-    if (rise < -0.005).any() or ((depth > 0.05) & (rise.abs() < 0.005)).sum() < 3:
-        return depth
-    table.report.add("notes", "the depths are totals since midnight, so their differences are used")
-    return rise.clip(lower=0).fillna(
-        depth.where(rain["time"].dt.tz_convert("UTC") - day <= pd.Timedelta(hours=1))
-    )
-
-
 def _gauges(table: Table) -> list[pl.Series]:
-    """Return any ids and positions. Open-Meteo lists the positions of several above its table."""
-    ids = [
-        as_ids(table, filled_down(table, table.take(r))).alias(r)
-        for r in ["gauge_id"]
-        if r in table
-    ]
-    if position_columns(table):
-        return [*ids, *parse_positions(table)]
-    name = table.peek("gauge_id").name if ids else ""
-    listed = {
-        each[name]: each
-        for each in table.metadata
-        if {name, "longitude", "latitude"} <= each.keys()
-    }
-    return ids + [
-        ids[0]
-        .replace_strict({key: each[axis] for key, each in listed.items()}, default=None)
-        .cast(pl.Float64, strict=False)
-        .alias(axis[:3])
-        for axis in ("longitude", "latitude")
-        if listed
-    ]
+    """Return any ids and positions."""
+    positions = parse_positions(table) if position_columns(table) else []
+    if "gauge_id" not in table:
+        return positions
+    ids = as_ids(table, filled_down(table, table.take("gauge_id"))).alias("gauge_id")
+    return [ids, *(positions or weather_services.listed_positions(table, ids))]
 
 
 def _ends(table: Table, starts: pd.Series) -> pd.Series:

@@ -115,11 +115,6 @@ def share_scale(occupancy: pd.Series) -> float:
     return 0.01 if is_percent else 1.0
 
 
-def as_share(occupancy: pd.Series) -> pd.Series:
-    """Return occupancy from 0 to 1."""
-    return occupancy * share_scale(occupancy)
-
-
 def _numbers(table: Table, text: pl.Series, quantity: str) -> pl.Series:
     """Parse a column. Among whole counts, 1.036 may well be a thousand and thirty-six."""
     if quantity == "flow" and text.dtype == pl.String and not table.decimal:

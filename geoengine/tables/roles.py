@@ -1,7 +1,4 @@
-"""The vocabulary: the standard columns of each table, and what people and publishers call them."""
-
-from collections.abc import Mapping
-from typing import NamedTuple
+"""The vocabulary: the standard columns of each table, and what people call them."""
 
 from geoengine.tables.columns import Role
 
@@ -234,47 +231,4 @@ READINGS = (
     ),
     Role("state", "traffic_state etat_trafic 交通状态 状态"),
     Role("pct_observed", "percent_observed observed_pct"),
-)
-
-
-class Publisher(NamedTuple):
-    """What a publisher documents, and its files do not say. The user's options outrank it.
-
-    It is recognised if each pattern of its `signature` fits a column's whole name. `columns` has
-    a pattern for each role, and `label` says whether a time starts or ends its period.
-    """
-
-    name: str
-    signature: str
-    columns: Mapping[str, str] = {}
-    units: Mapping[str, str] = {}
-    zone: str | None = None
-    label: str | None = None
-
-
-STANDARD_TIME = "local standard time"
-_GTFS = {
-    "vehicle_id": r"(vehicle.)?vehicle.id",
-    "trip_id": r"(vehicle.)?(trip.)?trip_?[iI]d",
-    "time": r"(vehicle.)?timestamp",
-    "lon": r"(vehicle.)?(position.)?longitude",
-    "lat": r"(vehicle.)?(position.)?latitude",
-    "speed_kph": r"(vehicle.)?(position.)?speed",
-    "heading_deg": r"(vehicle.)?(position.)?bearing",
-}
-PUBLISHERS = (
-    Publisher("NOAA LCD", "HourlyPrecipitation REPORT_TYPE", zone=STANDARD_TIME),
-    Publisher("NOAA daily", "PRCP DATE"),
-    Publisher("Meteostat daily", "prcp tavg|tmin wspd|pres|prcp_source", label="start"),
-    Publisher("Meteostat hourly", "prcp coco|prcp_source", zone="UTC"),
-    Publisher("DWD", "MESS_DATUM", {"rain_mm": "R1|RWS_10|RS_0[15]|RSK?"}, zone="UTC"),
-    Publisher("ERA5", "tp", {"rain_mm": "tp", "time": "valid_time"}, {"rain_mm": "m"}, "UTC"),
-    Publisher("PeMS", r"%\sObserved", {"time": "Hour"}, {"speed_kph": "mph"}),
-    Publisher("Paris", r"Identifiant\sarc Date\set\sheure\sde\scomptage", label="end"),
-    Publisher(
-        "GTFS-realtime",
-        r"(vehicle.)?position.latitude|current_stop_sequence|current_status|congestion_level",
-        _GTFS,
-        {"speed_kph": "m/s"},
-    ),
 )

@@ -114,11 +114,13 @@ class Table:
         with errors_reported(self.name):
             for chunk in self.lazy.collect_batches(chunk_size=size, lazy=True):
                 if min(held.height, chunk.height) > layout.MOST_FOOTER_ROWS:
-                    yield self._keep(held, last=False)
+                    self._keep(held, last=False)
+                    yield
                     held = chunk
                 else:
                     held = pl.concat([held, chunk])
-        yield self._keep(held, last=True)
+        self._keep(held, last=True)
+        yield
 
     def collect(self, query: pl.LazyFrame) -> pl.DataFrame:
         """Run a query on `lazy`, reporting a damaged file in one line."""
@@ -186,11 +188,12 @@ class Table:
 @contextmanager
 def errors_reported(name: str, *kinds: type[Exception]) -> Iterator[None]:
     """Turn a library's complaint about a file into one line."""
+    caught: tuple[type[Exception], ...] = (pl.exceptions.PolarsError, OSError, *kinds)
     try:
         yield
     except GeoEngineError:
         raise
-    except (pl.exceptions.PolarsError, OSError, *kinds) as error:
+    except caught as error:
         cause = getattr(error, "strerror", None) or str(error).strip().partition("\n")[0]
         if isinstance(error, UnicodeError) or "utf-8" in str(error).lower():
             cause = (

@@ -75,8 +75,6 @@ def with_zone(
 
     `groups` is as for `to_utc_ns`. `ends` says that each time ends a period.
     """
-    from geoengine.tables.zones import offset_s
-
     option, (stated, source) = table.options.get("timezone"), table.zone
     if times.dt.tz is not None:
         table.report.add("timezone", "as each time states")
@@ -84,43 +82,47 @@ def with_zone(
     if stated is None and not option:
         table.report.add("timezone", *[NO_ZONE] * bool(times.count()))
         return times
-    is_one = stated is None or isinstance(stated, str)
-    zones = {stated: np.s_[:]} if is_one else times.groupby(stated.to_numpy(), dropna=False).indices  # type: ignore[union-attr]
-    utc, owners = (
-        np.empty(len(times), np.int64),
-        np.zeros(len(times)) if groups is None else pd.Series(groups).array,
-    )
-    for each, rows in zones.items():
-        wall, name = times.iloc[rows], each if isinstance(each, str) else option
-        if not name or (name == STANDARD_TIME and not option):
-            table.fail(
-                f"has times in {name or 'no zone'}; name the place's zone with the timezone option"
-            )
+    if stated is None or isinstance(stated, str):
+        rows_by_zone = {stated: slice(None)}
+    else:
+        rows_by_zone = times.groupby(stated.to_numpy()).indices
+    owners = np.zeros(len(times)) if groups is None else pd.Series(groups).array
+    utc, named = np.empty(len(times), np.int64), "UTC"
+    for own, rows in rows_by_zone.items():
+        wall, named = _in_named_zone(table, times.iloc[rows], own or option)
         table.report.add(
-            "timezone", f"{name} ({source if name == each else 'the timezone option'})"
+            "timezone", f"{own} ({source})" if own else f"{option} (the timezone option)"
         )
-        if name == STANDARD_TIME:
-            wall, name = from_standard_time(wall, str(option)), "UTC"
-        elif (east_s := offset_s(name)) is not None:
-            wall, name = wall - pd.Timedelta(seconds=east_s), "UTC"
-        elif ends:
-            wall = ends_at_clock_changes(wall, name, owners[rows])
+        wall = ends_at_clock_changes(wall, named, owners[rows]) if ends else wall
         repeated = table.options.get("repeated_hour")
         utc[rows] = to_utc_ns(
-            wall, name, name=table.name, groups=owners[rows], repeated_hour=repeated
+            wall, named, name=table.name, groups=owners[rows], repeated_hour=repeated
         )
-    shown = option or (name if len(zones) == 1 else "UTC")
+    shown = option or (named if len(rows_by_zone) == 1 else "UTC")
     return pd.Series(from_utc_ns(utc, shown).as_unit(times.dt.unit), index=times.index)
 
 
 def from_standard_time(wall: pd.Series, timezone: str) -> pd.Series:
-    """Return in UTC the times of a clock that stays on a zone's winter time all year."""
+    """Give their zone to the times of a clock that stays on a zone's winter time all year."""
     local = zone(timezone)
     east = {
         year: min(pd.Timestamp(int(year), month, 1, tzinfo=local).utcoffset() for month in (1, 7))
         for year in wall.dt.year.dropna().unique()
     }
-    return (wall - pd.to_timedelta(wall.dt.year.map(east))).astype(wall.dtype).dt.tz_localize("UTC")
+    utc = (wall - pd.to_timedelta(wall.dt.year.map(east))).astype(wall.dtype)
+    return utc.dt.tz_localize("UTC").dt.tz_convert(local)
+
+
+def _in_named_zone(table: "Table", wall: pd.Series, stated: str | None) -> tuple[pd.Series, str]:
+    """Return times with the IANA name of their zone. An offset or standard time becomes UTC."""
+    from geoengine.tables.zones import offset_s
+
+    if stated == STANDARD_TIME and (local := table.options.get("timezone")):
+        return from_standard_time(wall, local), "UTC"
+    if not stated or stated == STANDARD_TIME:
+        table.fail(f"has times in {stated or 'no zone'}; give the timezone option")
+    east_s = offset_s(stated)
+    return (wall, stated) if east_s is None else (wall - pd.Timedelta(seconds=east_s), "UTC")
 
 
 def _as_datetimes(values: Any, timezone: str, name: str) -> Any:

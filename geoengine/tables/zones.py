@@ -35,7 +35,7 @@ def stated_zone(table: Table, name: str) -> tuple[str | pl.Series | None, str]:
         }
         if any(zones.values()):
             each = texts.replace_strict(zones, default=None, return_dtype=pl.String)
-            return each, f"column {table.take('timezone').name!r}"
+            return each.fill_null(""), f"column {table.take('timezone').name!r}"
     notes = [
         n for n in table.notes if re.search(_ABOUT_TIMES, n) and not re.search(_ABOUT_THE_FILE, n)
     ]
@@ -52,10 +52,9 @@ def stated_zone(table: Table, name: str) -> tuple[str | pl.Series | None, str]:
 
 def offset_s(zone: str) -> int | None:
     """Return the seconds east of UTC of a zone such as UTC+02:00, and None for a named one."""
-    parts = re.fullmatch(r"UTC(?:([-+])(\d\d):(\d\d))?", zone)
-    return parts and int(f"{parts[1] or '+'}1") * (
-        int(parts[2] or 0) * 3600 + int(parts[3] or 0) * 60
-    )  # type: ignore[return-value]
+    if not (parts := re.fullmatch(r"UTC(?:([-+])(\d\d):(\d\d))?", zone)):
+        return None
+    return (-60 if parts[1] == "-" else 60) * (int(parts[2] or 0) * 60 + int(parts[3] or 0))
 
 
 def _zone_in(table: Table, text: str) -> str | None:
