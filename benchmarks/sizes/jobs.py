@@ -99,16 +99,21 @@ def _planning(timed: Timer, planner: ge.Planner, matched: ge.Matched) -> dict[st
 def _studies(timed: Timer, planner: ge.Planner, matched: ge.Matched) -> dict[str, Any]:
     zones = timed("grid_zones", lambda: ge.studies.grid_zones(planner.network))
     od, busiest = pd.read_csv("od.csv"), matched.links["link_id"].mode()[:1].tolist()
+    longest = matched.paths.nlargest(1, "distance_m").geometry.iloc[0]
+    ends = [longest.interpolate(share, normalized=True) for share in (0.1, 0.5)]
     jobs = {
         "link_speeds": lambda study: study(matched, fold="day"),
         "reliability": lambda study: study(matched, min_passes=3),
         "bottlenecks": lambda study: study(matched),
+        "compare": lambda study: study(matched, split="2024-09-09", min_passes=1),
+        "corridor": lambda study: study(matched, *ends),
         "rain_effect": lambda study: study(matched, ge.read_rain("rain.csv"), min_passes=1),
         "junction_delays": lambda study: study(matched),
         "od_table": lambda study: study(matched, zones),
         "accessibility": lambda study: study(planner, ge.read_places("places.csv")),
         "link_loads": lambda study: study(planner, od),
         "closure_impact": lambda study: study(planner, od, closed=busiest),
+        "critical_links": lambda study: study(planner, od, top=20),
     }
     found = {
         name: timed(name, partial(run, getattr(ge.studies, name))) for name, run in jobs.items()
@@ -116,6 +121,14 @@ def _studies(timed: Timer, planner: ge.Planner, matched: ge.Matched) -> dict[str
     for suffix in ("gpkg", "parquet", "geojson", "csv"):
         timed(f"Study.save to {suffix}", partial(found["bottlenecks"].save, f"study.{suffix}"))
     timed("write_osrm_speeds", lambda: ge.studies.write_osrm_speeds(planner, "speeds.csv"))
+    timed("write_gmns", lambda: ge.studies.write_gmns(planner, "gmns"))
+    timed("write_pgrouting", lambda: ge.studies.write_pgrouting(planner, "edges.sql"))
+    timed("reliability, by street", lambda: ge.studies.reliability(matched, by="street"))
+    timed("model.link_speeds", lambda: planner.model.link_speeds(planner.network, period="3h"))
+    timed("A picture of a study", lambda: found["bottlenecks"].explore().save("map.png"))
+    for name, source in (("match", matched), ("model", planner.model)):
+        page = partial(ge.report, source, network=planner.network)
+        timed(f"Report on a {name}, saved", lambda page=page: page().save("report.html"))
     return {name: found[name] for name in ("link_speeds", "accessibility")}
 
 
@@ -150,6 +163,8 @@ def _commands(timed: Timer) -> None:
         "pairs": "city.net od.csv -o times.csv",
         "isochrones": f"city.net --from {a} -o reach.gpkg",
         "map": "city.net --model city.model -o map.html",
+        "study bottlenecks": "city.net again --by street -o worst.gpkg",
+        "report": "city.net again -o report.html",
         "detectors check": "readings.csv --sites sites.csv --network city.net",
     }
     for name, rest in commands.items():

@@ -1,86 +1,55 @@
-"""On Porto: accessibility for every node beside pandana, and learned speeds loaded into OSRM."""
+"""On Porto: critical links, and learned speeds loaded into OSRM."""
 
 import shutil
 import tempfile
+import time
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 import geoengine as ge
 from benchmarks import peers
-from benchmarks.routing.inputs import random_pairs
-from benchmarks.routing.timing import cpu_s, print_row, spelt
+from benchmarks.routing.inputs import porto_model, random_pairs
+from benchmarks.routing.timing import print_row, spelt
+from geoengine.studies.zones import ENDS
 
 DEPART = "2013-07-01 08:30"
-CASES = ((30, 2), (30, 5), (30, 10), (1, 5))  # a place at one node in so many, and the minutes
-REPEATED = (30, 5)
 
 
 def learned_planner(data: Path) -> ge.Planner:
-    """Return a planner learned from the taxi traces. The model is kept beside the peers' data."""
+    """Return a planner learned from the taxi traces."""
     network = ge.Network.from_osm(data / "osm" / "porto.osm.pbf")
-    file = peers.HOME / "data" / f"porto-{network.fingerprint}.model"
-    try:
-        return ge.Planner(network, ge.TravelTimeModel.load(file, network))
-    except ge.StorageError:
-        matched = ge.match(network, ge.read_traces(data / "gps" / "porto_taxi.csv"))
-        ge.TravelTimeModel.fit(network, matched).save(file)
-        return ge.Planner(network, ge.TravelTimeModel.load(file, network))
+    return ge.Planner(network, ge.TravelTimeModel.load(porto_model(network, data), network))
 
 
-def report_access(learned: ge.Planner) -> None:
-    """Count places from every node on tagged speeds, then check costs that are held still."""
-    network = learned.network
-    planner, spots = ge.Planner(network), network.nodes[["lon", "lat"]].to_numpy()
-    with tempfile.TemporaryDirectory() as folder:
-        graph = _node_graph(network, Path(folder, "graph.npz"))
-        theirs = _rival("pandana_counts", graph=graph, cases=CASES, repeated=REPEATED)
-
-    def timed(
-        planner: ge.Planner, every: int, rounds: int = 1, **options: Any
-    ) -> tuple[float, Any]:
-        found = []
-
-        def job(_: object) -> None:
-            found.append(ge.studies.accessibility(planner, spots[::every], threads=1, **options))
-
-        return cpu_s(job, rounds=rounds), found[0]["reachable"]
-
-    timed(learned, 30, origins=spots[:9], depart=DEPART)  # load the compiled code
-    timed(planner, 30, origins=spots[:9])
-    print(f"\nAccessibility from each of {len(spots):,} nodes:")
-    print_row(
-        "Places",
-        "Minutes",
-        "geoengine",
-        "pandana",
-        "Times faster",
-        "Mean count, ours",
-        "pandana's",
-        header=True,
-    )
-    for (every, minutes), (peer_s, peer_mean) in zip(CASES, theirs["cases"], strict=True):
-        ours_s, counts = timed(planner, every, minutes=minutes)
-        row = spelt(ours_s), spelt(peer_s), f"{peer_s / ours_s:.1f}", f"{counts.mean():,.1f}"
-        print_row(f"{len(spots[::every]):,}", minutes, *row, f"{peer_mean:,.1f}")
+def report_critical(planner: ge.Planner) -> None:
+    """Close each of the 500 busiest links against 10,000 pairs, and check some one by one."""
+    ends = random_pairs(planner.network, 10_000).lonlat.reshape(-1, 4)
+    od = pd.DataFrame(ends, columns=ENDS).assign(trips=1)
+    ge.studies.critical_links(planner, od.head(9), top=1)  # load the compiled code
+    start = time.process_time()
+    found = ge.studies.critical_links(planner, od, top=500, threads=1)
+    taken_s, misses = time.process_time() - start, []
+    for row in found.iloc[::50].itertuples():
+        totals = ge.studies.closure_impact(planner, od, closed=[row.link_id]).about.totals
+        closed = planner.with_scenario(closed=[row.link_id])
+        before, after = (each.pairs(od) for each in (planner, closed))
+        stays = [
+            (a.snapped_lonlat == b.snapped_lonlat).all(axis=1)
+            for a, b in ((before.origins, after.origins), (before.destinations, after.destinations))
+        ]
+        every_h = np.nansum((after.durations_s - before.durations_s)[stays[0] & stays[1]]) / 3600
+        misses += [
+            totals["extra vehicle-hours"] - row.extra_vehicle_h,
+            every_h - row.extra_vehicle_h,
+        ]
     print(
-        f"\npandana first takes {spelt(theirs['build_s'])} to contract the graph. It can keep "
-        f"every node's {REPEATED[1]}-minute range, in {spelt(theirs['precompute_s'])}, and then "
-        f"sums a new variable in {spelt(theirs['repeated_s'])}."
-    )
-
-    options: dict[str, Any] = {"minutes": 10, "depart": DEPART}
-    held_s, held = timed(learned, 30, **options)
-    exact_s, exact = timed(learned, 30, origins=spots[::250], exact=True, **options)
-    miss = np.abs(held[::250].to_numpy() - exact.to_numpy())
-    print(
-        f"\nWith learned speeds at {DEPART[-5:]}, 10 minutes from every node takes "
-        f"{spelt(held_s)}. On {len(exact)} nodes, following the clock takes "
-        f"{spelt(exact_s / len(exact))} a node, and the counts differ by "
-        f"{miss.sum() / exact.sum():.2%} in all and by {miss.max():.0f} at most, of "
-        f"{exact.mean():.0f} on average."
+        f"\nThe 500 busiest links against 10,000 pairs take {spelt(taken_s)} on one thread. For 10 "
+        "of them, closure_impact, and routing every pair again, differ by at most "
+        f"{np.abs(misses).max():.2g} vehicle-hours."
     )
 
 
@@ -93,9 +62,9 @@ def report_osrm(planner: ge.Planner, data: Path) -> None:
         count = ge.studies.write_osrm_speeds(planner, file, depart=DEPART)
         written = {(a, b): kph for a, b, kph in np.loadtxt(file, np.int64, delimiter=",").tolist()}
         copy = shutil.copytree(prepared.parent, Path(folder, "osrm")) / prepared.name
-        before = _rival("osrm_routes", osrm=str(copy), pairs=pairs.tolist())
+        before = rival("osrm_routes", osrm=str(copy), pairs=pairs.tolist())
         peers.osrm_tool("customize", copy, "--segment-speed-file", file)
-        after = _rival("osrm_routes", osrm=str(copy), pairs=pairs.tolist())
+        after = rival("osrm_routes", osrm=str(copy), pairs=pairs.tolist())
 
     ours_s = planner.pairs(pairs[:, 0], pairs[:, 1], depart=DEPART).durations_s
     print(f"\nOSRM on {len(pairs)} routes, before and after it loads {count:,} rows of speeds:")
@@ -126,14 +95,6 @@ def _use_of(written: dict[tuple[int, int], int], routes: list[Any]) -> tuple[flo
     return np.average(source > 0, weights=metres), np.average(agrees, weights=metres)
 
 
-def _node_graph(network: ge.Network, file: Path) -> str:
-    """Save the links for pandana. It has no turns, so each link also pays for its cheapest one."""
-    nodes, links = network.graph.nodes, network.graph.links
-    turn_s = network.turns.query("angle_deg != 180").groupby("from_link")["cost_s"].min()
-    cost_s = links.cost_s + turn_s.reindex(range(len(links.tail)), fill_value=0).to_numpy()
-    np.savez(file, lon=nodes.lon, lat=nodes.lat, tail=links.tail, head=links.head, cost_s=cost_s)
-    return str(file)
-
-
-def _rival(job: str, **given: Any) -> Any:
+def rival(job: str, **given: Any) -> Any:
+    """Run a job of rivals.py in the peers' environment."""
     return peers.run(Path(__file__).with_name("rivals.py"), {"job": job} | given)

@@ -27,7 +27,7 @@ def pandana_counts(job: Job) -> dict[str, Any]:
         counts = network.aggregate(60 * minutes, type="sum", decay="flat")
         return time.process_time() - start, float(counts.mean())
 
-    result["cases"] = [count(*case) for case in job["cases"]]
+    result["cases"] = [min(count(*case), count(*case)) for case in job["cases"]]
     start = time.process_time()
     network.precompute(60 * job["repeated"][1])
     result["precompute_s"] = time.process_time() - start

@@ -1,5 +1,7 @@
 """Maps of isochrones, travel-time matrices and origin-destination pairs."""
 
+from collections.abc import Iterable
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,6 +17,7 @@ from geoengine.maps.packing import Numbers
 from geoengine.maps.routes import conditions, minutes, pins, travel_words, weather
 from geoengine.maps.scene import Control, Field, Geometries, InfoPanel, Layer, Measure, Scene
 from geoengine.network.network import Network
+from geoengine.studies.planning import unseen_notes
 from geoengine.words import noun_for
 
 if TYPE_CHECKING:
@@ -108,7 +111,7 @@ def matrix_scene(matrix: "Matrix", *, origin: object = None) -> Scene:
         "Travel times",
         when if steps == 1 else weather(matrix.rain),
         _figures(seconds),
-        notes=notes + more_notes,
+        notes=[*notes, *more_notes, *_unseen(matrix, departures)],
     )
     return Scene(panel, [layer], matrix.network)
 
@@ -122,6 +125,7 @@ def pairs_scene(pairs: "Pairs") -> Scene:
         name for name in ("id", "origin_id", "destination_id", "depart", "reason") if name in table
     ]
     fields = [*(column_field(table[name]) for name in shown), column_field(table["distance_m"])]
+    times = table["depart"].dropna().unique() if "depart" in table else ()
     few = len(rows) <= 200
     lines = Layer(
         "lines",
@@ -140,8 +144,15 @@ def pairs_scene(pairs: "Pairs") -> Scene:
         label="Destination",
         size=7 if few else 3,
     )
-    panel = InfoPanel("Travel times", weather(pairs.rain), _figures(seconds), notes=notes)
+    panel = InfoPanel(
+        "Travel times", weather(pairs.rain), _figures(seconds), notes=notes + _unseen(pairs, times)
+    )
     return Scene(panel, [lines, dots], pairs.network)
+
+
+def _unseen(result: "Matrix | Pairs | Isochrones", times: Iterable[datetime | None]) -> list[str]:
+    times_s = [time.timestamp() for time in times if time]
+    return unseen_notes(result.model, times_s, [result.rain_mm_h])
 
 
 def _seconds(trips: "Matrix | Pairs") -> Floats:

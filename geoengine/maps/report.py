@@ -24,7 +24,7 @@ from geoengine.maps.studies import study_scene
 from geoengine.matching.matched import Matched
 from geoengine.network.network import Network
 from geoengine.studies import bottlenecks, link_speeds, rain_effect
-from geoengine.studies.learned import learned_speeds, seen_hours
+from geoengine.studies.learned import seen_hours
 from geoengine.studies.links import SPEED_KPH
 from geoengine.studies.passes import COUNTS, Passes, collected, enough, listed
 from geoengine.studies.periods import TIME, by_date
@@ -138,15 +138,8 @@ def _of_model(model: "TravelTimeModel", network: Network) -> list[Scene]:
     )
     kind, hour = np.unravel_index(np.nan_to_num(speed_kph, nan=np.inf).argmin(), speed_kph.shape)
     days = ("weekdays", "weekends")[kind]
-    streets = learned_speeds(
-        model,
-        network,
-        days=days,
-        hours=(hour, hour + 1),
-        period=None,
-        fold="day",
-        by="street",
-        rain_mm_h=None,
+    streets = model.link_speeds(
+        network, days=days, hours=(hour, hour + 1), period=None, by="street"
     )
     streets = streets[(streets["passes"] >= _WELL_SEEN) & (streets["length_m"] >= _LONG_STREET_M)]
     rule = f"Streets of {_LONG_STREET_M} m or more on which {_WELL_SEEN} trips were seen."

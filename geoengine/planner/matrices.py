@@ -46,7 +46,7 @@ class _Trips(Explorable):
         self, context: PlannerContext, rain: Rain, places: list[tuple[Snapped, Snapped]],
         index: tuple[Ints, Ints], depart_s: Floats | None, cells: Cells, quantile: float | None,
     ) -> None:  # fmt: skip
-        self.network = context.network
+        self.network, self.model = context.network, context.model
         self.origins, self.destinations = places[0]
         self._places = places  # for each departure of a matrix, as roads open and close
         self.rain, self.rain_mm_h, self.quantile = str(rain), rain.steady_mm_h, quantile

@@ -18,7 +18,7 @@ from geoengine.planner.planner import Planner
 from geoengine.planner.range_query import RangeQuery
 from geoengine.planner.snapped import Snapped
 from geoengine.progress import progress_bar
-from geoengine.studies.planning import amounts, context_of, speeds_of
+from geoengine.studies.planning import amounts, context_of, speeds_of, unseen_notes
 from geoengine.studies.result import About, Study, new_study
 from geoengine.threads import thread_count
 from geoengine.words import noun_for
@@ -71,7 +71,7 @@ def accessibility(
     cases = {(q.time_s, q.rain.steady_mm_h, limit): q for q in queries for limit in limits}
     given = np.column_stack([nodes.lon, nodes.lat]) if origins is None else origins
 
-    found, left_out = [], {}
+    found, left_out, notes = [], {}, []
     for mode, each in modes.items():
         starts = _snapped(each.context, given, LEAVING, "origins")
         ends = _snapped(each.context, places, ENTERING, "places")
@@ -85,6 +85,7 @@ def accessibility(
                 counts = counter.within(query, 60 * limit, exact=exact, threads=threads)
                 found.append(np.where(starts.located.is_off, np.nan, counts))
                 advance(1)
+        notes += unseen_notes(each.model, (case[0] for case in cases), (case[1] for case in cases))
         for name, snapped in (("places", ends), ("origins", starts)):
             if count := int(snapped.located.is_off.sum()):
                 left_out[" ".join(f"{name} off the {mode} network".split())] = count
@@ -115,6 +116,7 @@ def accessibility(
         first.network,
         colour=["reachable", "reachable_pct"],
         steps=[name for name in ("depart", "minutes", "rain_mm_h", "mode") if name in table],
+        notes=list(dict.fromkeys(notes)),
         left_out=left_out,
     )
     return new_study(table, points.repeat(len(steps)), about)

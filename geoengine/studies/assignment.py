@@ -13,14 +13,13 @@ from geoengine.network.hierarchy import ENTERING, LEAVING
 from geoengine.planner.batches import Job, find_pairs
 from geoengine.planner.planner import Planner
 from geoengine.routing.paths import PathBatch
-from geoengine.studies.planning import amounts, conditions, context_of, speeds_of
+from geoengine.studies.planning import amounts, conditions, context_of, speeds_of, unseen_notes
 from geoengine.studies.streets import Grouping
 from geoengine.studies.zones import ENDS, zone_points
 from geoengine.tables.pairs import read_pairs
 from geoengine.tables.times import to_utc_ns
 
-FASTEST = "Every trip takes its fastest route, and more traffic does not slow a road."
-
+_FASTEST = "Every trip takes its fastest route, and more traffic does not slow a road."
 _IDS = ["origin_id", "destination_id"]
 _SLOWER_S = 0.5
 
@@ -80,8 +79,8 @@ class Demand:
     ----------
     ids, ends, trips
         Whichever of id, origin_id and destination_id it has; (pairs, 4) as `ENDS`; and the counts.
-    words
-        The costs, the time and the rain that it is routed on.
+    words, notes
+        The costs, the time and the rain that it is routed on, and what to know of its routes.
     """
 
     def __init__(
@@ -117,6 +116,8 @@ class Demand:
             self._depart_s = depart_ns // 1000 / 1e6
             self._query = query._replace(time_s=float(depart_ns[0] // 1000 / 1e6))
             self.words = f"{speeds_of(planner)}, at each trip's own time, {query.rain}"
+        times_s = () if self._depart_s is None else np.unique(self._depart_s // 900 * 900)
+        self.notes = [_FASTEST, *unseen_notes(planner.model, times_s, [query.rain.steady_mm_h])]
 
     def route(
         self,

@@ -15,7 +15,7 @@ from geoengine.jit import Floats
 from geoengine.network.arrays import NONE, Graph
 from geoengine.network.ragged import owners
 from geoengine.planner.planner import Planner
-from geoengine.routing.costs import Costs
+from geoengine.routing.costs import Costs, scaled_costs
 from geoengine.storage import PathLike, atomic_path
 from geoengine.studies.junctions import turn_kinds
 from geoengine.studies.planning import context_of
@@ -41,6 +41,7 @@ _EDGE_TYPES = {
     "target": "bigint NOT NULL",
     "cost": "double precision NOT NULL",
     "reverse_cost": "double precision NOT NULL",
+    "time_s": "double precision",
     "length_m": "double precision",
     "name": "text",
     "road_class": "text",
@@ -93,16 +94,18 @@ def write_gmns(
 ) -> int:
     """Write GMNS's node, link, movement and config tables, and return the number of links.
 
-    Lengths are in km and speeds in km/h. The costs are those of the half hour after `depart`, or
-    else typical of the week. Closed links and banned turns are left out. With `zones`, as for
-    `od_table`, each node has its zone_id, which tools for assignment need.
+    Lengths are in km. free_speed (km/h) and penalty are true times, and cost_s is what routes are
+    found on: each for the half hour after `depart`, or else typical of the week. Closed links and
+    banned turns are left out. With `zones`, as for `od_table`, each node has its zone_id, which
+    tools for assignment need.
     """
     costs, network = _costs(planner, depart, rain_mm_h), planner.network
     if Path(folder).is_file():
         raise InputError(f"{folder}: is a file; name a folder for the GMNS tables")
     is_open, nodes = np.isfinite(costs.link_s), network.nodes
     links, cost_s = network.links[is_open], costs.link_s[is_open].astype(np.float64)
-    speed_kph = 3.6 * links["length_m"] / np.maximum(cost_s, 1e-6)
+    true = _true_costs(planner, costs)
+    speed_kph = 3.6 * links["length_m"] / np.maximum(true.link_s[is_open], 1e-6)
     tables: dict[str, Any] = {
         "node": {
             "node_id": nodes["node_id"],
@@ -125,7 +128,7 @@ def write_gmns(
             "cost_s": cost_s,
             "osm_way_id": links["osm_way_id"],
         },
-        "movement": _movements(planner, costs),
+        "movement": _movements(planner, costs, true),
         "config": [_GMNS_CONFIG | {"id_type": "string" if network.node_names else "integer"}],
     }
     if zones is not None:
@@ -150,8 +153,8 @@ def write_pgrouting(
 ) -> int:
     """Write a .sql file with which psql makes an edge `table`, and return its number of rows.
 
-    A row is one open link: id, source, target, cost in seconds, and a reverse_cost of -1. It has
-    no turns. The costs are as for `write_gmns`. Loading fails if the table exists.
+    A row is one open link: id, source, target, cost in seconds, a reverse_cost of -1, and the true
+    time_s. It has no turns. The costs are as for `write_gmns`. Loading fails if the table exists.
     """
     table_format(path, (".sql",))
     if not re.fullmatch(r"([a-z_][a-z0-9_]*\.)?[a-z_][a-z0-9_]*", str(table)):
@@ -168,6 +171,7 @@ def write_pgrouting(
         target=graph.nodes.label[graph.links.head[is_open]],
         cost=costs.link_s[is_open].astype(np.float64),
         reverse_cost=-1,
+        time_s=_true_costs(planner, costs).link_s[is_open].astype(np.float64),
         geom=pl.Series(
             shapely.to_wkb(
                 shapely.set_srid(links.geometry.to_numpy(), 4326), hex=True, include_srid=True
@@ -198,7 +202,15 @@ def _costs(planner: Planner, depart: str | date | None, rain_mm_h: float | None)
     return context.mean_costs(context.query(depart, rain_mm_h=rain_mm_h), _SPAN_S)
 
 
-def _movements(planner: Planner, costs: Costs) -> pd.DataFrame:
+def _true_costs(planner: Planner, costs: Costs) -> Costs:
+    """Return `costs` without the drivers' likes: the true times, at the same hour and rain."""
+    typical, is_open = planner.costs.link_s, np.isfinite(costs.link_s)
+    factors = np.divide(costs.link_s, typical, np.ones_like(typical), where=is_open & (typical > 0))
+    link_s, turn_s = scaled_costs(planner.network.graph.turns, planner.driving_costs, factors)
+    return costs._replace(link_s=link_s, turn_s=turn_s)
+
+
+def _movements(planner: Planner, costs: Costs, true: Costs) -> pd.DataFrame:
     """Return the turns that may follow each link, wherever the route came from."""
     network, access = planner.network, planner.context.access
     turns, count = access.turns, len(costs.link_s)
@@ -212,7 +224,8 @@ def _movements(planner: Planner, costs: Costs) -> pd.DataFrame:
             "ib_link_id": inbound,
             "ob_link_id": outbound,
             "type": pd.Series(turn_kinds(turns.angle_deg[turn])).replace(_GMNS_TURNS),
-            "penalty": turn_s[turn].astype(np.float64),
+            "penalty": true.turn_s[access.base_turn[turn]].astype(np.float64),
+            "cost_s": turn_s[turn].astype(np.float64),
         }
     )
     is_open = np.isfinite(costs.link_s[inbound] + costs.link_s[outbound] + turn_s[turn])

@@ -11,7 +11,7 @@ from geoengine.jit import Floats, Ints
 from geoengine.planner.places import number
 from geoengine.planner.planner import Planner
 from geoengine.progress import progress_bar
-from geoengine.studies.assignment import FASTEST, Assigned, Demand, DemandOptions, Loads
+from geoengine.studies.assignment import Assigned, Demand, DemandOptions, Loads
 from geoengine.studies.result import About, Study, new_study
 from geoengine.studies.streets import By, Grouping
 from geoengine.studies.zones import desire_lines
@@ -47,7 +47,7 @@ def link_loads(
         planner.network,
         colour=["trips"],
         width="trips",
-        notes=[FASTEST],
+        notes=demand.notes,
         totals={
             "trips": demand.trips[~np.isnan(assigned.duration_s)].sum(),
             "vehicle-km": driven_km.sum(),
@@ -99,7 +99,7 @@ def closure_impact(
     outcomes, extra_s = before.outcomes(after)
     totals = {f"trips {each}": demand.trips[outcomes[each]].sum() for each in ("slower", "cut off")}
     totals["extra vehicle-hours"] = np.nansum(demand.trips * extra_s) / 3600
-    notes = [FASTEST]
+    notes = list(demand.notes)
     if moved := demand.trips[outcomes["end moved"]].sum():
         notes.append(f"{counted(moved, 'trips')} must start or end elsewhere, at no extra time.")
     title = "Impact of a closure"
@@ -188,7 +188,10 @@ def critical_links(
         planner.network,
         colour=["extra_vehicle_h", *["trips_cut_off"] * (cutting > 0), "trips"],
         width="extra_vehicle_h",
-        notes=[f"Each is closed alone. A trip that is cut off or moved adds no hours. {FASTEST}"],
+        notes=[
+            "Each is closed alone. A trip that is cut off or moved adds no hours.",
+            *demand.notes,
+        ],
         totals={f"{by}s tried": len(ids), "would cut trips off": cutting},
         left_out=left_out,
     )
