@@ -35,6 +35,7 @@ _COMMANDS = {
     "map": "map",
     "export": "export",
     "serve": "serve",
+    "compile": "compile",
 }
 
 

@@ -49,6 +49,11 @@ def inlined(function: _Function) -> _Function:
     return register_jitable(**_INLINED)(function)
 
 
+def subroutine(function: _Function) -> _Function:
+    """Like `inlined`, for a step that is too large or too seldom run to be copied into callers."""
+    return register_jitable(**_INLINED | {"forceinline": False})(function)
+
+
 def read_only(array: NDArray[Any]) -> NDArray[Any]:
     """Return an array as a contiguous, read-only view.
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.jit import Bools, Floats, Ints, inlined, kernel, step
+from geoengine.jit import Bools, Floats, Ints, inlined, kernel, step, subroutine
 from geoengine.jit.dispatch import direct
 from geoengine.jit.intrinsics import i64
 from geoengine.network.arrays import NONE
@@ -189,7 +189,7 @@ def _towards_root(tree: _Tree, rank: int) -> int:
     return i64(NONE)
 
 
-@step
+@subroutine
 def _follow(ahead: _Tree, behind: _Tree, via: int, is_seen: Bools) -> int:
     """Mark a plateau from a state to one of its ends, and return the ticks between them."""
     total, last = _ticks(ahead, via) + _ticks(behind, via), via

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from geoengine.conditions.slots import SLOT_S
-from geoengine.jit import Bools, Floats, Ints, inlined, kernel, step
+from geoengine.jit import Bools, Floats, Ints, inlined, kernel, subroutine
 from geoengine.jit.intrinsics import i64, u32
 from geoengine.network.arrays import NONE
 from geoengine.network.hierarchy import ENTERING, LEAVING
@@ -165,7 +165,7 @@ def _wait(graph: TimedGraph, clock: SearchClock, link: int, label: int, gate: in
     return min(waited + WAITED + ticks // 2, NEVER)
 
 
-@step
+@subroutine
 def advance(
     graph: TimedGraph, clock: SearchClock, link: int, label: int, weight: int, gate: int
 ) -> int:

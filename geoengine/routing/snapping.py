@@ -99,7 +99,8 @@ def snap(
     directions = np.empty((len(requests), 2), np.int32)
     nearest = new_found(i64(1))
     for place in range(len(requests)):
-        spots[place] = np.nan
+        for column in range(6):
+            spots[place, column] = np.nan
         spots[place, LINK] = spots[place, NODE] = directions[place, 0] = directions[place, 1] = NONE
         farthest_m = min(requests[place, RADIUS], _HALF_THE_EARTH_M)
         radius_m, found, fit = min(_FIRST_RADIUS_M, farthest_m), nearest, i64(_NO_ROAD)

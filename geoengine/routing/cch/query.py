@@ -6,7 +6,7 @@ in row LEAVING, and from that ancestor to the destination, in row ENTERING.
 
 import numpy as np
 
-from geoengine.jit import Ints, inlined, kernel, step
+from geoengine.jit import Ints, inlined, kernel, step, subroutine
 from geoengine.jit.intrinsics import i64, u32, u64
 from geoengine.network.arrays import NONE
 from geoengine.network.hierarchy import ENTERING, LEAVING
@@ -85,7 +85,7 @@ def _meet(metric: Metric, up: int, down: int, labels: Ints) -> tuple[int, int]:
     return best, apex
 
 
-@step
+@subroutine
 def _search(
     metric: Metric, arcs: Arcs, origins: Endpoints, origin: int, row: int, turn: int,
     destinations: Endpoints, destination: int, labels: Ints,
@@ -118,7 +118,7 @@ def same_link_weight(
     return part_of(weight, destinations.share[end]) - part_of(weight, origins.share[row])
 
 
-@step
+@inlined
 def _search_loop(
     metric: Metric, arcs: Arcs, origins: Endpoints, origin: int,
     destinations: Endpoints, destination: int, labels: Ints,
@@ -197,7 +197,10 @@ def best_path(
     links = np.empty(size, np.int32)
     for at in range(size):
         links[at] = arcs.link[ranks[at]]
-    start, end = share_on(origins, origin, links[0]), share_on(destinations, destination, links[-1])
+    start, end = (
+        share_on(origins, origin, i64(links[0])),
+        share_on(destinations, destination, i64(links[-1])),
+    )
     return weight, links, start, end, ranks[:size]
 
 

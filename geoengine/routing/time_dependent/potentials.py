@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.jit import Floats, Ints, frozen, inlined, step
+from geoengine.jit import Floats, Ints, frozen, inlined, step, subroutine
 from geoengine.jit.intrinsics import i64, u32, u64
 from geoengine.routing.cch.customisation import Metric
 from geoengine.routing.cch.query import climb, seed
@@ -102,7 +102,7 @@ def potential_ticks(potential: Potential, cache: PotentialCache, side: int, rank
     return i64(cache.ticks[u32(rank)])
 
 
-@step
+@subroutine
 def _find_bounds(potential: Potential, cache: PotentialCache, side: int, rank: int) -> None:
     """Find the bounds of a rank, and of those of its ancestors that have none."""
     start, above = cache.size[0], rank
