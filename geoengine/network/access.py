@@ -16,7 +16,7 @@ from geoengine.network.hierarchy import build_hierarchy
 from geoengine.network.local_access import SearchGraph, with_local_access
 from geoengine.network.ragged import owners, ranges
 from geoengine.network.rules.permissions import Permission, When, node_permission, way_permission
-from geoengine.network.rules.speeds import SpeedLimits, speed_limits
+from geoengine.network.rules.speeds import PostedLimits, speed_limits
 from geoengine.network.rules.values import SIDES
 from geoengine.network.rules.vehicles import Vehicle
 
@@ -193,7 +193,7 @@ class Access:
         return [way_permission(*each, self.vehicle) for each in self._way_tags]
 
     @cached_property
-    def _speed_limits(self) -> list[SpeedLimits]:
+    def _speed_limits(self) -> list[PostedLimits]:
         return [speed_limits(*each, self.vehicle) for each in self._way_tags]
 
     @cached_property

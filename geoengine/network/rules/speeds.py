@@ -64,7 +64,7 @@ class TimedLimit(NamedTuple):
     speed_kph: float
 
 
-class SpeedLimits(NamedTuple):
+class PostedLimits(NamedTuple):
     """The limits that bind one vehicle along a way, beyond the one for all traffic."""
 
     own_kph: float = math.inf
@@ -94,10 +94,10 @@ def tagged_speed_kph(tags: Tags, side: str, network_type: str, *, pushed: bool =
     return _capped(min(usual, limit or usual, _PUSHING_KPH if pushed else usual), tags, _BIKE_CAPS)
 
 
-def speed_limits(tags: Tags, side: str, vehicle: Vehicle) -> SpeedLimits:
+def speed_limits(tags: Tags, side: str, vehicle: Vehicle) -> PostedLimits:
     """Return the limits for a kind of vehicle, and those by weight, hours and weather."""
     if not any(key.startswith("maxspeed:") for key in tags):
-        return SpeedLimits()
+        return PostedLimits()
     keys = [f"maxspeed:{key}" for key in vehicle.profile.keys]
     is_motor = vehicle.profile.network_type == "drive"
     clauses = clauses_for(tags, [*keys, "maxspeed"] if is_motor else keys, side)
@@ -116,7 +116,7 @@ def speed_limits(tags: Tags, side: str, vehicle: Vehicle) -> SpeedLimits:
                 timed.append(TimedLimit(when, limit, speed_kph))
             else:
                 own_kph = min(own_kph, limit)
-    return SpeedLimits(own_kph, tuple(timed), unreadable)
+    return PostedLimits(own_kph, tuple(timed), unreadable)
 
 
 def _limit_kph(tags: Tags, side: str) -> float | None:
