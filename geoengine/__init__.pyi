@@ -29,4 +29,6 @@ from .tables.places import read_places as read_places
 from .tables.rain import read_rain as read_rain
 from .tables.traces import read_traces as read_traces
 from .tables.trips import read_trips as read_trips
+from .tours.reading import read_stops as read_stops
+from .tours.reading import read_vehicles as read_vehicles
 from .traveltime.model import TravelTimeModel as TravelTimeModel

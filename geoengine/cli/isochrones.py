@@ -16,10 +16,10 @@ def isochrones(
     planning: Planning,
     *,
     origin: Annotated[
-        str | None, typer.Option("--from", metavar="LON,LAT", help="Times from this place.")
+        str | None, typer.Option("--from", metavar="PLACE", help="Times from this place.")
     ] = None,
     destination: Annotated[
-        str | None, typer.Option("--to", metavar="LON,LAT", help="Times to this place.")
+        str | None, typer.Option("--to", metavar="PLACE", help="Times to this place.")
     ] = None,
     minutes: Annotated[
         list[str] | None, typer.Option(metavar="M,M,...", help="The limits. Default: 5,10,15.")
@@ -47,7 +47,11 @@ def isochrones(
         raise InputError(f"--minutes: expected numbers such as 5,10, not {minutes}") from None
 
     found = planning.planner.isochrones(
-        parse_place(origin or destination or "", "--to" if origin is None else "--from"),
+        parse_place(
+            origin or destination or "",
+            "--to" if origin is None else "--from",
+            planning.planner.network,
+        ),
         limits,
         direction="to" if origin is None else "from",
         depart=depart,

@@ -29,6 +29,7 @@ _COMMANDS = {
     "matrix": "matrix",
     "pairs": "matrix",
     "isochrones": "isochrones",
+    "tours": "tours",
     "detectors": "detectors",
     "study": "study",
     "report": "report",

@@ -19,7 +19,8 @@ from geoengine.cli.reading import Reading, is_table
 from geoengine.errors import InputError
 
 if TYPE_CHECKING:
-    from geoengine.planner import Planner
+    from geoengine.network.network import Network
+    from geoengine.planner import Place, Planner
 
 _WHAT_IF = "What if"
 _ROADS = "Link ids such as 12,13, ways such as way:4217,4218, or a GIS file of areas."
@@ -126,18 +127,26 @@ def steady_rain(planning: Planning) -> float | None:
     return planning.rain["rain_mm_h"]
 
 
-def parse_place(text: str, option: str) -> Any:
-    """Return LON,LAT or LON,LAT,kerb as a `Place`."""
+def parse_place(text: str, option: str, network: "Network") -> "Place":
+    """Return LON,LAT or a name as a `Place`. Either may end with an approach, such as ,kerb."""
     from geoengine.planner import Place
 
+    where, _, side = text.strip("()[] ").rpartition(",")
+    if (side := side.strip()) not in ("any", "kerb", "curb", "opposite"):
+        where, side = text, "any"
     try:
-        lon, lat, *approach = text.strip("()[] ").split(",")
-        (side,) = approach or ["any"]
-        if side.strip().isalpha():
-            return Place(float(lon), float(lat), approach=side.strip())
+        lon, lat = map(float, where.strip("()[] ").split(","))
+        return Place(lon, lat, approach=side)
     except ValueError:
-        pass
-    raise InputError(f"{option}: expected LON,LAT such as 24.938,60.166, not {text!r}")
+        expected = f"{option}: expected LON,LAT such as 24.938,60.166, or a name"
+    if not any(map(str.isalpha, where)):
+        raise InputError(f"{expected}, not {text!r}")
+    try:
+        found = network.geocoder.locate(where)
+    except InputError as error:
+        raise InputError(f"{option}: {error}") from None
+    print(f"{option}: {found}", file=sys.stderr)
+    return Place(found.lon, found.lat, found.name, side)
 
 
 def chosen_links(network: Any, texts: list[str] | None, option: str, read: Reading) -> Any:

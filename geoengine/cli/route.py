@@ -13,8 +13,10 @@ from geoengine.errors import InputError
 if TYPE_CHECKING:
     from geoengine.planner.route import Route
 
-_PLACE = "LON,LAT"
-Origin = Annotated[str, typer.Option("--from", metavar=_PLACE, help="Where to start.")]
+_PLACE = "PLACE"
+Origin = Annotated[
+    str, typer.Option("--from", metavar=_PLACE, help="Where to start: LON,LAT, or a name.")
+]
 Destination = Annotated[
     str, typer.Option("--to", metavar=_PLACE, help="Where to end. Add ,kerb to arrive on its side.")
 ]
@@ -47,7 +49,10 @@ def route(
     """Find the route between two places, and how long it takes."""
     planner = planning.planner
     options: dict[str, Any] = planning.rain | {"shortest": shortest, "arrive": arrive}
-    ends = parse_place(origin, "--from"), parse_place(destination, "--to")
+    ends = (
+        parse_place(origin, "--from", planning.planner.network),
+        parse_place(destination, "--to", planning.planner.network),
+    )
     if sum(map(bool, (via, alternatives, probability is not None))) > 1:
         raise InputError("give only one of --via, --alternatives and --probability")
     if probability is not None and (arrive is None or depart is not None):
@@ -60,7 +65,7 @@ def route(
     elif probability is not None:
         best, others = planner.latest_departure(*ends, probability=probability, **options), ()
     else:
-        stops = [parse_place(stop, "--via") for stop in via or ()]
+        stops = [parse_place(stop, "--via", planning.planner.network) for stop in via or ()]
         best, others = planner.route(*ends, via=stops, depart=depart, **options), ()
 
     save_map(choices or best, map_file)
@@ -89,7 +94,10 @@ def profile(
     output: MaybeTableOutput = None,
 ) -> None:
     """List how long one trip takes for each departure of a day."""
-    ends = parse_place(origin, "--from"), parse_place(destination, "--to")
+    ends = (
+        parse_place(origin, "--from", planning.planner.network),
+        parse_place(destination, "--to", planning.planner.network),
+    )
     found = planning.planner.profile(
         *ends, day, step_min=step_min, shortest=shortest, **planning.rain
     )

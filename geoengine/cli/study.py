@@ -207,16 +207,17 @@ def compare(
 def corridor(
     traces: _Traces,
     *,
-    origin: Annotated[str, typer.Option("--from", metavar="LON,LAT", help="Where it starts.")],
-    destination: Annotated[str, typer.Option("--to", metavar="LON,LAT", help="Where it ends.")],
-    via: Annotated[str | None, typer.Option(metavar="LON,LAT", help="A place on it.")] = None,
+    origin: Annotated[str, typer.Option("--from", metavar="PLACE", help="Where it starts.")],
+    destination: Annotated[str, typer.Option("--to", metavar="PLACE", help="Where it ends.")],
+    via: Annotated[str | None, typer.Option(metavar="PLACE", help="A place on it.")] = None,
     period: Period = None,
     fold: Fold = None,
     min_passes: MinPasses = None,
 ) -> None:
     """Find the observed times and reliability between two places."""
-    ends = parse_place(origin, "--from"), parse_place(destination, "--to")
-    passed = None if via is None else parse_place(via, "--via")
+    network = traces.matched.network
+    ends = parse_place(origin, "--from", network), parse_place(destination, "--to", network)
+    passed = None if via is None else parse_place(via, "--via", network)
     traces.run("corridor", *ends, via=passed, period=period, fold=fold, min_passes=min_passes)
 
 

@@ -24,6 +24,7 @@ _SCENES = {
     "Isochrones": "reach.isochrones_scene",
     "Matrix": "reach.matrix_scene",
     "Pairs": "reach.pairs_scene",
+    "TourPlan": "tours.tours_scene",
     "Planner": "speeds.planner_scene",
     "TravelTimeModel": "speeds.model_scene",
     "Detectors": "detectors.detectors_scene",

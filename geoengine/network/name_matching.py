@@ -106,6 +106,12 @@ class NameMatcher:
         similarity[is_start] = np.maximum(similarity, 0.88 + 0.08 * size / self._length.clip(1))[
             is_start
         ]
+        if size >= 5:  # a slip in a word that is still being typed
+            alike = np.flatnonzero((shared_start > 0) & (self._length > size))
+            for length in (size - 1, size, size + 1):
+                starts = [self._vocabulary[each][:length] for each in alike.tolist()]
+                near = alike[process.cdist([word], starts, scorer=OSA.distance)[0] <= 1]
+                similarity[near] = np.maximum(similarity[near], 0.7)
         if 2 <= size <= 4:  # as in Rd, Blvd and Sta
             is_contraction = (measure(LCSseq.similarity) == size) & (shared_start > 0)
             is_contraction &= self._last_letter == word[-1]

@@ -1,5 +1,6 @@
 """Geocoding: streets, junctions, addresses, named places and coordinates, from a typed text."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -73,7 +74,10 @@ class Geocoder:
             self._areas[area].append((gazetteer.place_lonlat[[row]], reach_m))
         for column, reach_m in ((2, _OTHER_REACH_M), (3, _REACH_M["town"])):
             for area, rows in _rows_by_text(gazetteer.address[:, column], self._texts).items():
-                self._areas[compact(area)].append((gazetteer.address_lonlat[rows], reach_m))
+                if not re.fullmatch(
+                    r"\d{0,3}[a-z]?", key := compact(area)
+                ):  # a house number, mistagged
+                    self._areas[key].append((gazetteer.address_lonlat[rows], reach_m))
         self._knows_towns = not _REACH_M.keys().isdisjoint(kinds)
 
     def search(self, text: str, count: int) -> list[Found]:

@@ -20,7 +20,10 @@ def straight_through(planner: Planner, stops: Sequence[Any], **when: Any) -> lis
     In turn, each takes the direction that is quicker from the stop before it to the one after.
     `when` holds the time and rain options of `Planner.route`.
     """
-    places, graph = [one_place(each, "stop") for each in stops], planner.network.graph
+    places, graph = (
+        [one_place(each, "stop", planner.network) for each in stops],
+        planner.network.graph,
+    )
     snapped = planner.route(places[0], places[-1], via=places[1:-1], **when).waypoints
     for at in range(1, len(places) - 1):
         place, link = places[at], snapped[at].link_id

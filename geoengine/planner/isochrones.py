@@ -54,7 +54,7 @@ class Isochrones(Explorable):
         self.rain, self.rain_mm_h = str(query.rain), query.rain.steady_mm_h
 
         closed = context.closed(query)
-        snapper, place = context.snapper_while(closed), one_place(place, "place")
+        snapper, place = context.snapper_while(closed), one_place(place, "place", context.network)
         request = snapper.request(place, NEEDS[query.side], "place")
         requests = np.array([request])
         spots, endpoints = snapper.snap(requests, np.array([query.side]))

@@ -8,6 +8,7 @@ import numpy as np
 
 from geoengine.errors import InputError
 from geoengine.jit import Floats
+from geoengine.network.network import Network
 
 # Which side of the car the place is on, where traffic keeps right.
 _APPROACHES = {"any": 0.0, "kerb": 1.0, "curb": 1.0, "opposite": -1.0}
@@ -72,8 +73,74 @@ def number(value: Any, name: str, least: float, most: float = math.inf) -> float
     raise InputError(f"{name}: expected a number {span}, not {value!r:.60}")
 
 
-def one_place(given: Any, name: str) -> Place:
-    """Return a (lon, lat), a shapely geometry, a waypoint, or one row of a table as a `Place`."""
+def one_place(given: Any, name: str, network: Network) -> Place:
+    """Return a (lon, lat), a name, a geometry, a waypoint, or one row of a table as a `Place`."""
+    if type(given) is not tuple:
+        given = _with_names_found(given, name, network)
+    return _one_position(given, name)
+
+
+def listed_places(given: Any, name: str, network: Network) -> list[Place]:
+    """Return a table, a dict by id, a list of places, or just one, as a list."""
+    given, questions = find_names([given] if isinstance(given, str) else given, name, network)
+    for row, question in questions.items():
+        raise InputError(f"{name}[{row}]: {question}")
+    return _listed_positions(given, name)
+
+
+def many_places(
+    given: Any, snapping: Snapping, name: str, network: Network
+) -> tuple[Any, Floats, dict[int, str]]:
+    """Return places' ids, requests whose need is 1 or 0, and the questions that names raise."""
+    given, questions = find_names([given] if isinstance(given, str) else given, name, network)
+    return *_many_positions(given, snapping, name), questions
+
+
+def find_names(given: Any, name: str, network: Network) -> tuple[Any, dict[int, str]]:
+    """Look up the names in a list or a dict, or the addresses of a table's rows with no position.
+
+    A name that is unclear is left at NaN, and what to ask about it is returned by its row.
+    """
+    questions: dict[int, str] = {}
+
+    def found(text: str, row: int) -> Place:
+        try:
+            best = network.geocoder.locate(text)
+        except InputError as error:
+            questions[row] = str(error)
+            return Place(math.nan, math.nan, text)
+        return Place(best.lon, best.lat, text)
+
+    if hasattr(given, "columns") or hasattr(given, "crs"):
+        table = _as_table(given, name)
+        if "address" not in table:
+            return table, questions
+        lonlat = table[["lon", "lat"]].to_numpy(np.float64, na_value=np.nan, copy=True)
+        for row in np.flatnonzero(np.isnan(lonlat).any(axis=1) & table["address"].notna()).tolist():
+            lonlat[row] = found(str(table["address"].iloc[row]), row)[:2]
+        return table.assign(lon=lonlat[:, 0], lat=lonlat[:, 1]), questions
+    is_numbers = isinstance(given, np.ndarray) and given.dtype.kind in "iuf"
+    if is_numbers or isinstance(given, bytes) or not np.iterable(given):
+        return given, questions
+    items = list(given.values() if isinstance(given, dict) else given)
+    if not any(isinstance(each, str) for each in items):
+        return (given if isinstance(given, dict | tuple) else items), questions
+    items = [found(each, row) if isinstance(each, str) else each for row, each in enumerate(items)]
+    return (dict(zip(given, items, strict=True)) if isinstance(given, dict) else items), questions
+
+
+def _with_names_found(given: Any, name: str, network: Network) -> Any:
+    """Return one place with any name looked up. An unclear name raises its question."""
+    is_table = hasattr(given, "columns")
+    if not (is_table or isinstance(given, str)):
+        return given
+    found, questions = find_names(given if is_table else [given], name, network)
+    for question in questions.values():
+        raise InputError(f"{name}: {question}")
+    return found if is_table else found[0]
+
+
+def _one_position(given: Any, name: str) -> Place:
     try:
         if type(given) in (tuple, list, np.ndarray):
             lon, lat = given
@@ -94,26 +161,26 @@ def one_place(given: Any, name: str) -> Place:
     except InputError:
         raise
     except (TypeError, ValueError, KeyError, AttributeError):
-        raise InputError(f"{name}: expected one (lon, lat), not {given!r:.60}") from None
+        raise InputError(f"{name}: expected one (lon, lat) or a name, not {given!r:.60}") from None
 
 
-def listed_places(given: Any, name: str) -> list[Place]:
-    """Return a table, a dict by id, a list of places, or just one, as a list."""
+def _listed_positions(given: Any, name: str) -> list[Place]:
     if hasattr(given, "columns") or hasattr(given, "crs"):
         return _listed(_as_table(given, name))
     if isinstance(given, dict):
-        return [one_place(each, f"{name}[{id_!r}]")._replace(id=id_) for id_, each in given.items()]
+        return [
+            _one_position(each, f"{name}[{id_!r}]")._replace(id=id_) for id_, each in given.items()
+        ]
     if hasattr(given, "geom_type") or (
         isinstance(given, tuple) and given and np.isscalar(given[0])
     ):
-        return [one_place(given, name)]
+        return [_one_position(given, name)]
     if isinstance(given, str | bytes) or not np.iterable(given):
         raise InputError(f"{name}: expected a table or a list of (lon, lat), not {given!r:.60}")
-    return [one_place(each, f"{name}[{row}]") for row, each in enumerate(given)]
+    return [_one_position(each, f"{name}[{row}]") for row, each in enumerate(given)]
 
 
-def many_places(given: Any, snapping: Snapping, name: str) -> tuple[Any, Floats]:
-    """Return the ids of a table, array or list of places, and requests whose need is 1 or 0."""
+def _many_positions(given: Any, snapping: Snapping, name: str) -> tuple[Any, Floats]:
     if hasattr(given, "columns") or hasattr(given, "crs"):
         table = _as_table(given, name)
         if any(option in table for option in _OPTIONS):
@@ -122,7 +189,7 @@ def many_places(given: Any, snapping: Snapping, name: str) -> tuple[Any, Floats]
         return table["id"].array, _plain_requests(np.column_stack(lonlat), snapping)
     if isinstance(given, np.ndarray) and given.dtype.kind in "iuf" and given.shape[1:] == (2,):
         return np.arange(len(given)), _plain_requests(given, snapping)
-    places = listed_places(given, name)
+    places = _listed_positions(given, name)
     ids: Any = np.arange(len(places))
     if any(place.id is not None for place in places):
         ids = np.fromiter((place.id for place in places), object)
@@ -170,7 +237,7 @@ def _listed(table: Any) -> list[Place]:
 
 def _from_row(row: dict[Any, Any]) -> Place:
     if "geometry" in row and "lon" not in row:
-        row |= dict(zip(("lon", "lat"), one_place(row["geometry"], "geometry"), strict=False))
+        row |= dict(zip(("lon", "lat"), _one_position(row["geometry"], "geometry"), strict=False))
     options = {key: value for key, value in _given(row).items() if key in Place._fields[2:]}
     return Place(float(row["lon"]), float(row["lat"]), **options)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, time, timedelta
 from functools import reduce
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
@@ -38,11 +38,15 @@ if TYPE_CHECKING:
     from geoengine.matching.matched import Matched
     from geoengine.planner.context import Weather, When
     from geoengine.planner.places import Place
+    from geoengine.tables.files import Source
+    from geoengine.tours.plan import TourPlan
     from geoengine.traveltime.model import TravelTimeModel
     from geoengine.traveltime.recent import Recent
 
     Row: TypeAlias = Mapping[str, object] | pd.Series | pd.DataFrame
-    PlaceLike: TypeAlias = Place | Waypoint | Sequence[float] | Floats | shapely.Geometry | Row
+    PlaceLike: TypeAlias = (
+        Place | Waypoint | str | Sequence[float] | Floats | shapely.Geometry | Row
+    )
     Places: TypeAlias = Snapped | Iterable[PlaceLike] | Mapping[Any, PlaceLike] | PlaceLike
     LinkSelection: TypeAlias = (
         int | shapely.Geometry | Iterable[int | shapely.Geometry] | Ints | Row
@@ -55,8 +59,9 @@ _PAIR_COLUMNS = ("origin_lon", "origin_lat", "destination_lon", "destination_lat
 class Planner(Explorable):
     """Answers how long trips take, exactly, by departure and rain. Threads may share one.
 
-    A *place* is (lon, lat), a shapely point, or a `Place`. Many places are a list or an array of
-    those, or a table with id, lon and lat or with geometry. A time with no zone is local.
+    A *place* is (lon, lat), a shapely point, a `Place`, or a name that `Network.find` knows. Many
+    places are a list or an array of those, or a table with id and lon and lat, geometry or address.
+    A time with no zone is local.
 
     Every question takes `rain_mm_h`, a steady intensity, or `rain`, a table that must cover the
     trip. With neither it is dry. With no time, costs are typical of the whole week.
@@ -149,7 +154,11 @@ class Planner(Explorable):
         for a place far from any road, and `NoRouteError` where no legal route exists.
         """
         query = self.context.query(depart, arrive, rain_mm_h, rain, shortest)
-        stops = (origin, destination) if via is None else (origin, *_via_points(via), destination)
+        stops = (
+            (origin, destination)
+            if via is None
+            else (origin, *_via_points(self.network, via), destination)
+        )
         return find_route(self.context, query, stops)
 
     def alternatives(
@@ -323,7 +332,10 @@ class Planner(Explorable):
             midnight = datetime.combine(moment.date(), time(), moment.tzinfo)
             first_s, last_s = midnight.timestamp(), (midnight + timedelta(days=1)).timestamp() - 1
         query = self.context.query(self.context.moment(first_s), None, rain_mm_h, rain, shortest)
-        stops = [one_place(origin, "origin"), one_place(destination, "destination")]
+        stops = [
+            one_place(origin, "origin", self.network),
+            one_place(destination, "destination", self.network),
+        ]
         times_s = first_s + step_s * np.arange((last_s - first_s) // step_s + 1)
         return Profile(self.context, query, stops, times_s)
 
@@ -344,8 +356,57 @@ class Planner(Explorable):
         """
         arrive = to_moment(arrive, self.network.timezone, name="arrive")
         query = self.context.query(None, arrive, rain_mm_h, rain, shortest)
-        stops = [one_place(origin, "origin"), one_place(destination, "destination")]
+        stops = [
+            one_place(origin, "origin", self.network),
+            one_place(destination, "destination", self.network),
+        ]
         return latest_departure(self.context, query, stops, probability)
+
+    def tours(
+        self,
+        stops: Source,
+        vehicles: Source,
+        *,
+        day: When | None = None,
+        rain_mm_h: float | None = None,
+        rain: Weather | None = None,
+        probability: float | None = None,
+        keep_order: bool = False,
+        vehicle_cost_s: float = 0,
+        effort: float = 1,
+        seed: int = 0,
+        threads: int | None = None,
+        progress: bool | Callable[[float], None] | None = None,
+    ) -> TourPlan:
+        """Share stops among vehicles and order them, so that each is on time by the clock.
+
+        It serves as many as it can, with the least driving, and needs the ``[tours]`` extra.
+
+        Parameters
+        ----------
+        stops, vehicles
+            Tables or their files, as `read_stops` and `read_vehicles` take them.
+        day
+            The date of times of day, where the vehicles' starts do not give it.
+        probability
+            The least chance of making each window and each shift's end. It needs a model.
+        keep_order
+            Time the stops as they are listed, late or not, each with its vehicle_id.
+        vehicle_cost_s
+            The driving that one more vehicle must save.
+        effort, seed
+            How many times as long to search as usual. The same input and seed give the same plan.
+        progress
+            By default only long jobs show a bar. A function is called with each share done.
+        """
+        from geoengine.tours.plan import plan_tours
+
+        weather = {"rain": self.context.weather(rain_mm_h, rain)}
+        return plan_tours(
+            self, stops, vehicles, day=day, weather=weather, probability=probability,
+            keep_order=keep_order, vehicle_cost_s=vehicle_cost_s, effort=effort, seed=seed,
+            threads=threads, progress=progress,
+        )  # fmt: skip
 
     def snap(self, places: Places, *, role: Literal["origin", "destination"] = "origin") -> Snapped:
         """Put places on the road once, for use as origins or destinations in many batches.
@@ -361,7 +422,7 @@ class Planner(Explorable):
 
     def nearest(self, place: PlaceLike, *, count: int = 1) -> list[Waypoint]:
         """Return the nearest point of each of up to `count` open roads, connected or not."""
-        snapper, place = self.context.snapper, one_place(place, "place")
+        snapper, place = self.context.snapper, one_place(place, "place", self.network)
         found = snapper.nearest(place, int(number(count, "count", 1, 1000)))
         if not found:
             raise OffNetworkError(f"place {snapper.why_off(snapper.request(place, 0, 'place'))}")
@@ -492,8 +553,8 @@ class Planner(Explorable):
         return f"<Planner: {len(self.network.graph.links.tail):,} links, {', '.join(facts)}>"
 
 
-def _via_points(via: Any) -> list[Any]:
-    points = listed_places(via, "via")
+def _via_points(network: Network, via: Any) -> list[Any]:
+    points = listed_places(via, "via", network)
     if len(points) > MOST_VIA_POINTS:
         raise InputError(f"via: {len(points):,} points are over the limit of {MOST_VIA_POINTS:,}")
     return points

@@ -434,7 +434,10 @@ def _find_leg(
     is_first, is_last = index == 0, index == len(stops) - 2
     start_name = "origin" if is_first else f"via point {index}"
     end_name = "destination" if is_last else f"via point {index + 1}"
-    start, end = one_place(stops[index], start_name), one_place(stops[index + 1], end_name)
+    start, end = (
+        one_place(stops[index], start_name, context.network),
+        one_place(stops[index + 1], end_name, context.network),
+    )
     requests = (
         snapper.request(start, CAN_LEAVE if is_first else CAN_LEAVE | CAN_ARRIVE, start_name),
         snapper.request(end, CAN_ARRIVE if is_last else CAN_LEAVE | CAN_ARRIVE, end_name),

@@ -172,7 +172,7 @@ class Snapper:
         """Return any collection of places as `Snapped` for one side, reusing work already done."""
         if isinstance(given, Snapped):
             return Snapped(given.batch, [self], side, given.rows)
-        return Snapped(_Batch(*many_places(given, self.defaults, name)), [self], side)
+        return Snapped(_Batch(*many_places(given, self.defaults, name, self.network)), [self], side)
 
     def notes(self, requests: Floats, spots: Floats) -> list[str | None]:
         """Say of each place whether it lies further off than it would with nothing closed."""
@@ -230,8 +230,9 @@ class Snapper:
 class _Batch:
     """Places, and where they were put when last needed as origins or as destinations."""
 
-    def __init__(self, ids: Any, requests: Floats) -> None:
+    def __init__(self, ids: Any, requests: Floats, questions: dict[int, str]) -> None:
         self.ids, self.requests = ids, requests
+        self.questions = questions  # by row, about names that are unclear
         self._located: Memo[Located] = Memo(4)
 
     def located(self, snapper: Snapper, side: int, rows: Ints | None) -> Located:
@@ -312,7 +313,8 @@ class Snapped:
         """Why each place is off the network, or None."""
         reasons: list[str | None] = [None] * len(self)
         for row in np.flatnonzero(self.located.is_off):
-            reasons[row] = self._snappers[0].why_off(self.located.requests[row])
+            question = self.batch.questions.get(int(row if self.rows is None else self.rows[row]))
+            reasons[row] = question or self._snappers[0].why_off(self.located.requests[row])
         return reasons
 
     @cached_property

@@ -106,7 +106,7 @@ def corridor(
     passes = Passes(matched, **selection)
     keys, network = passes.period_keys(period, fold), passes.network
     start, end = _gates(passes, origin, destination)
-    passed = None if via is None else _gate(passes, one_place(via, "via"), "via")
+    passed = None if via is None else _gate(passes, one_place(via, "via", passes.network), "via")
     route = _most_driven(_between(passes, start, end), passed)
     first, last = route["link_id"][0], route["link_id"][-1]
     driven = _between(passes, start.filter(link_id=first), end.filter(link_id=last))
@@ -161,7 +161,10 @@ def corridor(
 def _gates(
     passes: Passes, origin: Position, destination: Position
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    start, end = one_place(origin, "origin"), one_place(destination, "destination")
+    start, end = (
+        one_place(origin, "origin", passes.network),
+        one_place(destination, "destination", passes.network),
+    )
     east_m, north_m = metres_per_degree(start.lat)
     if np.hypot((end.lon - start.lon) * east_m, (end.lat - start.lat) * north_m) < 3 * _GATE_M:
         raise InputError(f"destination: must be {3 * _GATE_M:g} m or more from the origin")

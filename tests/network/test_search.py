@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import shapely
 
@@ -18,7 +19,7 @@ NODES = {
     1: (0, 0), 2: (300, 0), 3: (600, 0), 4: (300, 300), 5: (300, -300), 6: (600, 300),
     7: (5000, 0), 8: (5000, 300), 9: (600, -300), 10: (0, 300), 11: (0, -300),
     20: (100, 20, house("Rua de São João", "12")),
-    21: (500, 20, house("Rua de São João", "40-44")),
+    21: (500, 20, house("Rua de São João", "40-44", **{"addr:city": "42"})),
     22: (620, 100, house("West 42nd Street", "7", amenity="cafe", name="Café Zürich")),
     23: (300, 100, {"place": "town", "name": "Aldeia"}),
     24: (5100, 100, {"place": "village", "name": "Monte Alto"}),
@@ -94,6 +95,7 @@ def test_what_is_found_is_where_the_map_has_it(town, text, position):
     [
         ("Kirchstraße", r"unclear; do you mean Kirchstraße, Aldeia .* or Kirchstraße, Monte Alto"),
         ("West Street", "unclear"),
+        ("Baovis", "did you mean Avenida da Boavista"),
         ("Rua de São João 90", "did you mean .*Rua de São João 40-44"),
         ("West 44th Street", "not on this map"),
         ("Avenida da Boavista, Lisboa", "did you mean Avenida da Boavista"),
@@ -142,3 +144,29 @@ def test_a_network_with_only_roads_finds_streets_and_junctions(town):
     bare = ge.Network.from_networkx(town.to_networkx())
     kinds = [bare.find(text)["kind"][0] for text in ("Boavista, Aldeia", "人民南路与人民北路")]
     assert kinds == ["street", "junction"]
+
+
+def test_names_work_wherever_a_place_does(town):
+    planner, house_12, cafe = ge.Planner(town), builders.lonlat(100, 20), builders.lonlat(620, 100)
+    expected = pytest.approx(planner.route(house_12, cafe).duration_s, abs=0.01)
+    assert planner.route("Rua de São João 12", "Cafe Zurich").duration_s == expected
+    assert (
+        planner.route(house_12, town.find("zurich").iloc[0], via="12 R Sao Joao").duration_s
+        == expected
+    )
+    with pytest.raises(ge.InputError, match="destination: 'Kirchstraße' is unclear"):
+        planner.route(house_12, "Kirchstraße")
+
+    trips = planner.matrix([house_12], ["Cafe Zurich", "Kirchstraße"]).to_frame()
+    assert trips["duration_s"][0] == expected
+    assert "'Kirchstraße' is unclear" in trips["reason"][1]
+    table = pd.DataFrame({"Name": ["cafe", "church"], "Address": ["Cafe Zurich", "Kirchstraße"]})
+    assert planner.matrix([house_12], table).to_frame()["reason"].equals(trips["reason"])
+
+
+def test_the_command_takes_names(town, tmp_path, run):
+    town.save(tmp_path / "town.net")
+    ends = "--from", "Rua de São João 12", "--to"
+    assert run("route", tmp_path / "town.net", *ends, "cafe zurich,kerb").code == 0
+    refused = run("route", tmp_path / "town.net", *ends, "Kirchstraße")
+    assert (refused.code, "--to: 'Kirchstraße' is unclear" in refused.err) == (1, True)

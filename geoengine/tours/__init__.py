@@ -1,0 +1,1 @@
+"""Vehicle routing with time windows, by the clock. PyVRP orders the stops."""
