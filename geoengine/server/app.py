@@ -195,7 +195,7 @@ class App:
         if path == "/metrics":
             return Reply(await pool.run(self._metrics.text, await self._health()), _METRICS)
         if (dataset := self._replica.dataset) is not self._paged:
-            self._paged, self._pages = dataset, _pages(dataset, takes_live=bool(self._token))
+            self._paged, self._pages = dataset, _pages(dataset)
         return await pool.run(self._pages[path])
 
     async def _health(self) -> Message:
@@ -274,10 +274,10 @@ class App:
         await send({"type": "lifespan.shutdown.complete"})
 
 
-def _pages(dataset: Dataset, *, takes_live: bool) -> dict[str, Callable[[], Reply]]:
+def _pages(dataset: Dataset) -> dict[str, Callable[[], Reply]]:
     network, document = dataset.main.network, cache(partial(openapi.document, dataset))
     return {
-        "/": cache(lambda: Reply(front.page(network, takes_live=takes_live).encode(), _HTML)),
+        "/": cache(lambda: Reply(front.page(network).encode(), _HTML)),
         "/docs": cache(lambda: Reply(api_page.page(document()).encode(), _HTML)),
         "/openapi.json": cache(lambda: Reply(to_bytes(document()))),
     }

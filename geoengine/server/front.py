@@ -5,9 +5,10 @@ from importlib.resources import files
 from geoengine.network.network import Network
 
 _MAP_SCRIPTS = ("data.js", "canvas.js", "panel.js", "page.js")
+_OWN_SCRIPTS = ("trip.js", "form.js", "answer.js", "overlay.js", "planner.js")
 
 
-def page(network: Network, *, takes_live: bool) -> str:
+def page(network: Network) -> str:
     """Return the page for a network."""
     from geoengine.maps.packing import to_script
     from geoengine.maps.roads import background
@@ -16,10 +17,10 @@ def page(network: Network, *, takes_live: bool) -> str:
         "backgrounds": [background(network, network.bounds)],
         "tabs": [{"name": "", "bounds": network.bounds, "scenes": []}],
         "timezone": network.timezone,
-        "takesLive": takes_live,
     }
     styles = [_asset("maps", "leaflet/leaflet.css"), _asset("maps", "page.css")]
-    scripts = [*(_asset("maps", name) for name in _MAP_SCRIPTS), _asset("server", "planner.js")]
+    scripts = [_asset("maps", name) for name in _MAP_SCRIPTS]
+    scripts += [_asset("server", name) for name in _OWN_SCRIPTS]
     styles.append(_asset("server", "planner.css"))
     return "\n".join(
         [

@@ -14,6 +14,13 @@ from geoengine.server.replies import Json
 from geoengine.server.schemas import REFERENCE, SHARED, TEXT, array, named
 from geoengine.server.services import SERVICES
 
+SAME_AS_GET = "The same from JSON: any `coordinates`, and the options, with lists as arrays."
+
+_LIVE_EXAMPLES: dict[str, Json] = {
+    "fixes": {"vehicle_id": "taxi 7", "time": "now"},
+    "readings": {"detector_id": "D1", "time": "now", "flow": 42, "speed_kph": 31},
+    "rain": {"time": "now", "rain_mm_h": 6},
+}
 _ELEMENTS = {
     "bearings": "([0-9]{1,3},[0-9]{1,3})?",
     "radiuses": f"({NUMBER}|unlimited)?",
@@ -48,25 +55,27 @@ def document(dataset: Dataset) -> Json:
         options, reply = schemas.pop(service.options.__name__), f"{name.title()}Reply"
         schemas[reply], points = service.reply, examples[: service.points[1]]
         operation, path = _operation(options["description"], reply), f"/{name}/v1/{word}"
-        parameters = [_parameter(*each) for each in options["properties"].items()]
-        if points:
-            parameters.insert(0, _coordinates(points))
-        get = {"get": operation | {"parameters": parameters}}
-        paths[path + "/{coordinates}" * bool(points)] = get
-        body = _content(named(BODIES[name].__name__))
-        if points:
-            body = _content(named(BODIES[name].__name__), example={"coordinates": points})
-        summary = "The same from JSON: any `coordinates`, and the options, with lists as arrays."
-        paths.setdefault(path, {})["post"] = operation | {
-            "summary": summary,
-            "requestBody": body | {"required": True},
-        }
+        example = service.example(examples) if service.example else {"coordinates": points}
+        body = _content(named(BODIES[name].__name__), example=example) | {"required": True}
+        post = operation | {"requestBody": body}
+        if service.fits_a_query:
+            parameters = [_coordinates(points)] if points else []
+            for option, schema in options["properties"].items():
+                needed = {"required": True, "example": example[option]} if option in example else {}
+                parameters.append(_parameter(option, schema) | needed)
+            get = operation | {"parameters": parameters}
+            paths[path + "/{coordinates}" * bool(points)] = {"get": get}
+            post["summary"] = SAME_AS_GET
+        paths.setdefault(path, {})["post"] = post
+    lon, lat = examples[0]
     for name, row in ROWS.items():
-        about = schemas[row.__name__]
-        summary = (
-            f"A list of rows. {about['description']} Fields: `{'`, `'.join(about['properties'])}`."
-        )
-        body = _content(array(named(row.__name__))) | {"required": True}
+        summary = f"A list of rows. {schemas[row.__name__]['description']}"
+        rows = [
+            _LIVE_EXAMPLES[name] | {"lon": lon, "lat": lat}
+            if name == "fixes"
+            else _LIVE_EXAMPLES[name]
+        ]
+        body = _content(array(named(row.__name__)), example=rows) | {"required": True}
         paths[f"/live/{name}"] = {
             "post": _operation(summary, "Ok") | {"requestBody": body, "security": [{"token": []}]}
         }

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 from typing import Annotated, Any, NamedTuple
-from urllib.parse import unquote
+from urllib.parse import unquote, unquote_plus
 
 import msgspec
 
@@ -55,7 +55,7 @@ def split_path(path: str) -> tuple[str, str, str]:
         raise RefusalError("InvalidUrl", "expected /SERVICE/v1/driving/COORDINATES; see /docs")
     _, service, version, profile = parts[:4]
     if service not in SERVICES:
-        code = "NotImplemented" if service in ("trip", "tile") else "InvalidService"
+        code = "NotImplemented" if service == "tile" else "InvalidService"
         raise RefusalError(
             code, f"{service!r:.40} is not among the services: {', '.join(SERVICES)}"
         )
@@ -108,6 +108,8 @@ def _options(service: str, query: bytes) -> Any:
             raise RefusalError("InvalidQuery", f"{name:.40}: is given twice")
         if name == "hints":
             given[name] = []
+        elif name == "q":
+            given[name] = unquote_plus(pair.partition("=")[2])
         elif name in ("depart", "arrive", "day") and not _NUMBER.fullmatch(text):
             given[name] = re.sub(r"^(.{10})\+", r"\1T", text)  # a form writes its space as +
         elif name in SEPARATORS and text not in ("all", "true", "false"):

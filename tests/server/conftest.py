@@ -44,3 +44,21 @@ def server(saved):
         yield server
     faults = [line for line in server.errors.splitlines() if "Invalid HTTP request" not in line]
     assert (server.process.returncode, faults) == (0, [])
+
+
+@pytest.fixture
+def page(browser, server):
+    """A tab that may reach the server and nothing else, and must throw no error."""
+    context = browser.browser.new_context(viewport={"width": 1000, "height": 700})
+    page, faults = context.new_page(), []
+
+    def block(route):
+        faults.append(route.request.url)
+        route.abort()
+
+    page.set_default_timeout(60_000)
+    page.route(lambda address: not address.startswith(server.address), block)
+    page.on("pageerror", lambda error: faults.append(str(error)))
+    yield page
+    context.close()
+    assert faults == []

@@ -300,7 +300,7 @@ TWO = url("route", A, B).rpartition("/")[2]
     [
         ("/route", "InvalidUrl", "SERVICE"),
         (f"/rout/v1/driving/{TWO}", "InvalidService", "rout"),
-        (f"/trip/v1/driving/{TWO}", "NotImplemented", "trip"),
+        (f"/tile/v1/driving/{TWO}", "NotImplemented", "tile"),
         (f"/route/v2/driving/{TWO}", "InvalidVersion", "v2"),
         (f"/route/v1/foot/{TWO}", "InvalidValue", "not walk"),
         ("/route/v1/driving/1,2;3", "InvalidQuery", "coordinates"),

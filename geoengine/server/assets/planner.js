@@ -1,158 +1,144 @@
-// The front page. It follows the maps' scripts, and uses their roads, panel and chart.
+// The planner page's one state. Every event changes it through `set`, which draws it all again.
 
-const ROUTE_BLUE = "#0072b2";
-const RAINS_MM_H = [0, 0.5, 1, 2, 4, 6, 10, 15, 20, 30, 50];
+const PATIENCE_MS = 30_000;
+const POLL_MS = 4000;
+const TYPING_MS = 150;
 
-const minutes = (seconds) => (seconds / 60).toFixed(seconds < 1200 ? 1 : 0);
-const input = (properties) => Object.assign(element("input"), properties);
-const figure = (value, what) => element("div", element("b", value), what);
-
-/** Return a moment as a datetime-local field holds it, in the network's zone. */
-function localTime(moment, timeZone) {
-  return moment.toLocaleString("sv-SE", { timeZone }).replace(" ", "T").slice(0, 16);
-}
-
-async function ask(service, places, options) {
-  const points = places.map(({ lng, lat }) => `${lng.toFixed(6)},${lat.toFixed(6)}`).join(";");
-  const response = await fetch(`${service}/v1/driving/${points}?${new URLSearchParams(options)}`);
-  const reply = await response.json();
-  if (reply.code !== "Ok") throw new Error(reply.message);
-  return reply;
+/** Return a service's reply, or throw an error whose `code` is the server's or "Unreachable". */
+async function ask(path, options, signal) {
+  const timeout = AbortSignal.timeout(PATIENCE_MS);
+  let reply = {};
+  try {
+    const address = `${path}?${new URLSearchParams(options)}`;
+    const response = await fetch(address, { signal: AbortSignal.any([timeout, signal ?? timeout]) });
+    reply = await response.json();
+  } catch {
+    // No connection, no answer in time, or a proxy's error page: all mean the same to the reader.
+  }
+  if (reply?.code === "Ok") return reply;
+  throw Object.assign(new Error(reply?.message), { code: reply?.code ?? "Unreachable" });
 }
 
 class Planner {
-  constructor(map, page) {
-    const { timezone, takesLive } = page.content;
-    Object.assign(this, { map, timezone, pins: [], asked: 0 });
-    this.line = L.layerGroup().addTo(map);
-    this.depart = input({ type: "datetime-local", value: localTime(new Date(), timezone) });
-    const min = takesLive ? -1 : 0; // a position before "dry" leaves the rain to the server
-    this.rain = input({ type: "range", min, max: RAINS_MM_H.length - 1, value: min });
-    this.rainText = element("b");
-    this.answer = Object.assign(element("div.answer"), { ariaLive: "polite" });
-    const api = Object.assign(element("a", "API"), { href: "docs" });
-    page.sections.append(
-      element(
-        "section",
-        element("h2", "Plan a trip"),
-        element(
-          "div",
-          element("label.control", element("span", "Leave"), this.depart),
-          element("label.control", element("span", "Rain"), this.rain, this.rainText),
-          this.answer,
-          element("p.note", `Times are local (${timezone}). `, api),
-        ),
-      ),
-    );
-    this.depart.onchange = this.rain.onchange = () => this.update();
-    this.rain.oninput = () => this.showRain();
-    map.on("click", ({ latlng }) => this.addPin(latlng));
-    this.showRain();
-    this.update();
+  constructor(page) {
+    this.timezone = page.content.timezone;
+    this.state = {
+      trip: tripOf(location.hash),
+      health: null, // what the server last said of itself
+      isOffline: false,
+      attempt: 0, // raised to ask the same question again
+      answer: null, // { key, question, routes, waypoints, error, usual, profile }
+      searches: {}, // by stop whose field is typed in: { text, results, active, isQuestion, error }
+      step: null, // the position of the chosen direction
+    };
+    this.views = [new Form(this, page), new Answer(this, page), new Overlay(this, page)];
+    addEventListener("popstate", () => this.set({ trip: tripOf(location.hash), searches: {} }));
+    this.set({});
+    if (!this.state.trip.stops.some(Boolean)) page.showAll(); // the panel now has its size
+    this.poll();
   }
 
-  showRain() {
-    const mm = RAINS_MM_H[this.rain.value];
-    this.rainText.textContent = mm === undefined ? "live" : mm ? `${mm} mm/h` : "dry";
+  get usualVehicle() {
+    return this.state.health?.profiles[0] ?? "car";
   }
 
-  addPin(latlng) {
-    if (this.pins.length === 2) for (const pin of this.pins.splice(0)) pin.remove();
-    const html = "AB"[this.pins.length];
-    const icon = L.divIcon({ className: "ge-pin", html, iconSize: [22, 22] });
-    const pin = L.marker(latlng, { icon, draggable: true }).addTo(this.map);
-    this.pins.push(pin.on("dragend", () => this.update()));
-    this.update();
+  set(changes) {
+    const state = Object.assign(this.state, changes);
+    const question = questionOf(state.trip, this.timezone, this.usualVehicle);
+    const { files, live } = state.health ?? {};
+    const minute = state.trip.when === "now" && localTime(Date.now(), this.timezone);
+    const key = JSON.stringify([question, minute, files, live?.version, state.attempt]);
+    const hasHeard = state.health || state.isOffline;
+    if (key !== this.asked && hasHeard) this.answer((this.asked = key), question);
+    const shown = { ...state, question, isStale: state.answer?.key !== key };
+    if (question.lack) shown.answer = state.answer = null;
+    for (const view of this.views) view.draw(shown);
   }
 
-  async update() {
-    const asked = ++this.asked,
-      depart = this.depart.value;
-    let parts, route;
-    if (this.pins.length < 2 || !depart) {
-      const next = ["Click where the trip starts.", "Click where it ends.", "Choose a departure."];
-      parts = [element("div.heading", next[this.pins.length])];
-    } else {
-      try {
-        const places = this.pins.map((pin) => pin.getLatLng().wrap());
-        const mm = RAINS_MM_H[this.rain.value],
-          rain = mm === undefined ? {} : { rain_mm_h: mm };
-        const [found, profile] = await Promise.all([
-          ask("route", places, { depart, overview: "full", geometries: "geojson", ...rain }),
-          ask("profile", places, { day: depart.slice(0, 10), ...rain }),
-        ]);
-        [route] = found.routes;
-        parts = [...this.describe(route), this.chart(profile, depart)];
-      } catch (error) {
-        parts = [element("div.refusal", error.message)];
-      }
+  /** Change the trip, as a step that Back undoes. */
+  change(changes, searches = changes.stops ? {} : this.state.searches) {
+    const trip = { ...this.state.trip, route: 0, ...changes };
+    if (hashOf(trip) !== hashOf(this.state.trip)) history.pushState("own", "", hashOf(trip));
+    this.set({ trip, searches, step: null });
+  }
+
+  /** Put a stop in place of `count` stops from `index` on. With no stop, take them out. */
+  splice(index, count, ...stop) {
+    const searches = count === stop.length ? { ...this.state.searches, [index]: null } : {};
+    this.change({ stops: this.state.trip.stops.toSpliced(index, count, ...stop) }, searches);
+  }
+
+  retry() {
+    this.set({ attempt: this.state.attempt + 1 });
+  }
+
+  /** Ask for the routes, and then for what only adds to them. A later question ends all of it. */
+  async answer(key, question) {
+    this.request?.abort();
+    if (question.lack) return;
+    const { signal } = (this.request = new AbortController());
+    const { place, letters, moment, options } = question;
+    const add = (more) => {
+      const sofar = this.state.answer?.key === key && this.state.answer;
+      if (!signal.aborted) this.set({ answer: { key, question, ...sofar, ...more } });
+    };
+    const drawn = { steps: true, overview: "full", geometries: "geojson" };
+    const alternatives = letters.length === 2 && 2;
+    let found;
+    try {
+      found = await ask(`route/${place}`, { ...moment, ...options, ...drawn, alternatives }, signal);
+    } catch (error) {
+      return add({ error });
     }
-    if (asked !== this.asked) return; // a later question has overtaken this one
-    this.answer.replaceChildren(...parts.filter(Boolean));
-    this.draw(route);
+    add(found);
+    const [{ depart, rain }] = found.routes;
+    if (Object.keys(found.live ?? {}).length > 1 || rain !== "dry") {
+      const calm = { ...moment, ...options, overview: false, rain_mm_h: 0, live: false };
+      ask(`route/${place}`, calm, signal).then(({ routes }) => add({ usual: routes[0] }), Boolean);
+    }
+    if (letters.length === 2) {
+      const day = { ...options, day: depart.slice(0, 10) };
+      ask(`profile/${place}`, day, signal).then((profile) => add({ profile }), Boolean);
+    }
   }
 
-  draw(route) {
-    this.line.clearLayers();
-    const points = route?.geometry.coordinates.map(([lon, lat]) => [lat, lon]);
-    if (!points) return;
-    const style = { interactive: false };
-    L.polyline(points, { ...style, color: "#fff", weight: 9 }).addTo(this.line);
-    L.polyline(points, { ...style, color: ROUTE_BLUE, weight: 5, className: "ge-route" }).addTo(
-      this.line,
-    );
+  /** Learn of live data, of a new model, and of the server's going and coming back. */
+  async poll() {
+    if (!document.hidden || !this.state.health) {
+      const health = await ask("health", {}).catch(() => null);
+      const isBack = health && this.state.answer?.error?.code === "Unreachable";
+      this.set({ isOffline: !health, ...(health && { health }) });
+      if (isBack) this.retry();
+    }
+    setTimeout(() => this.poll(), POLL_MS);
   }
 
-  describe({ eta, duration, distance, depart, rain }) {
-    const seconds = eta?.p50_s ?? duration;
-    const arrive = localTime(new Date(Date.parse(depart) + 1000 * seconds), this.timezone);
-    const range = eta && {
-      label: "8 trips in 10",
-      text: `${minutes(eta.p10_s)} to ${minutes(eta.p90_s)} min`,
-      colour: ROUTE_BLUE,
-      value: eta.p50_s,
-      low: eta.p10_s,
-      high: eta.p90_s,
-    };
-    const note = eta?.rain_note;
-    return [
-      element(
-        "div.figures",
-        figure(`${minutes(seconds)} min`, eta ? "ETA" : "duration"),
-        figure(`${(distance / 1000).toFixed(1)} km`, "distance"),
-        figure(arrive.slice(11), "arrival"),
-      ),
-      range && barsOf([range])[0],
-      element("p.note", `Weather: ${[rain, note].filter(Boolean).join("; ")}.`),
-      !eta && element("p.note", "With no model, the map's speeds hold at every hour."),
-    ];
+  /** Look for what is typed in a stop's field. If it is `final`, take a clear result at once. */
+  async search(index, text, { final = false } = {}) {
+    const results = text.trim() ? this.state.searches[index]?.results : null;
+    const search = { text, results, active: -1 };
+    this.setSearch(index, search);
+    if (!final) await new Promise((resolve) => setTimeout(resolve, TYPING_MS));
+    if (!text.trim() || this.state.searches[index] !== search) return;
+    const path = `search/v1/${encodeURIComponent(this.state.trip.vehicle || this.usualVehicle)}`;
+    const reply = await ask(path, { q: text, count: 6 }).catch((error) => ({ error }));
+    if (this.state.searches[index]?.text !== text) return;
+    if (final && reply.is_clear) return this.choose(index, reply.results[0]);
+    const isQuestion = final && reply.results?.length > 0;
+    this.setSearch(index, { text, ...reply, isQuestion, active: isQuestion ? 0 : -1 });
   }
 
-  /** The day's profile, with the departure marked. A click chooses another. */
-  chart({ departures, durations, eta }, depart) {
-    const inMinutes = (values) => values?.map((each) => (each === null ? NaN : each / 60));
-    const series = {
-      values: inMinutes(eta?.p50_s ?? durations),
-      low: inMinutes(eta?.p10_s),
-      high: inMinutes(eta?.p90_s),
-      colour: ROUTE_BLUE,
-    };
-    const labels = departures.map((time) => time.slice(11, 16));
-    const marked = departures.findLastIndex((time) => time.slice(0, 16) <= depart);
-    const chart = chartOf({ title: "Minutes, by departure", labels, series: [series] }, marked);
-    const svg = chart.querySelector("svg");
-    svg.onclick = ({ clientX }) => {
-      const axis = svg.querySelector("line").getBoundingClientRect();
-      const share = Math.min(Math.max((clientX - axis.left) / axis.width, 0), 1);
-      this.depart.value = departures[Math.round(share * (labels.length - 1))].slice(0, 16);
-      this.update();
-    };
-    return chart;
+  setSearch(index, search) {
+    this.set({ searches: { ...this.state.searches, [index]: search } });
+  }
+
+  choose(index, { location: [lon, lat], name, kind }) {
+    this.splice(index, 1, { lon, lat, name: kind === "coordinates" ? "" : name });
   }
 }
 
 function startPlanner(content) {
   const map = L.map("map", { zoomSnap: 0.1, maxZoom: 20, zoomControl: false });
   L.control.zoom({ position: "topright" }).addTo(map.setView([0, 0], 1));
-  window.planner = new Planner(map, window.geoengineShow(map, content));
+  window.planner = new Planner(window.geoengineShow(map, content));
 }

@@ -3,8 +3,19 @@
 To add one, write a module that ends with its `Service`, and list it here.
 """
 
-from geoengine.server.services import isochrone, match, nearest, profile, route, table
+from geoengine.server.services import (
+    isochrone,
+    match,
+    nearest,
+    profile,
+    route,
+    search,
+    table,
+    tours,
+    trip,
+)
 
 SERVICES = {
-    each.SERVICE.name: each.SERVICE for each in (route, table, match, nearest, profile, isochrone)
+    each.SERVICE.name: each.SERVICE
+    for each in (route, table, match, nearest, trip, profile, isochrone, search, tours)
 }

@@ -40,6 +40,8 @@ class Service(NamedTuple):
     workload: Callable[[ServiceState, Points, Any], Workload] = by_points
     no_route: str = "NoRoute"  # the code of a `NoRouteError`
     uses_live: bool = True
+    example: Callable[[Points], Json] | None = None  # a body from two places, if it takes none
+    fits_a_query: bool = True  # whether its options can be written in a URL
 
     def answer(self, state: ServiceState, points: Points, options: Any) -> bytes:
         """Return the JSON that answers a request, or raise `RefusalError`."""
