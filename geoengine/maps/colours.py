@@ -30,7 +30,7 @@ BLUES = ("#b9d6e8", "#7db4d8", "#3f8ec4", "#22468f", "#101f4d")
 _CLASSES = 6
 # The highest speed in km/h -> the breaks: on foot, by bike, in town, and with fast roads.
 _SPEED_BREAKS = {
-    8: (2, 3, 4, 5),
+    8: (2.5, 3.5, 4.5, 5.5),
     26: (5, 8, 12, 16, 20),
     55: (10, 15, 20, 25, 35),
     np.inf: (15, 25, 35, 50, 65, 80),

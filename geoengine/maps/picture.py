@@ -90,7 +90,7 @@ def _classes(layer: Layer) -> tuple[Ints, list[Bools]]:
     """Return each feature's class by the first measure, or -1, and where each caveat applies."""
     measure = layer.measures[0]
     if measure.opening is not None:
-        values = np.asarray(measure.opening.values)
+        values = np.round(np.asarray(measure.opening.values), measure.opening.decimals)
     else:
         values = _opening(layer, measure.values or Numbers([]))
     index = values if measure.breaks is None else np.searchsorted(measure.breaks, values, "right")
@@ -286,7 +286,10 @@ def _legend(layer: Layer) -> tuple[str, list[Any]]:
     ]
     keys += [key(_NO_VALUE, measure.missing)] * (-1 in classes)
     caveats = [each for each, at in zip(layer.caveats, applying, strict=True) if at.any()]
-    keys += [key(measure.colours[-1], f"Pale: {each.label}", _FAINT) for each in caveats]
+    keys += [
+        key(measure.colours[-1], f"Pale: {each.label[0].lower()}{each.label[1:]}", _FAINT)
+        for each in caveats
+    ]
     choices = [f"{each.label}: {each.options[each.chosen]}" for each in layer.controls]
     heading = f"{measure.label} ({measure.unit})" if measure.unit else measure.label
     return " \u00b7 ".join([heading, *choices]), keys

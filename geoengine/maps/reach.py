@@ -1,6 +1,7 @@
 """Maps of isochrones, travel-time matrices and origin-destination pairs."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -15,8 +16,18 @@ from geoengine.maps.fields import column_field, number_measure, text_field
 from geoengine.maps.geometry import segments, shapes_of
 from geoengine.maps.packing import Numbers
 from geoengine.maps.routes import conditions, minutes, pins, travel_words, weather
-from geoengine.maps.scene import Control, Field, Geometries, InfoPanel, Layer, Measure, Scene
+from geoengine.maps.scene import (
+    Caveat,
+    Control,
+    Field,
+    Geometries,
+    InfoPanel,
+    Layer,
+    Measure,
+    Scene,
+)
 from geoengine.network.network import Network
+from geoengine.studies.learned import UNSEEN
 from geoengine.studies.planning import unseen_notes
 from geoengine.words import noun_for
 
@@ -56,6 +67,12 @@ def isochrones_scene(isochrones: "Isochrones") -> Scene:
         fields=[text_field("Road", links["name"]), reached],
         sizes=roads.widths(ranks[kept]),
     )
+    if isochrones.model is not None:
+        is_unseen = isochrones.model.observed[links["link_id"]] == 0
+        road_layer = replace(
+            road_layer, caveats=[Caveat(UNSEEN["is_road_seen"], Numbers(is_unseen))]
+        )
+    notes += _unseen(isochrones, [isochrones.time])
     place = isochrones.waypoint.place.id or isochrones.waypoint.name or "the marker"
     title = f"{time} {isochrones.direction} {place}"
     panel = InfoPanel(title, conditions(isochrones.time, isochrones.rain), notes=notes)

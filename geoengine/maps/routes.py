@@ -12,10 +12,22 @@ from geoengine.errors import InputError
 from geoengine.maps import colours
 from geoengine.maps.fields import number_measure, text_field
 from geoengine.maps.packing import Numbers
-from geoengine.maps.scene import Bar, Chart, ChartSeries, Field, Geometries, InfoPanel, Layer, Scene
+from geoengine.maps.scene import (
+    Bar,
+    Caveat,
+    Chart,
+    ChartSeries,
+    Field,
+    Geometries,
+    InfoPanel,
+    Layer,
+    Scene,
+)
 from geoengine.network.arrays import NONE
 from geoengine.network.network import Network
 from geoengine.planner.route import Route
+from geoengine.studies.planning import unseen_notes
+from geoengine.words import sentence
 
 if TYPE_CHECKING:
     from geoengine.planner.profile import Profile
@@ -47,7 +59,9 @@ def route_scene(
     if eta:
         figures.append((f"{eta.p10_s / 60:.1f}\u2013{eta.p90_s / 60:.1f}", "min, 8 trips in 10"))
     figures.append((f"{route.distance_m / 1000:.1f} km", "distance"))
-    notes = [f"Past trips cover {eta.observed_share:.0%} of it.", *eta.notes] if eta else []
+    notes = (
+        [f"Past trips cover {eta.observed_share:.0%} of it.", *eta.notes] if eta else _unseen(route)
+    )
     notes += route.notes
     panel = InfoPanel(
         _title(route), conditions(route.expected.depart, route.rain), figures, notes=notes
@@ -75,7 +89,9 @@ def profile_scene(profile: "Profile") -> Scene:
         line = ChartSeries(middle, "Expected, with the range of 8 trips in 10", low=low, high=high)
     chart = Chart("Time by departure (min)", labels, [line])
     subtitle = f"Slowest departure: {scene.panel.subtitle}"
-    return replace(scene, panel=replace(scene.panel, subtitle=subtitle, chart=chart))
+    by_time = unseen_notes(profile.route.model, [time.timestamp() for time in times], [])
+    notes = list(dict.fromkeys([*map(sentence, filter(None, scene.panel.notes)), *by_time]))
+    return replace(scene, panel=replace(scene.panel, subtitle=subtitle, chart=chart, notes=notes))
 
 
 def travel_words(network: Network) -> tuple[str, str]:
@@ -117,6 +133,24 @@ def _when(time: datetime | None) -> str:
     return "Typical of the week" if time is None else f"{time:%a} {time.day} {time:%b %Y, %H:%M}"
 
 
+def _unseen(route: Route) -> list[str]:
+    """Say what training never saw, for a route that has no `Eta` to say so."""
+    if route.model is None or not route.distance_m:
+        return []
+    metres = route.link_shares * route.network.graph.links.length_m[route.link_ids]
+    share = np.average(route.model.observed[route.link_ids] > 0, weights=metres)
+    return [route.model.report.roads_note(share), route.model.rain_note(route.rain_mm_h or 0)]
+
+
+def _link_seconds(route: Route) -> np.ndarray:
+    """Share a route's time among its links by their true times, without the drivers' likes."""
+    seconds, model, links = route.link_durations_s, route.model, route.link_ids
+    if model is None or not route.duration_s:
+        return seconds
+    seconds = seconds * model.costs.link_s[links] / model.trip_costs.link_s[links].clip(1e-6)
+    return seconds * route.duration_s / (seconds.sum() or 1)
+
+
 def _title(route: Route) -> str:
     start, end = (route.waypoints[at].place.id or route.waypoints[at].name for at in (0, -1))
     return f"{start} to {end}" if start and end and start != end else "Route"
@@ -135,7 +169,7 @@ def _parts(route: Route) -> list[Layer]:
         seconds = np.array([each.duration_s for each in subpaths])
     else:
         starts = np.flatnonzero(np.diff(name, prepend=NONE - 1))
-        seconds = np.add.reduceat(route.link_durations_s, starts)
+        seconds = np.add.reduceat(_link_seconds(route), starts)
     length_m = np.add.reduceat(metres, starts)
     roads = [
         ", ".join(network.names[each] for each in dict.fromkeys(part.tolist()) if each != NONE)
@@ -155,7 +189,15 @@ def _parts(route: Route) -> list[Layer]:
     speed_kph = np.divide(3.6 * length_m, seconds, np.full(len(starts), np.nan), where=seconds > 0)
     speed = number_measure("Speed", speed_kph, "km/h")
     style: dict[str, Any] = {"size": _WIDTH, "shrinks": False, "casing": colours.INK}
-    line = Layer("lines", pieces, measures=[speed], fields=fields, arrows=True, **style)
+    caveats = []
+    if route.model is not None:
+        seen_m = np.add.reduceat(metres * (route.model.observed[links] > 0), starts)
+        caveats.append(
+            Caveat("Estimated, as no trip was seen on most of it", Numbers(seen_m < length_m / 2))
+        )
+    line = Layer(
+        "lines", pieces, caveats=caveats, measures=[speed], fields=fields, arrows=True, **style
+    )
     dots = Layer("points", joints, colours.WHITE, label="End of a sub-path", **style)
     return [line, dots] if len(subpaths) > 1 else [line]
 
@@ -210,7 +252,7 @@ def _together(named: Sequence[tuple[str, Route]], sides: np.ndarray) -> Scene:
             text += f" ({seconds / first.expected.time_s - 1:+.0%})"
         span = (eta.p10_s, eta.p90_s) if eta else (None, None)
         bars.append(Bar(name, colour, f"{text}, {route.distance_m / 1000:.1f} km", seconds, *span))
-        notes += [_RANGE_NOTE, eta.rain_note] if eta else []
+        notes += [_RANGE_NOTE, *eta.notes] if eta else _unseen(route)
         notes += route.notes
         fields = [text_field("Route", [name]), text_field("Time", [text])]
         if eta:

@@ -134,11 +134,11 @@ def _scene(
         Measure(
             "Congestion", colours.WORSENING, unit="\u00d7 night-time travel time",
             breaks=_CONGESTION_BREAKS, missing="Closed", formula="congestion",
-            opening=Numbers(np.where(is_open, factors / (weights @ night), np.nan)),
+            opening=Numbers(np.where(is_open, factors / (weights @ night), np.nan), 2),
         ),
         Measure(
             "Speed", scale, unit="km/h", breaks=breaks, missing="Closed", formula="speed",
-            top="low", opening=Numbers(base_kph / factors),
+            top="low", opening=Numbers(base_kph / factors, 1),
         ),
     ]  # fmt: skip
     if start.column == "speed_kph" or (start.column is None and model is None):

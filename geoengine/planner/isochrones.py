@@ -47,7 +47,7 @@ class Isochrones(Explorable):
     def __init__(
         self, context: PlannerContext, query: QueryOptions, place: Any, minutes: Any
     ) -> None:
-        self.network = context.network
+        self.network, self.model = context.network, context.model
         self.minutes = _limits(minutes)
         self.direction = "from" if query.side == LEAVING else "to"
         self.time: datetime | None = None if query.time_s is None else context.moment(query.time_s)

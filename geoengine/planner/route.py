@@ -73,7 +73,7 @@ class Route(Explorable):
     """
 
     def __init__(self, context: PlannerContext, query: QueryOptions, legs: Sequence[_Leg]) -> None:
-        self.network = context.network
+        self.network, self.model = context.network, context.model
         self._context, self._query, self._legs = context, query, legs
         self.duration_s, self.distance_m = split_weight(sum([leg.path.weight for leg in legs]))
 

@@ -35,7 +35,7 @@ from geoengine.studies.result import About, Study, new_study
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Position: TypeAlias = Place | tuple[float, float] | shapely.Point
+Position: TypeAlias = str | Place | tuple[float, float] | shapely.Point
 
 _FARTHEST_M = 500.0  # from a place to its road
 _GATE_M = 30.0  # roads this much farther than the nearest also count, such as the other carriageway

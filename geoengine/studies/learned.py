@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 
 DAYS = (*WEEKDAYS, HOLIDAY)
 UNSEEN = {
-    "is_road_seen": "Estimated: no trip was seen on this road",
-    "is_time_seen": "Estimated: no trip was seen on such a day at this hour",
+    "is_road_seen": "Estimated, as no trip was seen on this road",
+    "is_time_seen": "Estimated, as no trip was seen on such a day at this hour",
 }
 
 _MONDAY = 4  # 5 January 1970

@@ -89,7 +89,10 @@ const choicesOf = (layer) => layer.controls.map((control) => control.chosen);
 
 /** Return a feature's value of a measure or a field, with the controls at `choices`. */
 function valueOf(layer, column, feature, choices) {
-  if (column.formula) return FORMULAS[column.formula].value(layer, feature, choices);
+  if (column.formula) {
+    const { value, decimals } = FORMULAS[column.formula];
+    return Math.round(value(layer, feature, choices) * 10 ** decimals) / 10 ** decimals;
+  }
   if (!column.by_step && column.values.length === layer.count) return column.values[feature];
   let step = 0;
   for (let i = 0; i < choices.length; i++)

@@ -71,7 +71,13 @@ function legendContent(layer) {
   const measure = layer.measures[layer.shown],
     present = new Set(layer.classes),
     keys = [];
-  if (measure && !measure.legend) return { keys };
+  const sample = measure?.colours.at(-2) ?? measure?.colours[0] ?? layer.colour;
+  const caveats = layer.applying.map(({ label }) => ({
+    colour: sample,
+    text: `${layer.kind === "points" ? "Ring" : "Pale"}: ${label[0].toLowerCase()}${label.slice(1)}`,
+    isFaint: true,
+  }));
+  if (measure && !measure.legend) return { keys: caveats };
   if (!measure && layer.label) keys.push({ colour: layer.colour, text: layer.label });
   const scale =
     measure?.breaks?.length &&
@@ -87,9 +93,7 @@ function legendContent(layer) {
     if (present.has(i) || layer.controls.length) keys.push({ colour: measure.colours[i], text });
   });
   if (present.has(-1)) keys.push({ colour: NO_VALUE, text: measure.missing });
-  const sample = measure?.colours.at(-2) ?? layer.colour;
-  keys.push(...layer.applying.map(({ label }) => ({ colour: sample, text: label, isFaint: true })));
-  return { measure, scale, keys };
+  return { measure, scale, keys: [...keys, ...caveats] };
 }
 
 function legendOf(layer) {
