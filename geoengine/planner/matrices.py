@@ -187,12 +187,14 @@ class Matrix(_Trips):
 class Pairs(_Trips):
     """Trips from each origin to its own destination. It is like `Matrix`, with one axis."""
 
-    ids: Any = None  # of the rows, where the pairs came as one table
+    carried: pd.DataFrame | None = None  # the ids and other columns of one table of pairs
 
     def to_frame(self) -> pd.DataFrame:
-        """Return one row per pair, in the order given."""
+        """Return one row per pair, in the order given, with a table's other columns last."""
         frame = super().to_frame()
-        if self.ids is not None:
-            frame = frame.drop(columns=["origin_id", "destination_id"])
-            frame.insert(0, "id", self.ids)
-        return frame
+        if self.carried is None:
+            return frame
+        frame = frame.drop(columns=["origin_id", "destination_id"])
+        others = self.carried.drop(columns="id")
+        others = others.rename(columns={name: f"input_{name}" for name in frame})
+        return self.carried[["id"]].join([frame, others])

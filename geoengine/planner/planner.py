@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, time, timedelta
-from functools import reduce
+from functools import partial, reduce
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
@@ -20,6 +20,7 @@ from geoengine.planner.batches import Job, find_matrix, find_pairs, matrix_block
 from geoengine.planner.context import PlannerContext
 from geoengine.planner.isochrones import Isochrones
 from geoengine.planner.matrices import Matrix, Pairs
+from geoengine.planner.pair_table import latest_departures, split_pairs
 from geoengine.planner.places import Snapping, listed_places, number, one_place
 from geoengine.planner.profile import Profile, latest_departure
 from geoengine.planner.route import Alternatives, Route, find_alternatives, find_route
@@ -53,7 +54,6 @@ if TYPE_CHECKING:
     )
 
 MOST_VIA_POINTS = 1000
-_PAIR_COLUMNS = ("origin_lon", "origin_lat", "destination_lon", "destination_lat")
 
 
 class Planner(Explorable):
@@ -261,11 +261,15 @@ class Planner(Explorable):
 
         `depart` is one time, or one for each pair. In place of two sets of places, give one table
         with origin_lon, origin_lat, destination_lon, destination_lat, and optionally id and
-        depart. The other options are those of `matrix`.
+        depart or arrive; its other columns come back. The other options are those of `matrix`.
         """
-        ids = None
+        carried = None
         if destinations is None:
-            ids, origins, destinations, depart = _split_pairs(origins, depart)
+            table = split_pairs(origins, depart)
+            origins, destinations, depart, carried, arrive = table
+            if arrive is not None:
+                route = partial(self.route, rain_mm_h=rain_mm_h, rain=rain, shortest=shortest)
+                depart = latest_departures(table, self.network.timezone, route)
         starts, ends = self._ends(origins, destinations)
         depart_s = self._departures(depart, blanks=True)
         if len(ends) != len(starts) or (
@@ -284,7 +288,7 @@ class Planner(Explorable):
             self.context.require_rain(job.query.rain, float(depart_s), float(depart_s))
             depart_s = np.full(len(starts), depart_s)
         pairs = find_pairs(job, starts, ends, depart_s)
-        pairs.ids = ids
+        pairs.carried = carried
         return pairs
 
     def isochrones(
@@ -558,16 +562,3 @@ def _via_points(network: Network, via: Any) -> list[Any]:
     if len(points) > MOST_VIA_POINTS:
         raise InputError(f"via: {len(points):,} points are over the limit of {MOST_VIA_POINTS:,}")
     return points
-
-
-def _split_pairs(table: Any, depart: Any) -> tuple[Any, Floats, Floats, Any]:
-    """Return the ids, origins, destinations and departures in one table of pairs."""
-    from geoengine.tables.pairs import read_pairs
-
-    if not hasattr(table, "columns"):
-        raise InputError(f"pairs: give destinations, or one table with {', '.join(_PAIR_COLUMNS)}")
-    table = read_pairs(table)
-    if "depart" in table and depart is not None:
-        raise InputError("depart: is given both as an option and as a column")
-    lonlat = table[list(_PAIR_COLUMNS)].to_numpy(np.float64, na_value=np.nan)
-    return table["id"].array, lonlat[:, :2], lonlat[:, 2:], table.get("depart", depart)
