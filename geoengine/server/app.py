@@ -257,7 +257,7 @@ class App:
 
         if is_due():
             await asyncio.get_running_loop().run_in_executor(
-                self._news, lambda: is_due() and replica.catch_up(eagerly=eagerly)
+                self._news, lambda: replica.catch_up(eagerly=eagerly) if is_due() else None
             )
 
     async def _lifespan(self, receive: Receive, send: Send) -> None:

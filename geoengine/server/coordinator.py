@@ -20,6 +20,7 @@ from geoengine.server.dataset import Dataset, Files, Publication
 from geoengine.server.limits import RefusalError
 from geoengine.server.replies import Json
 from geoengine.server.settings import Settings
+from geoengine.warm_up import warm_up
 
 if TYPE_CHECKING:
     from geoengine.planner.feed import Feed
@@ -74,10 +75,11 @@ class Coordinator:
         self._files, feed = self._load()
         self._newest = self._files
         self._publisher: Publisher | None = None
-        self._stopped = threading.Event()
+        self._stopped, self._warming = threading.Event(), None
         if feed is not None:
             from geoengine.server import journal, publisher
 
+            self._warming = in_background(_warm_up, self._files, settings.snap_radius_m)
             log = journal.Journal(settings.state_dir) if settings.state_dir else None
             self._publisher = publisher.Publisher(feed, self._files, log, self._counters)
             self._ticks = in_background(self._publisher.run, self._stopped)
@@ -117,6 +119,8 @@ class Coordinator:
 
     def report_loaded(self, generation: int, error: str | None) -> None:
         """Note what a worker has loaded: -1 as it starts. From then on, reloads wait for it."""
+        if self._warming and generation >= 0:
+            self._warming.join()
         with self._changed:
             self._loaded[threading.get_ident()] = generation, error
             self._changed.notify_all()
@@ -189,6 +193,11 @@ class Coordinator:
         except Exception:
             _LOG.exception("%s failed", method.__name__)
             return ("InternalError", "the server's log has the cause", 500), None
+
+
+def _warm_up(files: Files, snap_radius_m: float) -> None:
+    """Compile what live fixes run, on a planner whose indexes are then let go."""
+    warm_up(Dataset(files, snap_radius_m).main)
 
 
 def in_background(job: Callable[..., object], *arguments: Any) -> threading.Thread:

@@ -12,14 +12,13 @@ from geoengine.server.dataset import Dataset, Files
 from geoengine.server.limits import RefusalError
 from geoengine.server.parsing import from_url
 from geoengine.server.state import LiveData, ServiceState
+from geoengine.warm_up import warm_up
 
 _FIRST_REQUESTS = (
-    ("nearest", b""),
     ("route", b"steps=true&annotations=true"),
     ("route", b"depart=now"),
-    ("route", b"alternatives=true&depart=now&rain_mm_h=1"),
-    ("table", b"annotations=duration,distance"),
-    ("table", b"depart=now"),
+    ("nearest", b""),
+    ("match", b"steps=true"),
 )
 
 
@@ -71,15 +70,14 @@ class Replica:
             del self._datasets[older]
 
     def _load(self, files: Files) -> Dataset:
-        """Load files, and make the indexes that the first requests would otherwise wait for."""
+        """Load files, and make the kernels and indexes that first requests would wait for."""
         dataset = Dataset(files, self._snap_radius_m)
         for profile, state in ServiceState.by_profile(dataset, None).items():
             if profile in ("car", "bike", "walk"):
+                warm_up(state.planner)
                 for name, query in _FIRST_REQUESTS:
                     _ask(state, name, query)
                 dataset.warm |= {(profile, False), (profile, True)}
-            if profile == "car":
-                _ask(state, "match", b"")
         self._datasets[files.generation] = dataset
         return dataset
 

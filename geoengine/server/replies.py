@@ -103,10 +103,14 @@ def found_route(route: Route, directions: Directions, options: DrawnOptions) -> 
         reply["arrive"] = arrive.isoformat(timespec="seconds")
         if eta := route.eta:
             reply["eta"] = {name: round(getattr(eta, name), 2) for name in ETA_RANGE}
+            _, leaves, arrives = route.expected
             reply["eta"] |= {
+                "depart": leaves and leaves.isoformat(timespec="seconds"),
+                "arrive": arrives and arrives.isoformat(timespec="seconds"),
                 "observed_share": round(eta.observed_share, 3),
                 "rain_mm_h": round(eta.rain_mm_h, 2),
                 "rain_note": eta.rain_note,
+                "notes": eta.notes,
             }
     return reply
 

@@ -58,7 +58,8 @@ SHARED = {
     "Waypoint": record({"location": _LOCATION, "name": TEXT, "distance": AMOUNT}, hint=TEXT),
     "Route": record(
         _MEASURES | {"weight_name": TEXT, "legs": array(_LEG)},
-        geometry=_LINE, eta=eta(AMOUNT, observed_share=AMOUNT, rain_note=TEXT),
+        geometry=_LINE, eta=eta(AMOUNT, observed_share=AMOUNT, rain_note=TEXT, notes=array(TEXT),
+                                depart=TEXT, arrive=TEXT),
         depart=TEXT, arrive=TEXT, rain=TEXT, confidence=AMOUNT, notes=array(TEXT), wait_s=AMOUNT,
     ),
 }  # fmt: skip

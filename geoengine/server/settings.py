@@ -1,5 +1,6 @@
 """What `geoengine serve` was asked to serve."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -49,4 +50,10 @@ class Settings:
 
         detectors = self.detectors and ge.Detectors(*self.detectors, network=planner.network)
         monitor = ge.Monitor.load(self.monitor) if self.monitor else None
-        return Feed(planner, detectors=detectors, monitor=monitor)
+        feed = Feed(planner, detectors=detectors, monitor=monitor)
+        if detectors:  # compile now what the first reading would wait for
+            now = detectors.clock.part(0, detectors.clock.count + 1).times[-1]
+            with suppress(InputError):
+                planner.with_live(detectors=detectors, now=now)
+                _ = monitor and monitor.step(detectors, now)
+        return feed

@@ -110,8 +110,10 @@ def test_a_via_point_may_be_silent_and_may_forbid_turning_round(server):
     reply = server.ask("route", *points, waypoints="0;2", steps="true")
     (leg,) = reply["routes"][0]["legs"]
     assert (len(reply["waypoints"]), told(leg)[1]) == (2, ("continue", "uturn", "West Avenue"))
-    onward = server.ask("route", *points, continue_straight="true")["routes"][0]
-    assert (leg["distance"], onward["distance"]) == pytest.approx((470, 670), abs=0.5)
+    onward = server.ask("route", *points, continue_straight="true", annotations="nodes")
+    assert leg["distance"] == pytest.approx(470, abs=0.5)
+    before, after = (each["annotation"]["nodes"] for each in onward["routes"][0]["legs"])
+    assert before[-2:] == after[:2]
 
 
 def test_a_route_to_the_same_place_has_two_steps_and_no_length(server):
