@@ -1,6 +1,7 @@
 """Text instructions: steps in plain English, and as a table."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from geoengine.guidance.directions import Step
@@ -35,7 +36,9 @@ def instruction(step: Step) -> str:
     """Return a step as a sentence, such as "Turn left onto Unioninkatu"."""
     if step.manoeuvre == "arrive":
         return "Arrive"
-    words = [_action(step)]
+    bearing_deg = step.junctions[0].bearings_deg[0] if step.manoeuvre == "depart" else 0
+    facts = step.manoeuvre, step.direction or "", step.exit, step.roundabout, step.mode
+    words = [_action(*facts, _COMPASS[round(bearing_deg / 45) % 8])]
     if step.name:
         if step.manoeuvre != "notification" or step.mode != "ferry":
             words.append("on" if step.manoeuvre in ("depart", "continue") else "onto")
@@ -63,21 +66,23 @@ def steps_frame(legs: Sequence[Sequence[Step]]) -> "gpd.GeoDataFrame":
     return gpd.GeoDataFrame(columns, geometry=lines, crs=4326).astype(texts | {"exit": "Int64"})
 
 
-def _action(step: Step) -> str:
-    direction = step.direction or ""
+@lru_cache(maxsize=1024)
+def _action(
+    manoeuvre: str, direction: str, nth: int | None, ring: str | None, mode: str, heading: str
+) -> str:
     side = direction.rpartition(" ")[2]
     turn = {"uturn": "make a U-turn", "straight": "go straight on"}.get(
         direction, f"bear {side}" if direction.startswith("slight") else f"turn {direction}"
     )
     on_side = f" on the {side}" if side in ("left", "right") else ""
-    roundabout = step.roundabout or "the roundabout"
-    if step.manoeuvre == "roundabout" and step.exit:
-        return f"At {roundabout}, take the {_ordinal(step.exit)} exit"
-    if step.manoeuvre == "notification":
-        goes_on = step.mode == "ferry" or side == "straight"
-        return _NEW_MODES[step.mode] + ("" if goes_on else f", and {turn}")
+    roundabout = ring or "the roundabout"
+    if manoeuvre == "roundabout" and nth:
+        return f"At {roundabout}, take the {_ordinal(nth)} exit"
+    if manoeuvre == "notification":
+        goes_on = mode == "ferry" or side == "straight"
+        return _NEW_MODES[mode] + ("" if goes_on else f", and {turn}")
     sentences = {
-        "depart": f"Head {_COMPASS[round(step.junctions[0].bearings_deg[0] / 45) % 8]}",
+        "depart": f"Head {heading}",
         "new name": "Continue",
         "end of road": f"At the end of the road, {turn}",
         "fork": f"Keep {side}",
@@ -87,7 +92,7 @@ def _action(step: Step) -> str:
         "roundabout": f"Enter {roundabout}",
         "exit roundabout": f"Leave {roundabout}",
     }
-    return sentences.get(step.manoeuvre, turn[0].upper() + turn[1:])
+    return sentences.get(manoeuvre, turn[0].upper() + turn[1:])
 
 
 def _ordinal(number: int) -> str:

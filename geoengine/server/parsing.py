@@ -18,6 +18,7 @@ NUMBER = r"[-+]?[0-9]{1,30}(?:\.[0-9]{0,400})?(?:[eE][-+]?[0-9]{1,3})?"
 COORDINATES = rf"{NUMBER},{NUMBER}(?:;{NUMBER},{NUMBER})*"
 
 _NUMBER, _COORDINATES = re.compile(NUMBER), re.compile(COORDINATES)
+_WHOLE_NUMBERS = re.compile("[0-9]{1,18}(?:;[0-9]{1,18})*")  # long lists, which are read at once
 _POLYLINE = re.compile(r"polyline(6?)\(([?-~]*)\)")
 _OUT_OF_RANGE = re.compile(r"Expected `\w+` [<>]=? \S+")
 _BY_POINT = ("bearings", "radiuses", "approaches", "timestamps")
@@ -112,6 +113,8 @@ def _options(service: str, query: bytes) -> Any:
             given[name] = unquote_plus(pair.partition("=")[2])
         elif name in ("depart", "arrive", "day") and not _NUMBER.fullmatch(text):
             given[name] = re.sub(r"^(.{10})\+", r"\1T", text)  # a form writes its space as +
+        elif name in SEPARATORS and _WHOLE_NUMBERS.fullmatch(text):
+            given[name] = [*map(int, text.split(";"))]
         elif name in SEPARATORS and text not in ("all", "true", "false"):
             given[name] = [_value(each) for each in text.split(SEPARATORS[name])]
         else:

@@ -190,16 +190,17 @@ def _step(step: Step, side: str, options: DrawnOptions) -> Json:
         maneuver["modifier"] = step.direction
     if step.exit:
         maneuver["exit"] = step.exit
-    signs = {"ref": step.ref, "destinations": step.destinations, "rotary_name": step.roundabout}
-    return _measures(step.distance_m, step.duration_s) | {
-        **{key: text for key, text in signs.items() if text},
-        "geometry": _geometry(step.coordinates, options),
-        "name": step.name or "",
-        "mode": step.mode,
-        "driving_side": side,
-        "maneuver": maneuver,
-        "intersections": [*map(_intersection, step.junctions)],
-    }
+    reply = _measures(step.distance_m, step.duration_s)
+    reply["geometry"], reply["name"] = _geometry(step.coordinates, options), step.name or ""
+    reply["mode"], reply["driving_side"], reply["maneuver"] = step.mode, side, maneuver
+    reply["intersections"] = [*map(_intersection, step.junctions)]
+    if step.ref:
+        reply["ref"] = step.ref
+    if step.destinations:
+        reply["destinations"] = step.destinations
+    if step.roundabout:
+        reply["rotary_name"] = step.roundabout
+    return reply
 
 
 def _intersection(junction: Junction) -> Json:
