@@ -19,7 +19,7 @@ from geoengine.cli.options import (
     RainLabel,
     TableOutput,
 )
-from geoengine.cli.reading import Reading
+from geoengine.cli.reading import Reading, meanings
 from geoengine.errors import InputError
 
 if TYPE_CHECKING:
@@ -61,8 +61,6 @@ def _read(
     from geoengine.detectors.table import Detectors
     from geoengine.network.network import Network
 
-    if any("=" not in pair for pair in states or ()):
-        raise InputError("--states: each needs an equals sign, as in 3=congested")
     roads = None if network is None else Network.load(network)
     tables = read.detectors(
         readings,
@@ -72,7 +70,7 @@ def _read(
         start=start,
         label=label,
         period=period if start else None,
-        states=dict(pair.split("=", 1) for pair in states or ()),
+        states=meanings(states, "--states"),
     )
     timezone = read.options(readings).get("timezone")
     table = Detectors(*tables, network=roads, timezone=timezone, period=period)

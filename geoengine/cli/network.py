@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from geoengine.cli.options import TABLE, WRITES_NETWORK
-from geoengine.cli.reading import Reading
+from geoengine.cli.reading import Reading, meanings
 from geoengine.errors import InputError
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ def build(
     options = {"network_type": network_type, "timezone": timezone, "country": country}
     layer = read.options(source or "") | ({"crs": crs} if crs else {})
     if oneway_codes:
-        layer["oneway_codes"] = dict(pair.partition("=")[::2] for pair in oneway_codes.split(","))
+        layer["oneway_codes"] = meanings(oneway_codes.split(","), "--oneway-codes")
     with progress_bar("Reading roads"):
         network = _read(source, place, bbox, layer, options)
     if days:

@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
@@ -10,6 +10,7 @@ import typer
 
 from geoengine.cli.options import Reads
 from geoengine.errors import InputError
+from geoengine.tables.moment import to_moment, zone
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -116,8 +117,8 @@ class Reading:
         except InputError as error:
             if len(self._own) < 2 or " option" not in str(error):
                 raise
-            prefix = f"{Path(path).name}:"
-            raise InputError(f"{error} (for this table alone, put {prefix} before it)") from error
+            hint = f"for this table alone, start the option's value with {Path(path).name}:"
+            raise InputError(f"{error} ({hint})") from error
 
     def rain(self, path: Path | None, label: str | None) -> "pd.DataFrame | None":
         """Return the table of --rain and --rain-label, or None where there is none."""
@@ -139,12 +140,10 @@ class Reading:
 
     def moments(self, texts: str | list[str], option: str) -> str | list[str]:
         """Give the zone of --timezone to times that have none."""
-        from geoengine.tables.moment import to_moment
-
         if not isinstance(texts, str):
             return [str(self.moments(text, option)) for text in texts]
-        zone = self._shared.get("timezone")
-        return to_moment(texts, zone, name=option).isoformat() if zone else texts
+        timezone = self._shared.get("timezone")
+        return to_moment(texts, timezone, name=option).isoformat() if timezone else texts
 
     def print_reports(self) -> None:
         """Print what has been read since the last call."""
@@ -180,12 +179,19 @@ def is_table(value: Path | str) -> bool:
     return value.suffix not in (".model", ".net") and not (value / "match.json").exists()
 
 
+def meanings(pairs: Iterable[str] | None, option: str) -> dict[str, str]:
+    """Return the values of an option such as --columns lon=gps_x as a mapping."""
+    for pair in pairs or ():
+        if "=" not in pair:
+            raise InputError(f"{option}: {pair!r} needs an equals sign, as in NAME=VALUE")
+    return dict(pair.split("=", 1) for pair in pairs or ())
+
+
 def _add(options: dict[str, Any], name: str, value: Any) -> None:
     if name in ("columns", "units"):
-        role, equals, text = value.partition("=")
-        if not equals:
-            raise InputError(f"--{name}: {value!r} needs an equals sign, as in lon=gps_x")
-        options.setdefault(name, {})[role] = text
+        options.setdefault(name, {}).update(meanings([value], f"--{name}"))
+    elif name == "timezone":
+        options[name] = zone(value).key
     elif name == "time_format" and value in _DATE_ORDERS:
         options["day_first"] = _DATE_ORDERS[value]
     elif name == "header":

@@ -101,7 +101,7 @@ class Table:
     def use(self, role: str, *names: str) -> None:
         """Report that some columns play a role."""
         self.used.update(names)
-        hidden = "geometry" if role in ("lon", "lat") else "the row"
+        hidden = {"lon": "geometry", "lat": self.report["columns"].get("lon")}.get(role, "the row")
         self.report["columns"][role] = " + ".join(n for n in names if n[0] != "\0") or hidden
 
     def load(self, *, bare_ids: bool = False) -> None:

@@ -76,6 +76,7 @@ def test_a_role_goes_to_the_table_that_has_it(command):
     ("flags", "cause"),
     [
         ("--encoding gbk", "no table to read"),
+        ("p.csv --timezone rian:UTC", "is not known"),
         ("p.csv -o p.csv", "also an input"),
         ("p.csv -o a.csv --map a.csv", "same name"),
         ("p.csv --map r.csv", "other than a web page"),
