@@ -2,6 +2,7 @@
 
 import hashlib
 from collections import Counter
+from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from geoengine.conditions.calendar import Calendar
 from geoengine.errors import InputError
 from geoengine.jit import frozen
 from geoengine.network.access import Access
-from geoengine.network.arrays import NONE, Bans, Graph, Rules, TurnOrigins
+from geoengine.network.arrays import NONE, Bans, Graph, Nodes, Rules, TurnOrigins
 from geoengine.network.edge_based import legal_turns, possible_turns
 from geoengine.network.gazetteer import Gazetteer
 from geoengine.network.osm import read_osm
@@ -25,6 +26,8 @@ from geoengine.network.tree import build_tree
 from geoengine.network.ways import NodeBasedGraph, split_ways
 from geoengine.storage import PathLike
 from geoengine.tables.moment import zone
+
+_MOST_ON_OTHER_CLOCKS = 0.05  # an extract takes in some roads beyond its border
 
 Built = tuple[Graph, dict[str, Any]]
 BuiltFromOsm = tuple[Graph, dict[str, Any], Gazetteer]
@@ -49,9 +52,10 @@ def build_from_osm(path: PathLike, options: Options, *, source: str) -> BuiltFro
     """Return the graph, facts and gazetteer of an OSM file, which errors call `source`."""
     skipped: Counter[str] = Counter()
     ways, restrictions = read_osm(path, options.network_type, skipped)
-    roads = split_ways(ways, skipped)
+    roads, has_ways = split_ways(ways, skipped), len(ways.rules) > 0
+    del ways  # a third of the memory
     if len(roads.links.tail) == 0:
-        hint = "; from Overpass, ask for `(._;>;); out;`" if len(ways.rules) else ""
+        hint = "; from Overpass, ask for `(._;>;); out;`" if has_ways else ""
         raise InputError(
             f"{source}: holds no road for a {options.network_type} network, with its nodes{hint}"
         )
@@ -67,6 +71,7 @@ def finish(
     nodes, links = frozen(roads.nodes), frozen(roads.links)
     shapes, signs = frozen(roads.shapes), frozen(roads.signs)
     network_type, middle = options.network_type, roads.nodes.middle()
+    timezone = options.timezone or _timezone(nodes, middle)
     drives_left = country.drives_left(*middle, options.country)
     ids = dict(roads.tag_sets)
     ban_tags = np.array([ids.setdefault(ban.tags, len(ids)) for ban in bans], np.int32)
@@ -98,7 +103,7 @@ def finish(
         "network_type": network_type,
         "names": roads.names,
         "tag_sets": tag_sets,
-        "timezone": options.timezone or country.timezone_at(*middle),
+        "timezone": timezone,
         "drives_left": drives_left,
         "fingerprint": _fingerprint(graph, network_type),
         "skipped": dict(sorted((+skipped).items())),
@@ -106,6 +111,26 @@ def finish(
     if options.country is not None:
         facts["calendar"] = Calendar(options.country).to_dict()
     return graph, facts
+
+
+def _timezone(nodes: Nodes, middle: tuple[float, float]) -> str:
+    """Return the zone of a map's middle, refusing a map of which much keeps another clock."""
+    own, every = country.timezone_at(*middle), slice(None, None, len(nodes.lon) // 200 + 1)
+    zones = Counter(map(country.timezone_at, nodes.lon[every].tolist(), nodes.lat[every].tolist()))
+    seasons = [datetime(datetime.now().year, month, 1) for month in (1, 7)]
+    others = [
+        name
+        for name in zones
+        if not name.startswith("Etc/")  # the open sea
+        and any(zone(name).utcoffset(day) != zone(own).utcoffset(day) for day in seasons)
+    ]
+    if (share := sum(zones[name] for name in others) / zones.total()) > _MOST_ON_OTHER_CLOCKS:
+        raise InputError(
+            f"timezone: {share:.0%} of this map lies in {' and '.join(sorted(others))}, whose "
+            f"clock differs from {own}, and a network has one clock; build each side apart, or "
+            "name the zone that all times are in (--timezone)"
+        )
+    return own
 
 
 def _fingerprint(graph: Graph, network_type: str) -> str:

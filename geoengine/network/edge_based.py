@@ -20,6 +20,8 @@ from geoengine.network.turns import (
     road_counts,
 )
 
+_BLOCK_TURNS = 100_000  # whose angles are found at once, which bounds the memory
+
 
 class Constraints(NamedTuple):
     """What the rules leave to one vehicle."""
@@ -35,7 +37,7 @@ class Constraints(NamedTuple):
 
 
 class _EdgeList(NamedTuple):
-    """States and the turns between them, in any order."""
+    """States and the turns between them, in any order. All are int32."""
 
     state_link: Ints
     source: Ints
@@ -61,14 +63,18 @@ def possible_turns(
     n_links = len(links.tail)
     first_out, by_tail = grouped(links.tail, len(nodes.lon))
     choices = np.diff(first_out)[links.head]
-    source = np.repeat(np.arange(n_links), choices)
+    source = np.repeat(np.arange(n_links, dtype=np.int32), choices)
     target = by_tail[ranges(first_out[links.head], choices)]
     keep = (links.twin[source] == target) | ~blocked[links.head[source]]
-    keep &= ~np.isin(source * n_links + target, [left * n_links + onto for left, onto in banned])
+    pairs = [left * n_links + onto for left, onto in banned]
+    keep &= ~np.isin(source * np.int64(n_links) + target, pairs)
     if network_type != "walk":
         keep &= ~crosses_roundabout(nodes, links, shapes, source, target)
     source, target = source[keep], target[keep]
-    angle_deg = angles_between(links, shapes, source, target)
+    blocks = (np.array_split(each, len(source) // _BLOCK_TURNS + 1) for each in (source, target))
+    angle_deg = np.concatenate(
+        [angles_between(links, shapes, *each) for each in zip(*blocks, strict=True)]
+    )
     return Turns(
         state_link=np.arange(n_links, dtype=np.int32),
         first_copy=np.full(n_links + 1, n_links, np.int32),
@@ -107,7 +113,7 @@ def legal_turns(graph: Graph, constraints: Constraints) -> tuple[Turns, TurnOrig
         (turn, ban) for turn in np.flatnonzero(edges.timed) for ban in groups[edges.timed[turn]]
     ]
     timed_turn, timed_ban = np.array(timed, np.int32).reshape(-1, 2).T
-    return frozen(turns), frozen(TurnOrigins(edges.base.astype(np.int32), timed_turn, timed_ban))
+    return frozen(turns), frozen(TurnOrigins(edges.base, timed_turn, timed_ban))
 
 
 def _open_turns(graph: Graph, constraints: Constraints) -> _EdgeList:
@@ -129,8 +135,8 @@ def _open_turns(graph: Graph, constraints: Constraints) -> _EdgeList:
     keep = is_open[source] & (
         onward | (u_turn & is_open[target] & (has_room[node] | ~leads_on[source]))
     )
-    base = np.flatnonzero(keep)
-    return _EdgeList(np.arange(n_links), source[keep], target[keep], base, np.zeros_like(base))
+    base = np.flatnonzero(keep).astype(np.int32)
+    return _EdgeList(graph.turns.state_link, source[keep], target[keep], base, np.zeros_like(base))
 
 
 def _obey_bans(edges: _EdgeList, constraints: Constraints) -> tuple[_EdgeList, list[list[int]]]:
@@ -157,8 +163,8 @@ def _obey_bans(edges: _EdgeList, constraints: Constraints) -> tuple[_EdgeList, l
                 added.append((state_of.get(start, start[0]), target, edges.base[turn], mark))
 
     untouched = edges.take(~np.isin(edges.source, [start[0] for start in starts]))
-    state_link = np.append(edges.state_link, np.array([start[-1] for start in longer], np.int64))
-    columns = np.array(added, np.int64).reshape(-1, 4).T
+    state_link = np.append(edges.state_link, np.array([start[-1] for start in longer], np.int32))
+    columns = np.array(added, np.int32).reshape(-1, 4).T
     return _EdgeList(state_link, *map(np.append, untouched[1:], columns)), groups
 
 
@@ -188,6 +194,7 @@ def _forbid_through_traffic(
     behind = ~core & (largest[component] < len(state_link))
 
     entered = np.where(behind, len(state_link) + np.cumsum(behind) - 1, np.arange(len(behind)))
+    entered = entered.astype(np.int32)
     same = component[source] == component[target]
     first = edges._replace(target=np.where(same & core[source], entered[target], target))
     second = edges._replace(source=entered[source], target=np.where(same, entered[target], target))
@@ -204,5 +211,5 @@ def _in_order(edges: _EdgeList, n_links: int) -> _EdgeList:
     old = np.append(np.arange(n_links), copies)
     new = np.argsort(old).astype(np.int32)
     source, target = new[edges.source], new[edges.target]
-    edges = _EdgeList(edges.state_link[old].astype(np.int32), source, target, *edges[3:])
+    edges = _EdgeList(edges.state_link[old], source, target, *edges[3:])
     return edges.take(np.argsort(source.astype(np.int64) * len(old) + target))

@@ -28,6 +28,7 @@ from geoengine.storage import PathLike
 
 _SUFFIXES = (".pbf", ".osm", ".xml", ".gz", ".bz2")
 _MOST_BYTES = 5 * 10**9  # a large country
+_BLOCK_WAYS = 10_000  # parsed at once, which bounds the memory
 _ESCAPE = re.compile("%([0-9a-f]+)%")
 _SQUARES = ("pedestrian", "footway")
 _SQUARE = re.compile(f"[T,]highway=(?:{'|'.join(_SQUARES)})(?:,|$)")
@@ -197,12 +198,12 @@ def _parse_ways(
             ids.append(way)
             rules.append(rule)
             labels.append(read_labels(tuple(_LABEL_TAG.findall(text))))
-            refs.append(nodes[1:])
+            refs.append(nodes)
 
-    label, lon, lat = _parse_refs(refs)
-    noted = [node for node, rule in controls.items() if rule.notes]
-    skipped.update(note for node in np.intersect1d(noted, label) for note in controls[node].notes)
     first_point = firsts(np.array([nodes.count("n") for nodes in refs], np.int64))
+    label, lon, lat = _parse_refs(refs, first_point)
+    noted = np.isin(label, [node for node, rule in controls.items() if rule.notes])
+    skipped.update(note for node in np.unique(label[noted]) for note in controls[node].notes)
     osm_way_id = np.array(ids, np.int64)
     return Ways(first_point, label, lon, lat, rules, labels, osm_way_id, controls, network_type)
 
@@ -226,11 +227,16 @@ def _read_labels(given: dict[str, str]) -> Labels:
     return Labels(name, ref, junction, destination("forward"), destination("backward"))
 
 
-def _parse_refs(refs: list[str]) -> tuple[Ints, Floats, Floats]:
-    """Parse items such as ``n7x24.9y60.1``. A node that the file lacks reads ``n7xy``."""
-    text = ",".join(refs).replace("n", "").replace("xy", ",nan,nan")
-    numbers = np.fromstring(text.translate(str.maketrans("xy", ",,")), sep=",").reshape(-1, 3)
-    return numbers[:, 0].astype(np.int64), numbers[:, 1].copy(), numbers[:, 2].copy()
+def _parse_refs(refs: list[str], first_point: Ints) -> tuple[Ints, Floats, Floats]:
+    """Parse lists such as ``Nn7x24.9y60.1,n8xy``, where the file lacks node 8."""
+    label, lon, lat = (np.empty(first_point[-1], kind) for kind in (np.int64, float, float))
+    for start in range(0, len(refs), _BLOCK_WAYS):
+        text = ",".join(refs[start : start + _BLOCK_WAYS])
+        text = text.translate(str.maketrans("xy", ",,", "Nn")).replace(",,", ",nan,nan")
+        numbers = np.fromstring(text, sep=",").reshape(-1, 3)
+        rows = slice(first_point[start], first_point[start] + len(numbers))
+        label[rows], lon[rows], lat[rows] = numbers.T
+    return label, lon, lat
 
 
 def _locate_new_nodes(path: Path, ways: Ways) -> None:

@@ -34,7 +34,7 @@ _REACH_M = {"city": 25_000, "town": 8000}  # of a locality from its centre
 _OTHER_REACH_M = 3000
 
 
-class Found(NamedTuple):
+class SearchResult(NamedTuple):
     """A place that fits a text, with a score from 0 to 1."""
 
     name: str
@@ -80,7 +80,7 @@ class Geocoder:
                     self._areas[key].append((gazetteer.address_lonlat[rows], reach_m))
         self._knows_towns = not _REACH_M.keys().isdisjoint(kinds)
 
-    def search(self, text: str, count: int) -> list[Found]:
+    def search(self, text: str, count: int) -> list[SearchResult]:
         """Return up to `count` places, the best first."""
         if not isinstance(text, str) or len(text) > MOST_CHARACTERS:
             raise InputError(
@@ -90,7 +90,9 @@ class Geocoder:
             raise InputError(f"count: expected a whole number of at least 1, not {count!r:.60}")
         text = unicodedata.normalize("NFKC", text).strip()
         if positions := search_text.positions(text):
-            found = [Found(f"{x:.6f}, {y:.6f}", "coordinates", x, y, 1.0) for x, y in positions]
+            found = [
+                SearchResult(f"{x:.6f}, {y:.6f}", "coordinates", x, y, 1.0) for x, y in positions
+            ]
             return [min(found, key=lambda each: self._apart_m(self._middle[None], each)[0])]
         found = []
         for subject, areas in search_text.subjects(text, self._areas):
@@ -98,7 +100,7 @@ class Geocoder:
         for street, number, areas in search_text.addresses(text, self._areas):
             found += self._within([*self._numbered(street, number)], areas)
         found.sort(key=lambda each: (-round(each.score, 3), each.kind != "street"))
-        kept: list[Found] = []
+        kept: list[SearchResult] = []
         for each in found:
             if len(kept) == count or each.score < _LEAST_SCORE:
                 break
@@ -106,14 +108,14 @@ class Geocoder:
                 kept.append(each)
         return [*map(self._finished, kept)]
 
-    def locate(self, text: str) -> Found:
+    def locate(self, text: str) -> SearchResult:
         """Return the one place that a text means, or raise an `InputError` that asks which."""
         found = self.search(text, 10)
         if question := self.question(text, found):
             raise InputError(question)
         return found[0]
 
-    def question(self, text: str, found: Sequence[Found]) -> str | None:
+    def question(self, text: str, found: Sequence[SearchResult]) -> str | None:
         """Return what to ask about a text's results, or None if the first is clearly meant."""
         if not found:
             return f"{text!r} is no street, junction, address or place on this map"
@@ -131,14 +133,14 @@ class Geocoder:
         rows = rows[np.argsort(-scores[rows], kind="stable")[:_NAMES_TRIED]]
         return [(self._names[row], float(scores[row])) for row in rows]
 
-    def _named(self, text: str) -> Iterator[Found]:
+    def _named(self, text: str) -> Iterator[SearchResult]:
         place, lonlat = self._gazetteer.place, self._gazetteer.place_lonlat
         for name, score in self._best_names(text):
             yield from self._streets(name, score)
             for row in self._places.get(name, ()):
-                yield Found(name, self._texts[place[row, 1]], *lonlat[row].tolist(), score)
+                yield SearchResult(name, self._texts[place[row, 1]], *lonlat[row].tolist(), score)
 
-    def _streets(self, name: str, score: float) -> Iterator[Found]:
+    def _streets(self, name: str, score: float) -> Iterator[SearchResult]:
         """Yield the middle of each street of a name, the longest first."""
         if name in self._links:
             points = self._points_along(self._links[name])
@@ -147,7 +149,7 @@ class Geocoder:
         else:
             return
         for point in self._middles(points, _STREET_GAP_M):
-            yield Found(name, "street", *point, score)
+            yield SearchResult(name, "street", *point, score)
 
     def _points_along(self, links: Ints) -> Floats:
         """Return a point for every 100 m of some links, none of them at a junction."""
@@ -162,7 +164,7 @@ class Geocoder:
             )
         return np.hstack(points).T
 
-    def _junctions(self, text: str) -> Iterator[Found]:
+    def _junctions(self, text: str) -> Iterator[SearchResult]:
         links, nodes = self._graph.links, self._graph.nodes
         for sides in search_text.street_pairs(text):
             streets = [self._best_names(side, self._is_road) for side in sides]
@@ -173,9 +175,9 @@ class Geocoder:
                     points = np.column_stack([nodes.lon[shared], nodes.lat[shared]])
                     both = (min(score, other_score) * 3 + max(score, other_score)) / 4
                     for point in self._middles(points, _SAME_SPOT_M):
-                        yield Found(f"{one} & {other}", "junction", *point, both)
+                        yield SearchResult(f"{one} & {other}", "junction", *point, both)
 
-    def _numbered(self, street: str, number: str) -> Iterator[Found]:
+    def _numbered(self, street: str, number: str) -> Iterator[SearchResult]:
         """Yield the houses of a number or else, as doubts, the street and its nearest number."""
         address, lonlat = self._gazetteer.address, self._gazetteer.address_lonlat
         for name, score in self._best_names(street, self._is_road | self._has_numbers)[:5]:
@@ -186,9 +188,11 @@ class Geocoder:
             fits = np.array([fit_of[house] for house in houses])
             for at in np.flatnonzero(fits >= min(fits.max(initial=0), 0.9)).tolist():
                 house = f"{name} {houses[at]}"
-                yield Found(house, "address", *lonlat[rows[at]].tolist(), score * float(fits[at]))
+                yield SearchResult(
+                    house, "address", *lonlat[rows[at]].tolist(), score * float(fits[at])
+                )
 
-    def _within(self, found: list[Found], areas: list[str]) -> list[Found]:
+    def _within(self, found: list[SearchResult], areas: list[str]) -> list[SearchResult]:
         """Mark down what is not in the areas named. A map with no towns cannot tell."""
         for area in areas:
             if area in self._areas:
@@ -197,7 +201,9 @@ class Geocoder:
                 found = [each._replace(score=_ELSEWHERE * each.score) for each in found]
         return found
 
-    def _near(self, found: list[Found], area: list[tuple[Floats, float]]) -> list[Found]:
+    def _near(
+        self, found: list[SearchResult], area: list[tuple[Floats, float]]
+    ) -> list[SearchResult]:
         """Mark down what lies beyond an area's reach, or much farther from it than a namesake."""
         away = [
             min(self._apart_m(at, each).min() / reach_m for at, reach_m in area) for each in found
@@ -225,11 +231,11 @@ class Geocoder:
             for group in groups
         ]
 
-    def _apart_m(self, points: Floats, place: Found) -> Floats:
+    def _apart_m(self, points: Floats, place: SearchResult) -> Floats:
         east_deg = (points[:, 0] - place.lon + 180) % 360 - 180
         return np.hypot(east_deg * self._scale[0], (points[:, 1] - place.lat) * self._scale[1])
 
-    def _is_same(self, better: Found, other: Found) -> bool:
+    def _is_same(self, better: SearchResult, other: SearchResult) -> bool:
         """Say whether two results are one place, as a street and the square named after it are."""
         apart_m = self._apart_m(np.array([[better.lon, better.lat]]), other)[0]
         if "street" in (better.kind, other.kind):
@@ -237,22 +243,22 @@ class Geocoder:
             return is_namesake and apart_m < (_STREET_GAP_M if better.kind == other.kind else 1000)
         return apart_m < _SAME_SPOT_M
 
-    def _finished(self, place: Found) -> Found:
+    def _finished(self, place: SearchResult) -> SearchResult:
         locality = ""
         if len(self._localities):
             apart_m = self._apart_m(self._gazetteer.place_lonlat[self._localities], place)
             if apart_m.min() < _OTHER_REACH_M:
                 locality = self._texts[self._gazetteer.place[self._localities[apart_m.argmin()], 0]]
         lon = round((place.lon + 180) % 360 - 180, 7)
-        return Found(*place[:2], lon, round(place.lat, 7), round(place.score, 3), locality)
+        return SearchResult(*place[:2], lon, round(place.lat, 7), round(place.score, 3), locality)
 
 
-def found_frame(found: Sequence[Found]) -> "gpd.GeoDataFrame":
+def found_frame(found: Sequence[SearchResult]) -> "gpd.GeoDataFrame":
     """Return `Network.find`."""
     import geopandas as gpd
     import pandas as pd
 
-    frame = pd.DataFrame(found, columns=Found._fields)
+    frame = pd.DataFrame(found, columns=SearchResult._fields)
     return gpd.GeoDataFrame(frame, geometry=gpd.points_from_xy(frame.lon, frame.lat), crs=4326)
 
 

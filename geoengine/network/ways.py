@@ -68,6 +68,11 @@ def split_ways(ways: Ways, skipped: Counter[str]) -> NodeBasedGraph:
     """Return the links of all ways, each open direction once."""
     ways = ways._replace(label=_join_at_antimeridian(ways))
     ways, run = _known_points(ways, skipped)
+    return make_links(ways, _directed(ways, *_between_junctions(ways, run)))
+
+
+def _between_junctions(ways: Ways, run: Ints) -> tuple[Ints, Ints]:
+    """Return the first and the last point of each stretch that becomes a road."""
     _, place, uses = np.unique(ways.label, return_inverse=True, return_counts=True)
     control, _ = _controls(ways)
     run_ends = (np.diff(run, prepend=-1) != 0) | (np.diff(run, append=-1) != 0)
@@ -76,17 +81,18 @@ def split_ways(ways: Ways, skipped: Counter[str]) -> NodeBasedGraph:
     start, stop = cuts[:-1][within_run], cuts[1:][within_run]
     once = ~_drawn_again_as_private(ways, place, start, stop)
     once &= ~_are_lone_areas(ways, place, uses, start, stop)
-    return make_links(ways, _directed(ways, start[once], stop[once]))
+    return start[once], stop[once]
 
 
 def make_links(ways: Ways, stretches: Stretches) -> NodeBasedGraph:
     """Return one link for each piece, with its shape, length, speed and delays."""
     counts = np.abs(stretches.stop - stretches.start) + 1
     sense = np.sign(stretches.stop - stretches.start)
-    point = ranges(stretches.start, counts, sense)
+    point = ranges(stretches.start, counts, sense).astype(np.int32)
     lon = continuous_longitudes(ways.lon)
-    passed_um = odometer_um(ways.first_point, lon, ways.lat)
-    offset_m = np.abs(passed_um[point] - np.repeat(passed_um[stretches.start], counts)) / 1e6
+    offset_m = _offsets_m(
+        odometer_um(ways.first_point, lon, ways.lat), point, stretches.start, counts
+    )
     shapes = Shapes(firsts(counts), lon[point], ways.lat[point], offset_m, ways.label[point])
     length_m = shapes.offset_m[shapes.first_point[1:] - 1]
 
@@ -125,6 +131,13 @@ def make_links(ways: Ways, stretches: Stretches) -> NodeBasedGraph:
         node_tags[row] = tag_sets.setdefault(ways.controls[label[row]].tags, len(tag_sets))
     rules = way_tags[stretches.way], sense < 0, node_tags, tag_sets
     return NodeBasedGraph(nodes, links, shapes, signs, names, *rules)
+
+
+def _offsets_m(passed_um: Ints, point: Ints, start: Ints, counts: Ints) -> Floats:
+    """Return how far each of the links' points lies from its link's `start`."""
+    apart_um = passed_um[point]
+    apart_um -= np.repeat(passed_um[start], counts)
+    return np.abs(apart_um, out=apart_um) / 1e6
 
 
 def _texts(ways: Ways, way: Ints) -> tuple[list[str], Ints]:
@@ -189,7 +202,7 @@ def _controls(ways: Ways) -> tuple[Ints, Ints]:
     table = np.vstack([table.reshape(-1, 3), [np.iinfo(np.int64).max, 0, 0]])
     row = np.searchsorted(table[:, 0], ways.label)
     row[table[row, 0] != ways.label] = -1
-    return table[row, 1].astype(np.uint8), table[row, 2].astype(np.int8)
+    return table[:, 1].astype(np.uint8)[row], table[:, 2].astype(np.int8)[row]
 
 
 def _by_direction(rules: list[WayRules]) -> Floats:
@@ -231,7 +244,9 @@ def _controls_passed(
     A control at the end node that faces every direction delays the turn instead.
     """
     first, last = shapes.first_point[:-1], shapes.first_point[1:] - 1
-    met = np.where(facing * sense[owners(shapes.first_point)] >= 0, control, 0)
+    met = np.where(
+        facing * sense.astype(np.int8).repeat(np.diff(shapes.first_point)) >= 0, control, 0
+    )
     met[first] = 0
     has_signal = np.bitwise_or.reduceat(met, first) & arrays.SIGNALS > 0
     met[last[facing[last] == 0]] = 0

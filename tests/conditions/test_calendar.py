@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from datetime import date
 
 import geopandas as gpd
@@ -110,3 +111,14 @@ def test_local_days_and_slots_agree_with_pandas(zone):
     np.testing.assert_array_equal(local_days(time_s, zone), dates.astype(int))
     slots = times.day_of_week * 288 + times.hour * 12 + times.minute // 5
     np.testing.assert_array_equal(ge.Calendar().week_slots(time_s, zone), slots)
+
+
+@pytest.mark.parametrize(
+    ("across", "is_refused"),
+    [((-6.97, 38.88), True), ((-9.1, 38.75), False)],  # from Elvas to Badajoz, and to Lisbon
+)
+def test_a_map_keeps_one_clock(across, is_refused):
+    road = gpd.GeoDataFrame(geometry=[shapely.LineString([(-7.16, 38.88), across])], crs=4326)
+    with pytest.raises(ge.InputError, match="one clock") if is_refused else nullcontext():
+        ge.Network.from_lines(road)
+    assert ge.Network.from_lines(road, timezone="UTC").timezone == "UTC"
