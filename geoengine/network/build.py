@@ -124,7 +124,8 @@ def _timezone(nodes: Nodes, middle: tuple[float, float]) -> str:
         if not name.startswith("Etc/")  # the open sea
         and any(zone(name).utcoffset(day) != zone(own).utcoffset(day) for day in seasons)
     ]
-    if (share := sum(zones[name] for name in others) / zones.total()) > _MOST_ON_OTHER_CLOCKS:
+    count = sum(zones[name] for name in others)
+    if count > 1 and (share := count / zones.total()) > _MOST_ON_OTHER_CLOCKS:  # a road needs two
         raise InputError(
             f"timezone: {share:.0%} of this map lies in {' and '.join(sorted(others))}, whose "
             f"clock differs from {own}, and a network has one clock; build each side apart, or "

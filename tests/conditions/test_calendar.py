@@ -118,7 +118,8 @@ def test_local_days_and_slots_agree_with_pandas(zone):
     [((-6.97, 38.88), True), ((-9.1, 38.75), False)],  # from Elvas to Badajoz, and to Lisbon
 )
 def test_a_map_keeps_one_clock(across, is_refused):
-    road = gpd.GeoDataFrame(geometry=[shapely.LineString([(-7.16, 38.88), across])], crs=4326)
+    lines = [[(lon, lat), (lon, lat + 0.001)] for lon, lat in ((-7.16, 38.88), across)]
+    road = gpd.GeoDataFrame(geometry=shapely.linestrings(lines), crs=4326)
     with pytest.raises(ge.InputError, match="one clock") if is_refused else nullcontext():
         ge.Network.from_lines(road)
     assert ge.Network.from_lines(road, timezone="UTC").timezone == "UTC"
