@@ -46,7 +46,7 @@ _ONEWAY = {
 _MPH_COUNTRIES = ("US", "GB")
 
 
-class LayerOptions(TypedDict, total=False):
+class RoadLayerOptions(TypedDict, total=False):
     """How to read a layer of roads. All but one are as in `ReadOptions`.
 
     Attributes
@@ -65,7 +65,9 @@ class LayerOptions(TypedDict, total=False):
     decimal: str | None
 
 
-def open_layer(lines: Any, crs: Any, options: LayerOptions) -> tuple[gpd.GeoDataFrame, ReadReport]:
+def open_layer(
+    lines: Any, crs: Any, options: RoadLayerOptions
+) -> tuple[gpd.GeoDataFrame, ReadReport]:
     """Return a layer or its file's, with the start of its read report."""
     is_file = isinstance(lines, str | PathLike)
     is_text = is_file and Path(lines).suffix.lower() in _TEXT_SUFFIXES
@@ -104,7 +106,7 @@ def with_crs(layer: gpd.GeoDataFrame, crs: Any, source: str) -> gpd.GeoDataFrame
 
 
 def as_tags(
-    layer: gpd.GeoDataFrame, options: LayerOptions, report: ReadReport, skipped: Counter[str]
+    layer: gpd.GeoDataFrame, options: RoadLayerOptions, report: ReadReport, skipped: Counter[str]
 ) -> gpd.GeoDataFrame:
     """Return the roads of a layer, by row number, with its columns named and coded as OSM tags."""
     source, chosen = report["files"][0], dict(options.get("columns") or {})

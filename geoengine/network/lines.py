@@ -15,7 +15,7 @@ from geoengine.geodesy import DEGREE_M
 from geoengine.jit import Bools, Floats, Ints
 from geoengine.network.arrays import NONE
 from geoengine.network.build import Built, Options, finish
-from geoengine.network.layers import LayerOptions, as_tags, open_layer, texts
+from geoengine.network.layers import RoadLayerOptions, as_tags, open_layer, texts
 from geoengine.network.noding import node_lines
 from geoengine.network.ragged import firsts, owners
 from geoengine.network.rules import tags
@@ -34,7 +34,7 @@ _OWN_COLUMNS = {
 
 
 def build_from_lines(
-    lines: Any, options: Options, read: LayerOptions, *, crs: Any, tolerance_m: float
+    lines: Any, options: Options, read: RoadLayerOptions, *, crs: Any, tolerance_m: float
 ) -> Built:
     """Return the graph and facts of a layer or its file."""
     if not 0 <= tolerance_m < np.inf:

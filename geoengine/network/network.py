@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     import pyproj
 
     from geoengine.network.health import Health
-    from geoengine.network.layers import LayerOptions
+    from geoengine.network.layers import RoadLayerOptions
     from geoengine.network.search import Geocoder
     from geoengine.network.spatial_index import SpatialIndex
 
@@ -129,14 +129,14 @@ class Network(Explorable):
         network_type: NetworkType = "drive",
         timezone: str | None = None,
         country: str | None = None,
-        **read: Unpack[LayerOptions],
+        **read: Unpack[RoadLayerOptions],
     ) -> Network:
         """Make a network from a GIS layer of lines, or its file, in any CRS.
 
         With columns ``u`` and ``v`` each row is one directed link, whose id is the row's position.
         Without them, lines are split where they meet to within `tolerance_m`, and are two-way
         unless ``oneway`` says otherwise. `crs` is for a layer that states none, and the other
-        options are those of `LayerOptions`.
+        options are those of `RoadLayerOptions`.
         """
         from geoengine.network.build import Options
         from geoengine.network.lines import build_from_lines

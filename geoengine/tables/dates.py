@@ -34,10 +34,9 @@ class TimeParser:
     def __init__(self, table: Table, role: str = "time", *, in_groups: bool = False) -> None:
         self._table, self._role, self.columns = table, role, _time_columns(table, role)
         table.use(role, *self.columns)
-        if in_groups:  # a report may write a date or a time once for several rows
-            table.rows = table.rows.with_columns(
-                filled_down(table, table.rows[n]) for n in self.columns
-            )
+        # A report may write a date once for several rows, or `in_groups` a whole time.
+        self._grouped = self.columns if in_groups else self.columns[:-1]
+        self._fill_groups()
         self._is_first = True
         self._day_first = table.options.get("day_first")
         self._values = _joined(table.rows, self.columns)
@@ -52,6 +51,7 @@ class TimeParser:
         Other text is an error. If not `strict`, only a whole column of it is.
         """
         table, name = self._table, " ".join(self.columns)
+        self._fill_groups()
         values = table.rows.select(self._values).to_series().alias(name)
         if values.dtype in (pl.Datetime, pl.Date):
             times = values if values.dtype == pl.Datetime else values.cast(pl.Datetime("us"))
@@ -73,6 +73,12 @@ class TimeParser:
                 table.fail(f"only its footer says {zone_now[0]}; give that as the timezone option")
         self._is_first = False
         return times.alias(self._role)
+
+    def _fill_groups(self) -> None:
+        table = self._table
+        table.rows = table.rows.with_columns(
+            filled_down(table, table.rows[n]) for n in self._grouped
+        )
 
     def _are_bare_dates(self, sample: pl.Series) -> bool:
         if sample.is_empty() or self._format in _EPOCH_MICROSECONDS:

@@ -20,6 +20,7 @@ from geoengine.tables.frames import from_pandas
 from geoengine.tables.options import ReadOptions, check_options
 from geoengine.tables.report import ReadReport
 from geoengine.tables.table import ROW, Table, errors_reported, refuse_forked
+from geoengine.tables.weather_services import open_meteo_rows
 from geoengine.tables.workbooks import read_workbook
 
 if TYPE_CHECKING:
@@ -106,6 +107,7 @@ def _open_file(
     elif kind == "JSON":
         read = pl.read_json if path.suffix.lower() == ".json" else pl.read_ndjson
         rows = read(path.read_bytes(), infer_schema_length=None).lazy()
+        rows = rows if (series := open_meteo_rows(rows)) is None else series
     else:
         from geoengine.tables.geometry import read_layer
 

@@ -13,7 +13,14 @@ from geoengine.tables.columns import known_names, role_of
 from geoengine.tables.dates import TimeParser, looks_like_times
 from geoengine.tables.files import Source, open_table
 from geoengine.tables.frames import to_frame
-from geoengine.tables.numbers import ASSUMED, as_ids, parse_flags, parse_ids, parse_numbers
+from geoengine.tables.numbers import (
+    ASSUMED,
+    as_ids,
+    filled_down,
+    parse_flags,
+    parse_ids,
+    parse_numbers,
+)
 from geoengine.tables.options import ReadOptions
 from geoengine.tables.polylines import ELAPSED, holds_trips, unroll
 from geoengine.tables.positions import parse_positions
@@ -101,7 +108,7 @@ class _FixParser:
             vehicle = pl.repeat(name, len(lon), eager=True)
             table.report.add("notes", "no vehicle column, so a file is one vehicle")
         else:
-            vehicle = as_ids(table, table.peek(self.vehicle))
+            vehicle = as_ids(table, filled_down(table, table.peek(self.vehicle)))
             table.use("vehicle_id", vehicle.name)
         fixes = pl.DataFrame([vehicle.alias("vehicle_id"), time.alias("time"), lon, lat])
         fixes = fixes.with_columns(_optional(table, role) for role in _OPTIONAL if role in table)

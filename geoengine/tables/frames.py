@@ -12,6 +12,8 @@ from geoengine.tables.table import Table, refuse_forked
 if TYPE_CHECKING:
     import pandas as pd
 
+_DECIMAL_POINT = r"^-?(\d+\.(\d\d?|\d{4,})|(0|\d{4,})\.\d+)$"
+
 
 def to_frame(
     table: Table, standard: Sequence[pl.Series], *, others: bool = True, whole: bool = True
@@ -32,6 +34,7 @@ def to_frame(
     ]
     if whole and table.is_text:
         rest = [c for c in rest if not (c.name.startswith("column_") and c.is_null().all())]
+        _refuse_unclear_points(table, rest * others)
         rest = [numbers_if_lossless(column, table.decimal) for column in rest] if others else rest
     table.report.add("other_columns", *(column.name for column in rest))
     taken = [column.name for column in standard]
@@ -61,6 +64,19 @@ def distinct_names(names: Sequence[object]) -> list[str]:
         name = name or f"column_{place}"
         seen[f"{name} ({place})" if name in seen else name] = None
     return list(seen)
+
+
+def _refuse_unclear_points(table: Table, columns: list[pl.Series]) -> None:
+    """Ask about 1.200 in a table split at semicolons, where no value shows its decimal mark."""
+    has_degrees = any(role.endswith("lon") for role in table.found) and not table.options.get(
+        "crs"
+    )  # which show the mark
+    if table.decimal or has_degrees or "split at ';'" not in table.report["format"]:
+        return
+    shown = table.rows.head(999).select(pl.col(pl.String).str.contains(_DECIMAL_POINT).any())
+    for values in [] if any(shown.row(0)) else columns:
+        why = "may have a decimal point or a thousands point; say which with the decimal option"
+        table.refuse(values, values.str.contains(r"^[1-9]\d{0,2}\.\d{3}$"), why)
 
 
 def _from_column(values: "pd.Series") -> pl.Series:

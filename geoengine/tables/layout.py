@@ -102,7 +102,8 @@ def footer_height(
     after_gap = (numbers.diff() > 1).fill_null(False).cum_max()
     is_note = label.str.contains(_NOTE) & ~label.str.contains(r"^-?\d+[-/.,:]\d|^-?\d+$")
     is_words = (values == 0) & (after_gap if bare_ids else label.is_unique())
-    is_footer = is_words | (is_short & (label.str.contains(_TOTAL) | (is_note & (values <= 1))))
+    is_total = label.str.contains(_TOTAL) & ((values > 0) | ~label.str.contains(r"\w \w"))
+    is_footer = is_words | (is_short & (is_total | (is_note & (values <= 1))))
     return int(is_footer.fill_null(False).reverse().cum_min().sum())
 
 

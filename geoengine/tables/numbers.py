@@ -118,10 +118,10 @@ def parse_ids(table: Table, role: str) -> pl.Series:
 
 def as_ids(table: Table, values: pl.Series) -> pl.Series:
     """Return ids as they were written: text stays text, with its leading zeros."""
-    if values.dtype != pl.String or not values.str.contains_any(["'", "=", " ", "E+"]).any():
+    if values.dtype != pl.String or not values.str.contains_any(["'", "=", " ", "E+", "e+"]).any():
         return values
     why = "has lost its last digits in a spreadsheet; export the file again, with the ids as text"
-    table.refuse(values, values.str.contains(r"^\d([.,]\d{1,9})?E\+\d\d$"), why)
+    table.refuse(values, values.str.contains(r"^\d([.,]\d{1,9})?[eE]\+\d\d$"), why)
     # Undo the two ways in which spreadsheets are told that a value is text.
     values = values.str.strip_chars().str.replace(r'^="(.*)"$', "$1")
     return values.str.replace(r"^'([-=+@\t\r])", "$1")
@@ -205,7 +205,7 @@ def _unit_in_notes(table: Table, role: str, name: str) -> str | None:
         for u in units
         if u not in ("in", "m", "s", "h")
     ]
-    spelt += [r"(?<=[(\[])(?:in|m)(?=[)\]])"] * ("in" in units)
+    spelt += [r"(?<=[(\[])(?:in|m)(?=[)\]])|(?:in|m)$"] * ("in" in units)
     pattern = re.compile(
         rf"(?i)(?<![\w/])({'|'.join(sorted(spelt, key=len, reverse=True))})(?![\w/])"
     )

@@ -10,10 +10,11 @@ from geoengine.tables.numbers import as_numbers
 from geoengine.tables.table import GEOMETRY_LAT, GEOMETRY_LON, Table
 
 _NUMBER = r"[-+]?\d+(?:\.\d+)?"
+LAT_LON = rf"^[\s(]*(?<lat>{_NUMBER}|\d[\d\W]*[NS])[\s,;]+(?<lon>{_NUMBER}|\d[\d\W]*[EW])[\s)]*$"
 _IN_ONE_COLUMN = {  # "60.17, 24.94" is latitude first, as ISO 6709 and web maps write it
     "geometry": r"(?i)^\s*POINT\s*Z?\s*\(\s*(?<lon>[^\s)]+)\s+(?<lat>[^\s)]+)",
     "lon_lat": rf"^[\s(\[]*(?<lon>{_NUMBER})[\s,;]+(?<lat>{_NUMBER})[\s)\]]*$",
-    "lat_lon": rf"^[\s(]*(?<lat>{_NUMBER})[\s,;]+(?<lon>{_NUMBER})[\s)]*$",
+    "lat_lon": LAT_LON,
 }
 _SEXAGESIMAL = (
     r"^\s*(?<before>[-NSEW])?\s*(?<d>\d+(?:[.,]\d+)?)[°º:\s]*(?:(?<m>\d+(?:[.,]\d+)?)['\u2032\u2019:\s]*"
@@ -74,9 +75,8 @@ def _split(table: Table, values: pl.Series, pattern: str, *, strict: bool) -> li
     points = values.cast(pl.String).str.extract_groups(pattern).struct.unnest()
     unread = points["lon"].is_null() & values.is_not_null()
     if strict or unread.all():
-        table.refuse(
-            values, unread, "is not a WKT point" if "POINT" in pattern else "is not a position"
-        )
+        why = "is not like 60.17, 24.94; for longitude first, give lon_lat in the columns option"
+        table.refuse(values, unread, "is not a WKT point" if "POINT" in pattern else why)
     return [points["lon"], points["lat"]]
 
 

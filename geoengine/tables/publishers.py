@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 
-class Publisher(NamedTuple):
+class Convention(NamedTuple):
     """What a publisher documents, and its files do not say. The user's options outrank it.
 
     It is recognised in a table with its `role`, if each pattern of its `signature` fits a column's
@@ -33,12 +33,20 @@ _GTFS = {
 }
 _MM, _NO_RAIN = {"rain_mm": "mm"}, "!(?i:rain|precip|prcp).*"
 PUBLISHERS = (
-    Publisher("NOAA LCD", "rain_mm", "HourlyPrecipitation REPORT_TYPE", zone=STANDARD_TIME),
-    Publisher("NOAA daily", "rain_mm", "PRCP DATE"),
-    Publisher("Meteostat", "rain_mm", "prcp tavg|tmin wspd|pres", units=_MM, label="start"),
-    Publisher("Meteostat", "rain_mm", "prcp coco|prcp_source", units=_MM, zone="UTC"),
-    Publisher("DWD", "rain_mm", "MESS_DATUM", {"rain_mm": "R1|RWS_10|RS_0[15]|RSK?"}, _MM, "UTC"),
-    Publisher(
+    Convention("NOAA LCD", "rain_mm", "HourlyPrecipitation DATE", zone=STANDARD_TIME),
+    Convention("NOAA hourly", "rain_mm", "HPCP DATE", {"rain_mm": "HPCP"}, zone=STANDARD_TIME),
+    Convention("Meteostat", "rain_mm", "prcp tavg|tmin wspd|pres", units=_MM, label="start"),
+    Convention("Meteostat", "rain_mm", "prcp coco|prcp_source", units=_MM, zone="UTC"),
+    Convention("NOAA daily", "rain_mm", "PRCP DATE"),
+    Convention("NOAA daily", "rain_mm", "prcp date station|id tmax|snwd"),
+    Convention(
+        "Open-Meteo",
+        "rain_mm",
+        r"precipitation\s\(.* rain\s\(.*",
+        {"rain_mm": r"precipitation\s.*"},
+    ),
+    Convention("DWD", "rain_mm", "MESS_DATUM", {"rain_mm": "R1|RWS_10|RS_0[15]|RSK?"}, _MM, "UTC"),
+    Convention(
         "ERA5",
         "rain_mm",
         f"tp {_NO_RAIN}",
@@ -46,9 +54,9 @@ PUBLISHERS = (
         {"rain_mm": "m"},
         "UTC",
     ),
-    Publisher("PeMS", "flow", r"%\sObserved", {"time": "Hour"}, {"speed_kph": "mph"}),
-    Publisher("Paris", "flow", r"Identifiant\sarc Date\set\sheure\sde\scomptage", label="end"),
-    Publisher(
+    Convention("PeMS", "flow", r"%\sObserved", {"time": "Hour"}, {"speed_kph": "mph"}),
+    Convention("Paris", "flow", r"Identifiant\sarc Date\set\sheure\sde\scomptage", label="end"),
+    Convention(
         "GTFS-realtime",
         "vehicle_id",
         r"(vehicle.)?position.latitude|current_stop_sequence|current_status|congestion_level",

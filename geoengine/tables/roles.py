@@ -21,6 +21,7 @@ _DEPTHS = _units(
     ("mm millimetres millimeters 毫米 kg/m2 l/m2", 1),
     ("tenths 0.1mm mm/10 1/10mm tenths_of_mm", 0.1),
     ("cm", 10),
+    ("hundredths 0.01in", 0.254),
     ("m metres meters", 1000),
     ("in inch inches", 25.4),
 )
@@ -40,14 +41,16 @@ _TIME = _ending(
     *_ZONES,
 )
 DATE_PARTS = (
-    Role("date", "date_utc gps_date datum fecha 日期"),
+    Role("date", "date_utc gps_date datum fecha 日期", "depart_date departure_date pickup_date"),
     Role("year", "yyyy jahr 年 年份"),
     Role("month", "monat 月 月份"),
     Role("day", "tag 日"),
     Role("hour", "hh hr stunde 时 小时"),
     Role("minute", "分 分钟", "min"),
     Role("second", "sec 秒"),
-    Role("timezone", "tz tz_cd tzid utc_offset utc_offset_seconds gmt_offset zeitzone 时区"),
+    Role(
+        "timezone", "tz tz_cd tzid utc_offset utc_offset_seconds gmt_offset zeitzone 时区", "zone"
+    ),
 )
 _CLOCK = Role("time", f"{_TIME} utc utc_time local_time", "t ts times uhrzeit clock")
 PERIOD_STARTS = _ending("start_time interval_start period_start", "_utc")
@@ -137,7 +140,7 @@ RAIN = (
         units=_RATES,
         with_unit=_RAIN,
     ),
-    Role("rain_mm", _RAIN, "mm", _DEPTHS),
+    Role("rain_mm", _RAIN, "mm", _DEPTHS, "total_precip total_precipitation"),
     Role(
         "gauge_id",
         "gauge station station_id stations_id site_id sensor_id location_id 站号 站点 区站号",

@@ -13,7 +13,7 @@ from geoengine.errors import GeoEngineError, InputError
 from geoengine.tables import layout
 from geoengine.tables.columns import Role, find_columns, known_names, role_of
 from geoengine.tables.options import ReadOptions
-from geoengine.tables.publishers import PUBLISHERS, Publisher
+from geoengine.tables.publishers import PUBLISHERS, Convention
 from geoengine.tables.report import ReadReport
 
 ROW = "\0row"  # each row's number, as the user's editor shows it
@@ -65,7 +65,7 @@ class Table:
             self._drop_units_row(known_names(roles, chosen))
         self.rows = pl.DataFrame(schema=self.lazy.collect_schema())
         self.columns = [name for name in self.rows.columns if name not in (ROW, SURPLUS)]
-        self.publisher = next(filter(self._is_from, PUBLISHERS), Publisher("", "", ""))
+        self.publisher = next(filter(self._is_from, PUBLISHERS), Convention("", "", ""))
         report.add("format", *[f"{self.publisher.name} layout"] * bool(self.publisher.name))
         for role, pattern in self.publisher.columns.items():
             fits = [name for name in self.columns if re.fullmatch(pattern, name)]
@@ -138,7 +138,7 @@ class Table:
         """Raise for a fault of the whole table."""
         raise InputError(f"{self.name}: {why}")
 
-    def _is_from(self, publisher: Publisher) -> bool:
+    def _is_from(self, publisher: Convention) -> bool:
         def fits(pattern: str) -> bool:
             has = any(re.fullmatch(pattern.lstrip("!"), name) for name in self.columns)
             return has != pattern.startswith("!")

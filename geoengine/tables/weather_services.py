@@ -33,7 +33,8 @@ def noaa_unit(table: Table, role: str) -> float:
 def keep_routine_reports(table: Table, times: pl.Series) -> None:
     """Keep each hour's last routine report. The others hold running totals, or a whole day's."""
     station = table.peek("gauge_id") if "gauge_id" in table else None
-    is_routine = table.rows["REPORT_TYPE"].cast(pl.String).str.strip_chars().eq_missing("FM-15")
+    kinds = table.rows.get_column("REPORT_TYPE", default=pl.repeat("FM-15", len(times), eager=True))
+    is_routine = kinds.cast(pl.String).str.strip_chars().eq_missing("FM-15")
     hours = pl.DataFrame({"hour": times.dt.truncate("1h"), "station": station, "kind": is_routine})
     kept = is_routine & hours.to_struct().is_last_distinct()
     table.rows, table.report["rows"] = table.rows.filter(kept), kept.sum()
@@ -51,6 +52,20 @@ def without_accumulation(table: Table, rain: pd.DataFrame, gauge: NDArray[np.int
         return depth
     table.report.add("notes", "the depths are totals since midnight, so their differences are used")
     return rise.clip(lower=0).fillna(depth.where(time - day <= pd.Timedelta(hours=1)))
+
+
+def open_meteo_rows(reply: pl.LazyFrame) -> pl.LazyFrame | None:
+    """Return the finest series in Open-Meteo's JSON as a table, and None for any other JSON."""
+    for series in ("minutely_15", "hourly", "daily"):
+        if f"{series}_units" in reply.collect_schema():
+            units = reply.collect()[f"{series}_units"][0]
+            rows = reply.select("latitude", "longitude", "utc_offset_seconds", series).unnest(
+                series
+            )
+            return rows.explode(list(units)).rename(
+                {name: f"{name} ({unit})" for name, unit in units.items()}
+            )
+    return None
 
 
 def listed_positions(table: Table, ids: pl.Series) -> list[pl.Series]:

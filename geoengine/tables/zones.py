@@ -10,11 +10,12 @@ from geoengine.tables.table import Table
 
 _NAMED = r"\b(Africa|America|Asia|Atlantic|Australia|Europe|Indian|Pacific|US|Canada|Etc)/[\w/+-]+"
 _UTC = r"(?i)(?<![odm])(?:utc|gmt)(?!.?offset)|[(\[_]z\b|zulu|^z$|^(?=[-+]\d\d:?\d\d$)"
+_OFFSET = r"(?i)(?:utc|gmt).?offset\w*[:= ]+([-+]?\d[\d:.]*)$"
 _ABOUT_TIMES = r"(?i)time|zone|zeit|heure|hour|date|stamp|时区|时间"
 _ABOUT_THE_FILE = r"(?i)generated|exported|created|printed|download|updated|retrieved|issued"
 _UNCLEAR = (
     r"[(\[][A-Z]{1,3}[TZ][)\]]|(?i:time ?zone|zeitzone) ?[:=] ?(?!(?i:local))\w|^utc_offset: "
-    r"|(?i:[ _]([ecmp][sd]t|ces?t|ees?t|[bijk]st|ae[sd]t|mes?z)\b)"
+    r"| ([ECMP][SD]T|CES?T|EES?T|[BIJK]ST|AE[SD]T|MES?Z)\b|(?i:_([ecmp][sd]t|[ce]es?t|bst)$)"
 )
 
 
@@ -26,20 +27,18 @@ def stated_zone(table: Table, name: str) -> tuple[str | pl.Series | None, str]:
     option = table.options.get("timezone")
     if zone := _zone_in(table, name):
         return zone, "the column's name"
-    if "timezone" in table:
+    if "timezone" in table and _holds_zones(table.peek("timezone")):
         is_offset = "offset" in plain(table.peek("timezone").name)
         texts = table.peek("timezone").cast(pl.String).str.strip_chars()
-        zones = {
-            text: _zone_in(table, f"utc_offset: {text}" if is_offset else f"timezone: {text}")
-            for text in texts.unique().drop_nulls()
-        }
+        said = "utc_offset: " if is_offset else "timezone: "
+        zones = {text: _zone_in(table, said + text) for text in texts.unique().drop_nulls()}
         if any(zones.values()):
             each = texts.replace_strict(zones, default=None, return_dtype=pl.String)
             return each.fill_null(""), f"column {table.take('timezone').name!r}"
     notes = [
         n for n in table.notes if re.search(_ABOUT_TIMES, n) and not re.search(_ABOUT_THE_FILE, n)
     ]
-    offsets = [note for note in table.notes if re.match(r"(?i)utc.?offset\w*: ", note)]
+    offsets = [note for note in table.notes if re.search(_OFFSET, note)]
     stated = sorted({zone for note in offsets or notes if (zone := _zone_in(table, note))})
     if len(stated) == 1:
         return stated[0], "the file's notes"
@@ -57,11 +56,19 @@ def offset_s(zone: str) -> int | None:
     return (-60 if parts[1] == "-" else 60) * (int(parts[2] or 0) * 60 + int(parts[3] or 0))
 
 
+def _holds_zones(values: pl.Series) -> bool:
+    """Say whether a column is of time zones. One called zone may well be of districts."""
+    is_plain = values.cast(pl.String).str.contains(rf"^(UTC|GMT|{_NAMED})").all()
+    return is_plain or plain(values.name) != "zone"
+
+
 def _zone_in(table: Table, text: str) -> str | None:
     """Return the zone in a text. An abbreviation is a question: EST may mean EDT in summer."""
     if named := re.search(_NAMED, text):
         return named.group()
-    if number := re.fullmatch(r"(?i)utc.?offset\w*: ([-+]?(\d\d?|\d+00))(\.0)?", text):
+    if offset := re.search(_OFFSET, text):
+        text = f"utc_offset: {offset[1]}"
+    if number := re.fullmatch(r"utc_offset: ([-+]?(\d\d?|\d+00))(\.0)?", text):
         minutes = int(number[1]) * 60 if abs(int(number[1])) <= 14 else int(number[1]) // 60
         text = f"UTC{'-' if minutes < 0 else '+'}{abs(minutes) // 60}:{abs(minutes) % 60:02}"
     value = text.rpartition(": ")[2]

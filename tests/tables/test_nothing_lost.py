@@ -59,6 +59,8 @@ def test_text_as_excel_saves_it(save, name, encoding):
         "id;lon;lat\nA;W 8° 30,0';N 41° 15,0'\n",
         "id,lon,lat\nA,8.5 W,41.25 N\n",
         'id,coordinates\nA,"41.25, -8.5"\n',
+        'id,Location\nA,"(41.25, -8.5)"\n',
+        "id;coordinates\nA;41°15'N 8°30'W\n",
         'id,lon_lat\nA,"[-8.5, 41.25]"\n',
         "id,longitudeE7,latitudeE7\nA,-85000000,412500000\n",
         "lat,lon,zoom,style,made by\n1,2,3,a,b\n\nid,lon,lat\nA,-8.5,41.25\n",
@@ -106,6 +108,7 @@ def test_thousands_follow_the_files_decimal_mark(save):
         ("depart_utc", "2024-09-02 08:15", "depart", "2024-09-02 08:15Z"),
         ("Date,Time", "2024-09-02,08:15", "depart", "2024-09-02 08:15"),
         ("date", "2024-09-02 08:15", "depart", "2024-09-02 08:15"),
+        ("depart_date,depart_time", "2024-09-02,08:15", "depart", "2024-09-02 08:15"),
         ("arrive_by", "2024-09-02 08:15", "arrive", "2024-09-02 08:15"),
     ],
 )
@@ -118,6 +121,16 @@ def test_pairs_keep_their_times_and_other_columns(save, names, values, role, tim
 def test_a_unit_in_a_name_given_by_the_option(save, name):
     path = save(f"time,lon,lat,{name}\n2024-09-13 08:00,1,2,10\n")
     assert ge.read_traces(path, columns={"speed_kph": name}).speed_kph[0] == pytest.approx(16.09344)
+
+
+def test_a_point_that_nothing_explains_is_a_question(save):
+    with pytest.raises(ge.InputError, match=r"'jobs': '2\.400'.*decimal option"):
+        ge.read_places(save("x;y;jobs\n385000;6672000;2.400\n"), crs=3067)
+
+
+def test_a_vehicle_and_a_date_written_once(save):
+    traces = ge.read_traces(save("car,date,time,x,y\na,2024-09-13,8:00,1,2\n,,8:01,1,2\n"))
+    assert traces.iloc[1, :2].tolist() == ["a", pd.Timestamp("2024-09-13 08:01")]
 
 
 def test_ids_that_a_spreadsheet_cut_short_are_refused(save):

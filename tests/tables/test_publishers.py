@@ -33,6 +33,9 @@ RAIN_AT_NOON = {
     "a unit in the title": "Rainfall in 0.1 mm\ntime_utc,rain\n2024-07-16 12:00,25\n",
     "inches in the title": "Rain (in)\n\ntime_utc,rain\n2024-07-16 12:00,0.098425197\n",
     "tp that is no rain": "time_utc,rain,tp\n2024-07-16 12:00,2.5,21\n",
+    "precipitation beside rain": "time_utc,rain (mm),precipitation (mm)\n2024-07-16 12:00,1,2.5\n",
+    "an offset in the title": "UTC offset,-05:00\n\ntime,rain\n2024-07-16 07:00,2.5\n",
+    "a column called zone": "time,zone,rain\n2024-07-16 12:00,UTC,2.5\n",
     "a column of units": "time_utc,rain,unit\n2024-07-16 12:00,0.25,cm\n",
     "a row of units": "time,rain\nUTC,m\n2024-07-16 12:00,0.0025\n",
 }
@@ -51,7 +54,8 @@ def test_a_stated_zone_outranks_the_option_and_the_option_a_publishers_habit(sav
 
 
 def test_when_a_file_was_made_says_nothing_of_its_times(save):
-    rain = ge.read_rain(save("Export date: generated 10:00 UTC\ntime,rain\n2024-07-16 12:00,1\n"))
+    title = "Export date: generated 10:00 UTC\nDie Zeit ist lokal\n"
+    rain = ge.read_rain(save(title + "time,rain,zone\n2024-07-16 12:00,1,Z\n"))
     assert rain.time.dt.tz is None
 
 
@@ -111,6 +115,13 @@ def test_open_meteos_places_become_gauges(save):
         13.4,
         13.1,
     ]
+
+
+def test_open_meteos_json(save):
+    reply = {"latitude": 52.5, "longitude": 13.4, "utc_offset_seconds": 7200, "timezone": "CEST"}
+    reply["hourly_units"] = {"time": "iso8601", "precipitation": "inch"}
+    reply["hourly"] = {"time": ["2024-07-16T14:00"], "precipitation": [1.0]}
+    assert ge.read_rain(save(json.dumps(reply), "a.json")).iloc[0].tolist()[:2] == [NOON, 25.4]
 
 
 def test_meteostats_days_start_at_their_midnight(save):
