@@ -261,7 +261,7 @@ def learned_speeds(
 ) -> None:
     """List a model's speed on each link, by the hour of a working day unless told."""
     roads = ge.Network.load(network)
-    options = {"period": period, "fold": fold, "by": by, "rain_mm_h": rain_mm_h}
+    options: dict[str, Any] = {"period": period, "fold": fold, "by": by, "rain_mm_h": rain_mm_h}
     options = _given(options | _days_and_hours(days, hours))
     _finish(ge.TravelTimeModel.load(model, roads).link_speeds(roads, **options), output, map_file)
 

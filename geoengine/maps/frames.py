@@ -37,7 +37,7 @@ _KEYS = ("node_id", "origin_id", "destination_id", "from_link_id", "to_link_id")
 _NOT_IN_TOOLTIP = ("u", "v", "lon", "lat")
 
 
-class TableOptions(TypedDict, total=False):
+class FrameOptions(TypedDict, total=False):
     """How to draw a table.
 
     Attributes
@@ -70,7 +70,7 @@ class TableOptions(TypedDict, total=False):
     network: Network | None
 
 
-def frame_scene(frame: pd.DataFrame, **options: Unpack[TableOptions]) -> Scene:
+def frame_scene(frame: pd.DataFrame, **options: Unpack[FrameOptions]) -> Scene:
     """Draw a GeoDataFrame, a table with lon and lat, or one with the link_id of a `network`."""
     measure_of = partial(column_measure, unit=options.get("unit"), breaks=options.get("breaks"))
     return table_scene(frame, options, measure_of, {})
@@ -78,7 +78,7 @@ def frame_scene(frame: pd.DataFrame, **options: Unpack[TableOptions]) -> Scene:
 
 def table_scene(
     frame: pd.DataFrame,
-    options: TableOptions,
+    options: FrameOptions,
     measure_of: Callable[[pd.Series], Measure],
     caveats: Mapping[str, str],
 ) -> Scene:
@@ -134,7 +134,7 @@ def as_names(given: str | Sequence[str] | None) -> list[str]:
     return [given] if isinstance(given, str) else list(() if given is None else given)
 
 
-def _own_style(options: TableOptions) -> dict[str, Any]:
+def _own_style(options: FrameOptions) -> dict[str, Any]:
     """Return the colour and any opacity that the caller gave, checked."""
     colour, opacity = options.get("colour"), options.get("opacity")
     if colour is not None:
@@ -284,6 +284,6 @@ def _layers(
         elif layer.measures:
             layer = replace(layer, opacity=0.7, casing=colours.WHITE)
         else:
-            layer = replace(layer, opacity=0.3)
+            layer = replace(layer, opacity=0.2)
         layers.append(layer)
     return layers

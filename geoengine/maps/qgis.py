@@ -38,7 +38,7 @@ def qgis_style(study: Study) -> str | None:
     root = Element("qgis", version="3.22.0", styleCategories="Symbology")
     renderer = SubElement(root, "renderer-v2", type="RuleRenderer", symbollevels="1")
     rules, symbols = SubElement(renderer, "rules", key="all"), SubElement(renderer, "symbols")
-    styled = [(f"{test} AND {is_plain or 'TRUE'}", *rest, 1.0) for test, *rest in classes]
+    styled = [(f"{test} AND {is_plain or 'TRUE'}", text, ink, 1.0) for test, text, ink in classes]
     if is_plain:
         words = " or ".join(about.caveats.values())
         styled.insert(0, (f"NOT ({is_plain})", words, _NO_VALUE, _FAINT))

@@ -12,7 +12,7 @@ from geoengine.conditions.calendar import SATURDAY
 from geoengine.conditions.rain import RainLike
 from geoengine.conditions.slots import DAY_SLOTS
 from geoengine.errors import InputError
-from geoengine.jit import Floats
+from geoengine.jit import Floats, Ints
 from geoengine.maps import colours, roads
 from geoengine.maps.fields import number_measure
 from geoengine.maps.matches import matched_scene
@@ -174,7 +174,7 @@ def _model_rain(model: "TravelTimeModel", network: Network) -> Scene:
     return Scene(InfoPanel("Rain", "Extra travel time", bars=bars, notes=notes), [], network)
 
 
-def _coverage(network: Network, seen: Floats, subtitle: str) -> Scene:
+def _coverage(network: Network, seen: Floats | Ints, subtitle: str) -> Scene:
     """Draw the passes on each link, with the share of each class of road that has enough."""
     length_m = network.graph.links.length_m * (network.access().is_open | (seen > 0))
     ranks, is_well_seen = roads.link_ranks(network), seen >= _WELL_SEEN

@@ -10,6 +10,7 @@ import pandas as pd
 from geoengine.jit import Floats
 from geoengine.maps import colours
 from geoengine.maps.fields import column_measure, is_quantity, number_measure
+from geoengine.maps.packing import Numbers
 from geoengine.maps.scene import Measure
 from geoengine.studies.result import About
 
@@ -46,18 +47,24 @@ _SCALES = {
     "reachable": _Scale("Within reach", "", colours.RISING, missing=_OFF),
     "reachable_pct": _Scale("Share", "%", colours.RISING, (1, 10, 25, 50, 90), missing=_OFF),
 }
+_OUTCOMES = ("unchanged", "slower", "end moved", "cut off", "no route before")
 _ONE_SCALE = ("trips_before", "trips_after")
 
 
 def study_measure(about: About, values: pd.Series) -> Measure:
     """Return a study's column in classes. A selection keeps the classes of the whole study."""
     name = str(values.name)
+    if name == "outcome" and values.isin(_OUTCOMES).all():
+        codes = Numbers(pd.Index(_OUTCOMES).get_indexer(values))
+        return Measure("Outcome", colours.DISTINCT[: len(_OUTCOMES)], codes, texts=_OUTCOMES)
     if name not in _SCALES or not is_quantity(values):
         return column_measure(values)
     label, unit, stops, breaks, is_skewed, missing = _SCALES[name]
     numbers = values.to_numpy(np.float64, na_value=np.nan)
     names = _ONE_SCALE if name in _ONE_SCALE else (name,)
     among = np.concatenate([about.whole.get(each, numbers) for each in names])
+    if not np.isin(numbers[~np.isnan(numbers)][:10], among).all():  # the caller has changed them
+        among = numbers
     if is_skewed:
         breaks = _equal_shares(among) or None
     measure = number_measure(

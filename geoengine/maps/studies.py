@@ -12,7 +12,7 @@ import shapely
 
 from geoengine.maps import colours
 from geoengine.maps.fields import column_measure, text_field
-from geoengine.maps.frames import MOST_STEPS, TableOptions, as_names, frame_scene, table_scene
+from geoengine.maps.frames import MOST_STEPS, FrameOptions, as_names, frame_scene, table_scene
 from geoengine.maps.geometry import shapes_of
 from geoengine.maps.packing import Numbers
 from geoengine.maps.roads import beside, link_shapes, name_field
@@ -31,7 +31,7 @@ _ENDS = ("origin_lon", "origin_lat", "destination_lon", "destination_lat")
 _NOT_IN_TOOLTIP = (*_ENDS, "u", "v", "geometry", "from_name", "to_name", "street_id")
 
 
-def study_scene(study: Study, **options: Unpack[TableOptions]) -> Scene:
+def study_scene(study: Study, **options: Unpack[FrameOptions]) -> Scene:
     """Draw a study. The options are those of any table, and the study chooses the rest."""
     if study.about is None:
         return frame_scene(study, **options)
@@ -48,7 +48,7 @@ def study_scene(study: Study, **options: Unpack[TableOptions]) -> Scene:
         name for name in frame if name not in (*columns, *sliders, *caveats, *_NOT_IN_TOOLTIP)
     ]
     others.sort(key=lambda name: (name != "name", name == "link_id"))
-    chosen: TableOptions = {
+    chosen: FrameOptions = {
         "column": columns,
         "slider": (columns and sliders) or None,
         "size": options.get("size") or (about.width if about.width in study else None),
@@ -88,7 +88,7 @@ def study_scene(study: Study, **options: Unpack[TableOptions]) -> Scene:
     return replace(scene, panel=panel, layers=layers, view=view)
 
 
-def corridor_scene(corridor: Corridor, **options: Unpack[TableOptions]) -> Scene:
+def corridor_scene(corridor: Corridor, **options: Unpack[FrameOptions]) -> Scene:
     """Draw a corridor's speeds through the day, or else a column of its own table."""
     if corridor.speeds is None or not set(as_names(options.get("column"))) <= set(corridor.speeds):
         return study_scene(corridor, **options)

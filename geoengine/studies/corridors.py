@@ -108,8 +108,8 @@ def corridor(
     start, end = _gates(passes, origin, destination)
     passed = None if via is None else _gate(passes, one_place(via, "via", passes.network), "via")
     route = _most_driven(_between(passes, start, end), passed)
-    first, last = route["link_id"][0], route["link_id"][-1]
-    driven = _between(passes, start.filter(link_id=first), end.filter(link_id=last))
+    ends = (("from_share", route.head(1)), ("to_share", route.tail(1)))
+    driven = _between(passes, *(end.select(LINK, gate_share=share, off_m=0) for share, end in ends))
     traversals = _traversals(driven, route)
     left_out, subtitle = passes.count_exclusions(traversals.lazy(), "passes")
     usable = traversals.filter(pl.col("exclusion").is_null())
@@ -229,14 +229,19 @@ def _between(passes: Passes, start: pl.DataFrame, end: pl.DataFrame) -> pl.DataF
 
 
 def _most_driven(driven: pl.DataFrame, via: pl.DataFrame | None) -> pl.DataFrame:
-    """Return the rows of one traversal that took the commonest route."""
+    """Return the rows of one traversal that took the commonest route.
+
+    A place just beside a junction stands for the junction, so that all its approaches count.
+    """
     if via is not None:
         driven = driven.filter(LINK.is_in(via["link_id"].implode()).any().over("traversal"))
         if driven.is_empty():
             raise InputError("via: no vehicle passed it between the origin and the destination")
     routes = driven.group_by("traversal", maintain_order=True).agg(LINK)
     counts = routes.group_by("link_id", maintain_order=True).agg(pl.len(), pl.first("traversal"))
-    return driven.filter(traversal=counts["traversal"][int(counts["len"].to_numpy().argmax())])
+    route = driven.filter(traversal=counts["traversal"][int(counts["len"].to_numpy().argmax())])
+    is_stub = pl.col("driven_m") < pl.min_horizontal(METRES, _GATE_M) / 2
+    return route.filter(~is_stub | is_stub.all())
 
 
 def _traversals(driven: pl.DataFrame, route: pl.DataFrame) -> pl.DataFrame:

@@ -7,7 +7,7 @@ import pytest
 
 import geoengine as ge
 from geoengine.maps import roads
-from geoengine.maps.colours import round_breaks
+from geoengine.maps.colours import round_breaks, speed_classes
 from geoengine.maps.explore import explore
 from geoengine.maps.matches import matched_scene
 from geoengine.maps.networks import network_scene
@@ -118,3 +118,36 @@ def test_the_command_stacks_its_layers(run, town, model, matched, tmp_path):
         == "error: --day: applies to nothing on this map\n"
     )
     assert run("map", net, "-o", net).code == 1
+
+
+def test_a_scale_of_speeds_reaches_the_fast_roads():
+    speeds = np.append(np.full(990, 25.0), [37, 87] * 5)
+    breaks, scale = speed_classes(speeds)
+    assert len({scale[np.searchsorted(breaks, kph)] for kph in (25.5, 37, 55, 87)}) == 4
+
+
+def test_a_reason_keeps_its_colour_on_every_map(town):
+    def colour_of_invalid(points, valid):
+        layer = matched_scene(ge.match(town, builders.trace(points, valid=valid))).layers[-1]
+        (measure,) = layer.measures
+        return measure.colours[int(measure.values.values[-1])]
+
+    line = builders.along([(0, 0), (0, 560)], 70)
+    valid = [True] * (len(line) - 1) + [False]
+    assert colour_of_invalid(line, valid) == colour_of_invalid(
+        [(np.nan, 0), (0, 9e4), *line], [True, True, *valid]
+    )
+
+
+def test_the_command_names_and_colours_each_table(run, town, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    town.save("town.net")
+    ge.studies.grid_zones(town).to_file("zones.gpkg")
+    write_table(town.nodes, "schools.gpkg")
+    given = ["map", "town.net", "zones.gpkg", "schools.gpkg", "--colour", "teal", "--opacity", 0.5]
+    assert [run(*given, "-o", name).code for name in ("map.html", "map.png", "map.png")] == [0] * 3
+    layers = re.findall(
+        r'"colour":"(#\w+)","measures":\[\],.*?"label":"(zones|schools)"',
+        (tmp_path / "map.html").read_text(),
+    )
+    assert layers == [("#008080", "zones"), ("#d55e00", "schools")]

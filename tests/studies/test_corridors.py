@@ -55,6 +55,8 @@ def test_a_corridors_times_are_those_of_whole_runs(seen, delays):
 def test_a_corridor_between_nodes_in_one_link_and_by_another_road(seen, delays):
     whole = ge.studies.corridor(seen, lonlat(0, 0), lonlat(800, 0))
     assert whole["mean_s"].tolist() == pytest.approx([delays.sum(axis=1).mean()], 1e-3)
+    beside = ge.studies.corridor(seen, lonlat(195, 0), lonlat(395, 0), min_passes=1)
+    assert beside["passes"].tolist() == [42]  # with the car that started at the junction
     block = ge.studies.corridor(seen, lonlat(640, 0), lonlat(760, 0), hours=(8, 9))
     assert block["length_m"].tolist() == pytest.approx([120], 1e-2)
     round_about = ge.studies.corridor(seen, A, B, via=lonlat(300, 200), min_passes=1)

@@ -120,7 +120,9 @@ function rankingOf(layer, page) {
   });
   const title = { high: "Highest", low: "Lowest", both: "Largest, up or down" }[measure.top];
   return (
-    rows.length > 1 && element("div.ranking", element("div.heading", title), element("ol", ...rows))
+    rows.length &&
+    layer.count > 1 &&
+    element("div.ranking", element("div.heading", title), element("ol", ...rows))
   );
 }
 
