@@ -23,6 +23,7 @@ PACKAGES = (
     "pandana==0.8",
     "pyroutingkit==0.2.1",
     "pyvalhalla==3.9.1",
+    "pyvroom==1.15.2",
     "routingkit-cch==0.1.4",
 )
 

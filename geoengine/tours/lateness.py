@@ -1,7 +1,7 @@
 """Arrival times along a tour as distributions, by Monte Carlo simulation with a Gaussian copula.
 
-Each leg's time is log-normal on either side of its median. All legs share one draw, the day's, so
-that on a bad day every leg is slow. A delay carries on until a wait absorbs it.
+Each leg's time is log-normal on either side of its median, with a longer tail past its p90. All
+legs share one draw, so that on a bad day each is slow. A delay carries on until a wait absorbs it.
 """
 
 from statistics import NormalDist
@@ -11,7 +11,10 @@ import numpy as np
 
 from geoengine.jit import Floats
 
-USUAL_DAY_CORRELATION = 0.15  # for a model that has not measured its own
+# Both were chosen on the sample's validation days. A tour's legs share their hours and driver,
+# so they have more in common than the trips of one day, whose correlation a model measures.
+TOUR_CORRELATION = 0.3
+_TAIL = 0.9  # puts p99 at 3.3 standard scores, in place of 2.3
 
 _DAYS = 2000
 _Z90 = NormalDist().inv_cdf(0.9)
@@ -27,10 +30,11 @@ class Arrivals(NamedTuple):
 class Simulation:
     """The same simulated days for every tour, so that a tour always gets the same chances."""
 
-    def __init__(self, day_correlation: float, most_legs: int) -> None:
+    def __init__(self, correlation: float, most_legs: int) -> None:
         normal = np.array([NormalDist().inv_cdf((day + 0.5) / _DAYS) for day in range(_DAYS)])
         own = np.random.default_rng(0).permuted(np.tile(normal, (most_legs, 1)), axis=1)
-        self._scores = np.sqrt(day_correlation) * normal + np.sqrt(1 - day_correlation) * own
+        scores = np.sqrt(correlation) * normal + np.sqrt(1 - correlation) * own
+        self._scores = scores + _TAIL * (scores - _Z90).clip(0) ** 2
 
     def arrivals(
         self,

@@ -8,7 +8,7 @@ import numpy as np
 from geoengine.errors import NoRouteError, OffNetworkError
 from geoengine.jit import Floats
 from geoengine.planner.route import Route
-from geoengine.tours.lateness import USUAL_DAY_CORRELATION, Arrivals, Simulation
+from geoengine.tours.lateness import TOUR_CORRELATION, Arrivals, Simulation
 from geoengine.tours.problem import Problem
 
 _LEGS_KEPT = 20_000
@@ -87,8 +87,9 @@ class Scheduler:
         """Return the chances along a whole schedule. They need a model."""
         problem = self._problem
         if self._simulation is None:
-            measured = getattr(problem.planners[0].model, "day_correlation", None)
-            correlation = USUAL_DAY_CORRELATION if measured is None else measured
+            model = problem.planners[0].model
+            daily = (model and model.day_correlation) or 0.0
+            correlation = daily + (1 - daily) * TOUR_CORRELATION
             self._simulation = Simulation(correlation, len(problem.stop_table) + 1)
         etas = [leg.eta for leg in schedule.legs]
         ranges_s = np.array([(eta.p10_s, eta.p50_s, eta.p90_s) for eta in etas if eta])

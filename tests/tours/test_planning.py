@@ -73,7 +73,7 @@ def test_delays_carry_on_and_add_up_on_bad_days_until_a_wait_absorbs_them():
         return arrivals.quantile_s - 100 * np.arange(1, 10)
 
     assert margins_s(1) == pytest.approx(25 * np.arange(1, 10), rel=0.01)
-    assert margins_s(0)[8] == pytest.approx(25 * 3, rel=0.2)
+    assert margins_s(0)[8] == pytest.approx(25 * 4, rel=0.3)
     assert margins_s(1, opens_s=5000)[8] == pytest.approx(5000 + 125 - 900, abs=2)
 
 
