@@ -13,9 +13,7 @@ def main(argv: list[str]) -> None:
     from benchmarks.routing import growth, paths, speed
 
     parser = argparse.ArgumentParser(prog="python -m benchmarks routing", description=__doc__)
-    parser.add_argument(
-        "--data", type=Path, required=True, help="holds osm/*.osm.pbf and gps/porto_taxi.csv"
-    )
+    parser.add_argument("--data", type=Path, required=True, help="holds osm/, gps/ and trips/")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument(
         "--jobs", nargs="+", choices=speed.JOBS, default=speed.JOBS, help="of speed"

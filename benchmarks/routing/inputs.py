@@ -4,7 +4,10 @@ import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import geopandas as gpd
 import numpy as np
+import pandas as pd
+import shapely
 
 import geoengine as ge
 from benchmarks import peers
@@ -51,6 +54,22 @@ def porto_model(network: ge.Network, data: Path) -> Path:
     except ge.StorageError:
         matched = ge.match(network, ge.read_traces(data / "gps" / "porto_taxi.csv"))
         ge.TravelTimeModel.fit(network, matched).save(file)
+    return file
+
+
+def porto_week_model(network: ge.Network, data: Path) -> Path:
+    """Return the file of a model with real peaks, learned from the ends of weeks of taxi trips."""
+    file = peers.HOME / "data" / f"porto-week-{network.fingerprint}.model"
+    try:
+        ge.TravelTimeModel.load(file, network)
+    except ge.StorageError:
+        lines = gpd.read_parquet(data / "trips" / "porto_links.parquet").to_crs(4326).geometry.array
+        trips = pd.read_parquet(data / "trips" / "porto_trips.parquet")
+        fares = trips[["depart", "duration_s"]].copy()
+        for name, end in (("origin", 0), ("destination", -1)):
+            points = shapely.get_point(lines[[links[end] for links in trips["links"]]], end)
+            fares[[f"{name}_lon", f"{name}_lat"]] = shapely.get_coordinates(points)
+        ge.TravelTimeModel.fit(network, fares).save(file)
     return file
 
 

@@ -21,10 +21,13 @@ def _osrm(job: Job, algorithm: str) -> Any:
 def osrm_route(job: Job) -> float:
     """Time routes with their whole line, left as an encoded polyline."""
     osrm, engine = _osrm(job, "CH")
+    more = {"number_of_alternatives": job.get("alternatives", 0)}
 
     def route(pair: Any) -> object:
         ends = [tuple(place) for place in pair]
-        asked = osrm.RouteParameters(coordinates=ends, overview="full", generate_hints=False)
+        asked = osrm.RouteParameters(
+            coordinates=ends, overview="full", generate_hints=False, **more
+        )
         return engine.Route(asked)["routes"][0]["geometry"]
 
     return cpu_s(route, job["pairs"])

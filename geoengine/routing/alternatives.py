@@ -67,12 +67,14 @@ def alternatives(
     for tight in (False, True):
         is_blocked, bounding = False, engine.potential_metric(trip, tight=tight)
         for found in _via_plateaus(engine, trip, best, bounding):
-            driven_m, bits = _driven_m(found, length_m), on_chosen[found.links]
-            own_m = driven_m.sum()
+            driven_m = _driven_m(found, length_m)
+            by_bits = np.bincount(on_chosen.take(found.links), driven_m).tolist()
+            own_m = sum(by_bits)
             if any(
-                driven_m @ (bits >> bit & 1) > MOST_SHARED * min(own_m, other_m)
-                for bit, other_m in enumerate(lengths_m)
-            ) or len(set(found.links.tolist())) < len(bits):
+                sum(metres for bits, metres in enumerate(by_bits) if bits >> route & 1)
+                > MOST_SHARED * min(own_m, other_m)
+                for route, other_m in enumerate(lengths_m)
+            ) or len(set(found.links.tolist())) < len(driven_m):
                 continue
             path = engine.drive(found, trip)[0]
             is_blocked |= path.wait_s > best.wait_s or path.weight >= NEVER
@@ -89,7 +91,10 @@ def alternatives(
 
 
 def _driven_m(path: Path, length_m: Floats) -> Floats:
-    return length_m[path.links] * path.shares()
+    driven_m = length_m.take(path.links)
+    driven_m[0] *= 1 - path.start_share
+    driven_m[-1] *= path.end_share
+    return driven_m
 
 
 def _via_plateaus(

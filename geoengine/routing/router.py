@@ -3,6 +3,8 @@
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from geoengine.conditions.rain import Rainfall
 from geoengine.conditions.slots import DAY_S, slot_starts
 from geoengine.jit import Floats, frozen
@@ -19,6 +21,7 @@ from geoengine.routing.weights import Arcs, weigh_arcs
 
 _KEPT_ARCS = 10_000_000  # in all its static engines, at 16 bytes each
 _KEPT_METRICS = 2_400_000  # arcs in all that are customised, at about 100 bytes each
+_EXACT_S = 1900  # 2**23 ticks, less a turn
 
 
 class Router:
@@ -80,7 +83,11 @@ class Router:
         starts_s = slot_starts(day * DAY_S, day * DAY_S)
         costs = time_dependent_costs(self.costs, timezone, starts_s, rain=rain, live=live)
         graph = TimedGraph(self._open_arcs, costs, self.rules.timetable(day, rain))
-        return TimeDependentEngine(self.hierarchy, graph, self.workspaces, self._lower_bounds)
+        is_still = self.rules and self._is_flat and live is None and not (rain.mm_h > 0).any()
+        return TimeDependentEngine(
+            self.hierarchy, graph, self.workspaces, self._lower_bounds,
+            self._stand_in if is_still else None,
+        )  # fmt: skip
 
     def scaled(self, factors: Floats | None, closed: Closed, *, shortest: bool = False) -> Arcs:
         """Return the arcs with each link's costs times a factor, and some gates shut."""
@@ -90,6 +97,19 @@ class Router:
         length_m = self._graph.links.length_m
         arcs = weigh_arcs(self.hierarchy, link_s, turn_s, length_m, shortest=shortest)
         return self.rules.closing(arcs, closed)
+
+    @cached_property
+    def _is_flat(self) -> bool:
+        """Whether every factor is 1, and no link so long that a float32 would round its ticks."""
+        weights, link_s = self.costs.weights, self.costs.link_s
+        is_short = (link_s[np.isfinite(link_s)] < _EXACT_S).all()
+        return bool(
+            is_short and (self.costs.curves == 1).all() and (weights.max(axis=1) == 1).all()
+        )
+
+    def _stand_in(self, time_s: float, shortest: bool) -> tuple[StaticEngine, float]:
+        closed = self.rules.closed(time_s, wet=False)
+        return self.static(shortest=shortest, closed=closed), self.rules.unchanged_s(time_s)
 
     @cached_property
     def _open_arcs(self) -> Arcs:

@@ -85,6 +85,7 @@ class Rules:
             frozenset(row for row, each in enumerate(timed.schedules) if each.without_time(wet=wet))
             for wet in (False, True)
         ]
+        self._untimed = [each.intersection(self.closures.tolist()) for each in self._without_time]
         self._minutes: Memo[Ints] = Memo(_DAYS_KEPT)
         self._gate, self._gated = NO_TIMETABLE.gate, (_IDS, _IDS)
         self._timetable = self._lay_on_arcs(graph.turns) if self else NO_TIMETABLE
@@ -97,9 +98,24 @@ class Rules:
 
     def closed(self, time_s: float | None, *, wet: bool) -> Closed:
         """Return what is closed at a moment, or in a question with no time."""
-        if not len(self.closures):
-            return frozenset()
+        if time_s is None or not len(self.closures):
+            return self._untimed[wet]
         return frozenset(self.closures[self._in_force(self.closures, time_s, wet)].tolist())
+
+    def unchanged_s(self, time_s: float) -> float:
+        """Return for how long, when dry, the same roads stay closed and no speed limit applies."""
+        limits = np.unique(self.limits.schedule)
+        if self._without_time[0].intersection(limits.tolist()):
+            return 0.0
+        minutes, slot, minute = self._around(time_s)
+        if minutes[0, limits, slot].any():
+            return 0.0
+        bits = minutes[0, np.append(self.closures, limits), slot:, None] >> np.arange(SLOT_MINUTES)
+        holds = (bits & 1).reshape(len(bits), -1)[:, minute:]
+        now = np.append(holds[: len(self.closures), 0], np.zeros(len(limits)))
+        changes = np.append((holds != now[:, None]).any(axis=0), True)
+        # A limit goes by the middle of its slot.
+        return 60.0 * (int(changes.argmax()) - SLOT_MINUTES * bool(len(limits))) - time_s % 60
 
     def closed_links(self, closed: Closed) -> Ints:
         """Return the links that may not be entered."""
@@ -157,10 +173,15 @@ class Rules:
     def _in_force(self, rows: Ints, time_s: float | None, wet: bool) -> Bools:
         if time_s is None:
             return np.array([row in self._without_time[wet] for row in rows.tolist()], np.bool_)
+        minutes, slot, minute = self._around(time_s)
+        return minutes[int(wet), :, slot].take(rows) & 1 << minute > 0
+
+    def _around(self, time_s: float) -> tuple[Ints, int, int]:
+        """Return `Timetable.minutes` around a moment, its slot there, and its minute of that."""
         day, minute = int(time_s // DAY_S), int(time_s % DAY_S // 60)
         minutes = self._minutes.get(day, self._new_minutes, day)
         slot = (minutes.shape[2] - DAY_S // SLOT_S) // 2 + minute // SLOT_MINUTES
-        return minutes[int(wet), :, slot].take(rows) & 1 << minute % SLOT_MINUTES > 0
+        return minutes, slot, minute % SLOT_MINUTES
 
     def _new_minutes(self, day: int) -> Ints:
         """Return `Timetable.minutes`. The day is in the middle of its slots."""

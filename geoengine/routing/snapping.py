@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from geoengine.jit import Bools, Floats, Ints, frozen, inlined, kernel
+from geoengine.jit import Floats, Ints, frozen, inlined, kernel
 from geoengine.jit.intrinsics import i64
 from geoengine.network.arrays import (
     NONE,
@@ -44,7 +44,7 @@ class SnapIndex(NamedTuple):
 
     twin: Ints
     length_m: Floats
-    is_apart: Bools  # a tunnel or a ferry, which cannot be joined from beside its line
+    joins_m: Floats  # from how far it suits: a tunnel only from its line, a ferry not even then
     node: Ints  # int32 (2, links): the node that a link is LEAVING, and the one it is ENTERING
     first_at: Ints  # int32 (2, nodes + 1): the links LEAVING and ENTERING each node
     link_at: Ints  # int32 (2, links)
@@ -70,12 +70,14 @@ def snap_index(graph: Graph, turns: Turns, hierarchy: Hierarchy) -> SnapIndex:
     """List the links at each node, and the states of each link in one edge-based graph."""
     links, node = graph.links, np.stack([graph.links.tail, graph.links.head])
     first_at, link_at = zip(*(grouped(ends, len(graph.nodes.lon)) for ends in node), strict=True)
-    is_ferry = links.road_class == ROAD_CLASSES.index("ferry")
+    is_ferry, is_tunnel = links.road_class == ROAD_CLASSES.index("ferry"), links.flags & TUNNEL > 0
     return frozen(
         SnapIndex(
             twin=links.twin,
             length_m=links.length_m,
-            is_apart=is_ferry | (links.flags & TUNNEL > 0),
+            joins_m=np.select([is_ferry, is_tunnel], [-1, _ON_THE_LINE_M], np.inf).astype(
+                np.float32
+            ),
             node=node,
             first_at=np.stack(first_at),
             link_at=np.stack(link_at),
@@ -155,9 +157,7 @@ def _choose(
 
         fit = _CUT_OFF if along | against else _NO_ROAD
         if along & need == need or against & need == need:
-            fit = (
-                _APART if roads.is_apart[link] and found.distance_m[row] > _ON_THE_LINE_M else _GOOD
-            )
+            fit = _APART if found.distance_m[row] > roads.joins_m[link] else _GOOD
         if fit > best:
             best = fit
             offset_m, left_m = found.offset_m[row], roads.length_m[link] - found.offset_m[row]

@@ -17,10 +17,15 @@ from geoengine.routing.snapping import Endpoints
 from geoengine.routing.time_dependent.lower_bounds import PERIOD_SLOTS, LowerBounds
 from geoengine.routing.time_dependent.multi_source import nearby_groups, search_from_many
 from geoengine.routing.time_dependent.potentials import PotentialMetric
-from geoengine.routing.weights import MINOR_BITS, NEVER, swap_halves
+from geoengine.routing.weights import MINOR_BITS, NEVER, TICKS_PER_S, swap_halves
+
+# Where only rules follow the clock: given a departure and `shortest`, the static engine with what
+# is closed then, and the seconds for which it holds.
+StandIn = Callable[[float, bool], tuple[StaticEngine, float]]
 
 _STATES_PER_A_STAR = 6000  # an A* search takes about as long as settling this many states
 _LABELS_PER_LINK = 4  # a search with tight bounds labels no more states than this
+_LEAST_STILL_S = 300
 _LEAST_LANES = LANES // 4  # fewer origins are quicker one by one
 
 
@@ -29,10 +34,10 @@ class TimeDependentEngine(Engine):
 
     def __init__(
         self, hierarchy: Hierarchy, graph: TimedGraph, workspaces: WorkspacePool,
-        lower_bounds: LowerBounds,
+        lower_bounds: LowerBounds, stand_in: StandIn | None,
     ) -> None:  # fmt: skip
         super().__init__(hierarchy, graph, workspaces)
-        self._lower_bounds = lower_bounds
+        self._lower_bounds, self.stand_in = lower_bounds, stand_in
         self._chosen: dict[tuple[int, int, bool], PotentialMetric] = {}
         self._version = lower_bounds.version
 
@@ -85,7 +90,7 @@ class TimeDependentEngine(Engine):
                             waits_s[origin, goal] = path.wait_s
             return None
 
-        return fill
+        return _static_first(self.stand_in, False, origins, destinations, depart_s, fill)
 
     def _period(self, trip: Trip) -> int:
         return int(trip.time_s - self.graph.costs.start_s) // (SLOT_S * PERIOD_SLOTS)
@@ -97,6 +102,30 @@ class TimeDependentEngine(Engine):
         if key not in chosen:
             chosen[key] = self._lower_bounds.choose(self.graph, *key)
         return chosen[key]
+
+
+def _static_first(
+    stand_in: StandIn | None, shortest: bool, origins: Endpoints, destinations: Endpoints,
+    depart_s: float, otherwise: RowFiller,
+) -> RowFiller:  # fmt: skip
+    """Return a filler that uses the CCH for the rows whose trips end before any rule changes."""
+    static, holds_s = stand_in(depart_s, shortest) if stand_in else (None, 0.0)
+    if static is None or holds_s < _LEAST_STILL_S:
+        return otherwise
+    by_cch = static.row_filler(origins, destinations, depart_s)
+    is_on, first_late = np.diff(destinations.first) > 0, int(holds_s * TICKS_PER_S) << MINOR_BITS
+
+    def fill(rows: Ints, weights: Ints) -> None:
+        by_cch(rows, weights)
+        if shortest:
+            weights[:] = swap_halves(weights)
+        is_late = ((weights >= min(first_late, NEVER)) & is_on).any(axis=1)
+        if len(late := np.flatnonzero(is_late & (origins.first[rows] < origins.first[rows + 1]))):
+            again = np.empty_like(weights[late])
+            otherwise(rows[late], again)
+            weights[late] = again
+
+    return fill
 
 
 def _have_waited(labels: Ints) -> np.ndarray:
@@ -117,6 +146,7 @@ class ShortestEngine(Engine):
         super().__init__(driver.hierarchy, driver.graph, driver.workspaces)
         self._finder, self._rules, self._closed_at = finder, rules, closed_at
         self._static = finder(None) if isinstance(driver, StaticEngine) else None
+        self._stand_in = driver.stand_in if isinstance(driver, TimeDependentEngine) else None
         self.pairs_at_once = driver.pairs_at_once
 
     def path(self, trip: Trip) -> Path:  # noqa: D102
@@ -155,7 +185,8 @@ class ShortestEngine(Engine):
         waits_s: Floats | None = None,
     ) -> RowFiller:  # fmt: skip
         if self._static is None:
-            return super().row_filler(origins, destinations, depart_s, waits_s)
+            by_pair = super().row_filler(origins, destinations, depart_s, waits_s)
+            return _static_first(self._stand_in, True, origins, destinations, depart_s, by_pair)
         by_distance = self._static.row_filler(origins, destinations, depart_s)
 
         def fill(rows: Ints, weights: Ints) -> None:

@@ -166,12 +166,12 @@ def test_routes_cross_the_180th_meridian():
 @pytest.mark.parametrize(
     "tags", [{"tunnel": "yes"}, {"highway": "", "route": "ferry", "motorcar": "yes"}]
 )
-def test_a_place_joins_a_tunnel_or_a_ferry_only_from_its_line(tags):
+def test_a_place_keeps_off_a_ferry_and_joins_a_tunnel_only_from_its_line(tags):
     nodes = {1: (0, 0), 2: (600, 0), 3: (0, 60), 4: (600, 60)}
     planner = ge.Planner(osm_network(nodes, {1: ([1, 2], tags), 2: [1, 3, 4, 2]}))
     beside, on_it = (planner.route(lonlat(300, y), lonlat(0, 30)).waypoints[0] for y in (5, 0))
     assert at(beside) == (300, 60)
-    assert at(on_it) == (300, 0)
+    assert at(on_it) == (300, 0 if "tunnel" in tags else 60)
     nothing_else = ge.Place(*lonlat(300, 5), snap_radius_m=20)
     assert at(planner.route(nothing_else, lonlat(0, 30)).waypoints[0]) == (300, 0)
 

@@ -192,8 +192,8 @@ def test_shortest_routes_alternatives_and_via_points_are_legal(place):
 
 @pytest.mark.parametrize("shortest", [False, True])
 def test_cells_and_pairs_equal_routes(place, shortest):
-    planner, times = place.planner, [START, START + timedelta(seconds=271)]
-    origins, destinations = np.split(oracle.random_places(planner.network, 43, seed=2), [40])
+    planner, times = place.planner, [START + timedelta(seconds=each) for each in (0, 271, 1500)]
+    origins, destinations = np.split(oracle.random_places(planner.network, 37, seed=2), [34])
     matrix = planner.matrix(origins, destinations, depart=times, shortest=shortest).to_frame()
     trips = origins[matrix["origin_id"]], destinations[matrix["destination_id"]], matrix["depart"]
     pairs = planner.pairs(*trips[:2], depart=trips[2], shortest=shortest).to_frame()

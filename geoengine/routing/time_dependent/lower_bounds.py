@@ -38,7 +38,7 @@ PERIOD_SLOTS = 3  # searches that start within one period share a potential
 
 _KEPT_BYTES = 300e6
 _KEPT_AT_LEAST = 3
-_LONG_TRIP = 0.45  # of the time to cross the map: how long a window is
+_LONG_TRIP = 0.55  # of the time to cross the map: how long a window is
 _CRAWL_S_PER_M = 0.3  # closed and very slow links do not stretch a window further
 _WINDOW_ROWS = 32  # of a longer window's slots, this many stand for it
 _SAMPLE_LINKS = 256
