@@ -31,7 +31,7 @@ div { columns: 2 22em } @page { margin: 15mm } @media print { body { margin: 0; 
 _SHOWN = {
     "vehicle_id", "id", "arrive", "depart", "wait_s", "late_s", "on_time_probability", "arrive_by",
     "driving_s", "distance_m", "snap_m", "road", "note", "lon", "lat", "earliest", "latest",
-    "service_s", "date", "timezone", "address",
+    "service_s", "date", "timezone", "address", "found_as",
 }  # fmt: skip
 
 
@@ -55,7 +55,9 @@ def _sheet(plan: "TourPlan", tour: Any) -> str:
     records = stops.to_dict("records")
     rows = [["", "Start", "", "", f"{tour.start:%H:%M}", ""]]
     for number, (stop, window) in enumerate(zip(records, windows(stops), strict=True), 1):
-        where = next(filter(pd.notna, (stop.get("address"), stop["road"], "")))
+        where = next(
+            filter(pd.notna, (stop.get("found_as"), stop.get("address"), stop["road"], ""))
+        )
         place = f"<b>{_text(stop['id'])}</b><br><small>{_text(where)}</small>"
         times = f"{stop['arrive']:%H:%M}", f"{stop['depart']:%H:%M}"
         rows.append([str(number), place, window, *times, _text(_remarks(stop))])

@@ -138,7 +138,9 @@ class Geocoder:
         for name, score in self._best_names(text):
             yield from self._streets(name, score)
             for row in self._places.get(name, ()):
-                yield SearchResult(name, self._texts[place[row, 1]], *lonlat[row].tolist(), score)
+                yield SearchResult(
+                    name, self._texts[place[row, 1]], lonlat[row, 0], lonlat[row, 1], score
+                )
 
     def _streets(self, name: str, score: float) -> Iterator[SearchResult]:
         """Yield the middle of each street of a name, the longest first."""
@@ -149,7 +151,7 @@ class Geocoder:
         else:
             return
         for point in self._middles(points, _STREET_GAP_M):
-            yield SearchResult(name, "street", *point, score)
+            yield SearchResult(name, "street", point[0], point[1], score)
 
     def _points_along(self, links: Ints) -> Floats:
         """Return a point for every 100 m of some links, none of them at a junction."""
@@ -175,7 +177,7 @@ class Geocoder:
                     points = np.column_stack([nodes.lon[shared], nodes.lat[shared]])
                     both = (min(score, other_score) * 3 + max(score, other_score)) / 4
                     for point in self._middles(points, _SAME_SPOT_M):
-                        yield SearchResult(f"{one} & {other}", "junction", *point, both)
+                        yield SearchResult(f"{one} & {other}", "junction", point[0], point[1], both)
 
     def _numbered(self, street: str, number: str) -> Iterator[SearchResult]:
         """Yield the houses of a number or else, as doubts, the street and its nearest number."""
@@ -189,7 +191,11 @@ class Geocoder:
             for at in np.flatnonzero(fits >= min(fits.max(initial=0), 0.9)).tolist():
                 house = f"{name} {houses[at]}"
                 yield SearchResult(
-                    house, "address", *lonlat[rows[at]].tolist(), score * float(fits[at])
+                    house,
+                    "address",
+                    lonlat[rows[at], 0],
+                    lonlat[rows[at], 1],
+                    score * float(fits[at]),
                 )
 
     def _within(self, found: list[SearchResult], areas: list[str]) -> list[SearchResult]:
@@ -249,8 +255,10 @@ class Geocoder:
             apart_m = self._apart_m(self._gazetteer.place_lonlat[self._localities], place)
             if apart_m.min() < _OTHER_REACH_M:
                 locality = self._texts[self._gazetteer.place[self._localities[apart_m.argmin()], 0]]
-        lon = round((place.lon + 180) % 360 - 180, 7)
-        return SearchResult(*place[:2], lon, round(place.lat, 7), round(place.score, 3), locality)
+        lon = round((float(place.lon) + 180) % 360 - 180, 7)
+        return SearchResult(
+            *place[:2], lon, round(float(place.lat), 7), round(place.score, 3), locality
+        )
 
 
 def found_frame(found: Sequence[SearchResult]) -> "gpd.GeoDataFrame":

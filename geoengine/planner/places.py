@@ -13,6 +13,11 @@ from geoengine.network.network import Network
 # Which side of the car the place is on, where traffic keeps right.
 _APPROACHES = {"any": 0.0, "kerb": 1.0, "curb": 1.0, "opposite": -1.0}
 _OPTIONS = ("snap_radius_m", "bearing_deg", "bearing_range_deg", "approach", "prefer_connected")
+_ADDRESS_PARTS = (
+    "housenumber houseno streetnumber streetno hausnummer hausnr",
+    "postcode postalcode zip zipcode plz",
+    "city town ort",
+)
 
 
 class Place(NamedTuple):
@@ -116,8 +121,8 @@ def find_names(given: Any, name: str, network: Network) -> tuple[Any, dict[int, 
         if "address" not in table:
             return table, questions
         lonlat = table[["lon", "lat"]].to_numpy(np.float64, na_value=np.nan, copy=True)
-        for row in np.flatnonzero(np.isnan(lonlat).any(axis=1) & table["address"].notna()).tolist():
-            lonlat[row] = found(str(table["address"].iloc[row]), row)[:2]
+        for row, text in addresses_to_find(table).items():
+            lonlat[row] = found(text, row)[:2]
         return table.assign(lon=lonlat[:, 0], lat=lonlat[:, 1]), questions
     is_numbers = isinstance(given, np.ndarray) and given.dtype.kind in "iuf"
     if is_numbers or isinstance(given, bytes) or not np.iterable(given):
@@ -127,6 +132,19 @@ def find_names(given: Any, name: str, network: Network) -> tuple[Any, dict[int, 
         return (given if isinstance(given, dict | tuple) else items), questions
     items = [found(each, row) if isinstance(each, str) else each for row, each in enumerate(items)]
     return (dict(zip(given, items, strict=True)) if isinstance(given, dict) else items), questions
+
+
+def addresses_to_find(table: Any) -> dict[int, str]:
+    """Return the address of each row with no position, with any number, postcode and town."""
+    from geoengine.tables.columns import plain
+
+    parts = [c for names in _ADDRESS_PARTS for c in table.columns if plain(c) in names.split()]
+    rows = np.flatnonzero(table[["lon", "lat"]].isna().any(axis=1) & table["address"].notna())
+    texts = table[["address", *parts]].iloc[rows].convert_dtypes().astype("string").fillna("")
+    return {
+        row: ", ".join(filter(None, cells))
+        for row, cells in zip(rows.tolist(), texts.values, strict=True)
+    }
 
 
 def _with_names_found(given: Any, name: str, network: Network) -> Any:

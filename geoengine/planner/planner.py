@@ -265,7 +265,7 @@ class Planner(Explorable):
         """
         carried = None
         if destinations is None:
-            table = split_pairs(origins, depart)
+            table = split_pairs(origins, depart, self.network)
             origins, destinations, depart, carried, arrive = table
             if arrive is not None:
                 route = partial(self.route, rain_mm_h=rain_mm_h, rain=rain, shortest=shortest)

@@ -14,9 +14,13 @@ from geoengine.tables.options import ReadOptions
 from geoengine.tables.places import with_ids
 from geoengine.tables.positions import parse_positions
 from geoengine.tables.roles import PAIRS, SPEEDS
-from geoengine.tables.table import ROW
+from geoengine.tables.table import ROW, Table
 from geoengine.tables.times import with_zone
 
+_NAMED_ENDS = (
+    Role("origin_address", "from_address start_address pickup_address", "origin from"),
+    Role("destination_address", "to_address end_address dropoff_address", "destination to"),
+)
 _ZONE_PAIRS = (
     Role("origin_id", "origin_zone from_zone from_id o_zone_id", "origin from"),
     Role("destination_id", "destination_zone to_zone to_id d_zone_id", "destination to"),
@@ -27,12 +31,10 @@ def read_pairs(source: Source, **options: Unpack[ReadOptions]) -> pd.DataFrame:
     """Read id, origin_lon, origin_lat, destination_lon, destination_lat, then the other columns.
 
     After the positions comes any depart or, failing that, any arrive. The id is as for places.
+    An end may be a name, in origin_address or destination_address.
     """
-    table = open_table(source, PAIRS, options, name="pairs", bare_ids=True)
-    standard = [
-        *parse_positions(table, "origin_", strict=False),
-        *parse_positions(table, "destination_", strict=False),
-    ]
+    table = open_table(source, (*PAIRS, *_NAMED_ENDS), options, name="pairs", bare_ids=True)
+    standard = [*_end(table, "origin_"), *_end(table, "destination_")]
     role = "arrive" if "arrive" in table and "depart" not in table else "depart"
     has_clock = (
         "date" in table
@@ -43,6 +45,19 @@ def read_pairs(source: Source, **options: Unpack[ReadOptions]) -> pd.DataFrame:
     pairs = with_ids(table, [*standard, TimeParser(table, role).parse()], source)
     pairs[role] = with_zone(table, pairs[role])
     return pairs
+
+
+def _end(table: Table, prefix: str) -> list[pl.Series]:
+    """Return one end's lon and lat. Where it is given by name they are blank, and that follows."""
+    role = f"{prefix}address"
+    if (
+        f"{prefix}lon" in table
+        or role not in table
+        or not table.peek(role).cast(pl.String).str.contains(r"\pL").any()
+    ):
+        return parse_positions(table, prefix, strict=False)
+    blank = pl.repeat(None, table.rows.height, dtype=pl.Float64, eager=True)
+    return [blank.alias(f"{prefix}lon"), blank.alias(f"{prefix}lat"), table.take(role).alias(role)]
 
 
 def read_zone_pairs(

@@ -12,7 +12,7 @@ import shapely
 from geoengine.errors import InputError
 from geoengine.explorable import Explorable
 from geoengine.jit import Floats
-from geoengine.network.name_matching import compact
+from geoengine.network.name_matching import words
 from geoengine.planner import Planner
 from geoengine.planner.places import number
 from geoengine.planner.route import Route
@@ -106,9 +106,7 @@ class TourPlan(Explorable):
         if "found_as" in stops:
             named = stops.dropna(subset="found_as")[["address", "found_as"]].values
             listed["Found under another spelling"] = [
-                f"{typed!r} as {name}"
-                for typed, name in named
-                if not compact(typed).startswith(compact(name))
+                f"{typed!r} as {name}" for typed, name in named if not _is_spelt_as(typed, name)
             ]
         return [
             f"{what}: {'; '.join(items[:10])}" + f" and {len(items) - 10} more" * (len(items) > 10)
@@ -169,6 +167,11 @@ def plan_tours(
             problem, scheduler, iterations=iterations, seed=seed, threads=threads, advance=advance
         )
         return TourPlan(problem, scheduler, schedules)
+
+
+def _is_spelt_as(typed: str, name: str) -> bool:
+    """Say whether a text holds all of a name's words, its numbers aside."""
+    return all(word.isdigit() or word in words(typed) for word in words(name))
 
 
 def _framed(rows: Any) -> Any:

@@ -112,7 +112,7 @@ def _inserted(
     stop: int,
 ) -> Schedule | None:
     """Return a tour that also serves a stop and stays on time: cheapest insertion, by the clock."""
-    stops, options, idle = problem.stops, [], {}
+    stops, options, idle = problem.stops, [], dict[object, int]()
     for vehicle in problem.vehicles_for(stop):
         schedule, shift = schedules[vehicle], problem.shifts[vehicle]
         if stops.demand[[*schedule.stops, stop]].sum() > shift.capacity + 1e-9:

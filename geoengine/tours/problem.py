@@ -14,7 +14,7 @@ from geoengine.errors import InputError, OffNetworkError
 from geoengine.jit import Floats, Ints
 from geoengine.network.rules.vehicles import Vehicle
 from geoengine.planner import Place, Planner
-from geoengine.planner.places import listed_places
+from geoengine.planner.places import addresses_to_find, listed_places
 from geoengine.tours.reading import SIZES
 from geoengine.tours.solver import ANY_VEHICLE, Shift, Stops
 from geoengine.tours.windows import shifts_and_windows
@@ -99,7 +99,7 @@ def make_problem(
     start_place, end_place = (each + len(stops) for each in (start_depot, end_depot))
     columns = start_place, end_place, start_s, end_s, _amounts(vehicles, "capacity", np.inf), kinds
     shifts = [
-        Shift(*row, vehicle_cost_s)
+        Shift._make((*row, vehicle_cost_s))
         for row in zip(*(each.tolist() for each in columns), strict=True)
     ]
     service_s, demand = _amounts(stops, "service_s", 0), _amounts(stops, "demand", 0)
@@ -127,9 +127,10 @@ def _positioned(
         return table, questions
     lonlat = np.column_stack([_amounts(table, axis, np.nan) for axis in (lon, lat)])
     found_as: list[str | None] = [None] * len(table)
-    for row in np.flatnonzero(np.isnan(lonlat).any(axis=1) & table[address].notna()).tolist():
+    own = table[[address]].rename(columns={address: "address"}) if prefix else table
+    for row, text in addresses_to_find(own.assign(lon=lonlat[:, 0], lat=lonlat[:, 1])).items():
         try:
-            found = planner.network.geocoder.locate(str(table[address].iloc[row]))
+            found = planner.network.geocoder.locate(text)
             lonlat[row], found_as[row] = (found.lon, found.lat), found.name
         except InputError as error:
             questions[row] = str(error)
@@ -179,7 +180,8 @@ def _depots(
             if reason:
                 raise OffNetworkError(f"vehicle {id_!r}: its {name} {reason}")
     lonlat, depot = np.unique(np.vstack(ends), axis=0, return_inverse=True)
-    return [Place(*each) for each in lonlat.tolist()], *depot.reshape(2, -1)
+    start_depot, end_depot = depot.reshape(2, -1)
+    return [Place(*each) for each in lonlat.tolist()], start_depot, end_depot
 
 
 def _named_vehicles(stops: pd.DataFrame, vehicles: pd.DataFrame) -> Ints:

@@ -45,7 +45,7 @@ def _why_not_alone(
     if back_s > end_s:
         words = f"a vehicle would be back at {clock(back_s)}, after its shift ends at"
         return 1, back_s - end_s, f"{words} {clock(end_s)}"
-    chance = scheduler.arrivals(schedule).on_time[schedule.first_late]
+    chance = float(scheduler.arrivals(schedule).on_time[schedule.first_late or 0])
     what = "being back by the end of the shift" if schedule.first_late else "making its window"
     return (
         0,

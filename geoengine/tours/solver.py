@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -127,7 +127,7 @@ def _like_vehicles(stops: Stops, shifts: Sequence[Shift]) -> list[list[int]]:
     return list(groups.values())
 
 
-def _ticks(seconds: Floats) -> Ints:
+def _ticks(seconds: Floats) -> Any:
     ticks = np.ceil(np.fmin(seconds, _NEVER_S) * _TICKS_PER_S).astype(np.int64)
     np.fill_diagonal(ticks, 0)
     return ticks
@@ -210,7 +210,7 @@ def _search(
     start = search(initial, penalties.max_cost_evaluator(), exhaustive=True)
     steps = iter(range(iterations))
 
-    def is_done(_best_cost: float) -> bool:
+    def is_done(best_cost: float) -> bool:  # noqa: ARG001 (PyVRP's name)
         advance(1)
         return next(steps, None) is None
 

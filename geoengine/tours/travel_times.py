@@ -53,8 +53,8 @@ class TravelTimes:
             if driven < len(schedule.depart_s):
                 legs.append((places[driven], places[driven + 1], np.nan, np.nan))
             else:
-                took_s = schedule.arrive_s - schedule.depart_s
-                legs += zip(places, places[1:], took_s, schedule.allowed_s, strict=False)
+                times_s = schedule.arrive_s - schedule.depart_s
+                legs += zip(places, places[1:], times_s, schedule.allowed_s, strict=False)
         if rows:
             stale = np.flatnonzero(np.abs(depart_s - self._row_s) > _STALE_S)
             self._find_rows(stale, depart_s[stale], lambda _: None)

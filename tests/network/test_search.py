@@ -164,6 +164,19 @@ def test_names_work_wherever_a_place_does(town):
     assert planner.matrix([house_12], table).to_frame()["reason"].equals(trips["reason"])
 
 
+def test_an_address_may_be_spread_over_columns_and_pairs_may_be_names(town):
+    planner = ge.Planner(town)
+    table = pd.DataFrame({"Street": "Rua de São João", "House number": [12, 42], "City": "Aldeia"})
+    expected = np.array([builders.lonlat(100, 20), builders.lonlat(500, 20)])
+    assert planner.snap(table).lonlat == pytest.approx(expected, abs=1e-6)
+
+    pairs = pd.DataFrame({"From": "Cafe Zurich", "To": ["Kirchstraße 3a", "Kirchstraße"]})
+    for table in (pairs, pairs.assign(arrive="2024-09-02 09:00")):
+        trips = planner.pairs(table).to_frame()
+        assert trips["duration_s"][0] == planner.route("Cafe Zurich", "Kirchstraße 3a").duration_s
+        assert "'Kirchstraße' is unclear" in trips["reason"][1]
+
+
 def test_the_command_takes_names(town, tmp_path, run):
     town.save(tmp_path / "town.net")
     ends = "--from", "Rua de São João 12", "--to"

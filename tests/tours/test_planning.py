@@ -144,6 +144,12 @@ def test_a_fixed_order_is_timed_and_not_changed(plain):
     assert pickle.loads(pickle.dumps(plan)).notes[0].startswith("Late: s3 by")
 
 
+def test_a_plan_can_be_timed_again(learned):
+    plan = learned.tours(busy_morning(5, 8), vans(2), effort=0.2)
+    again = learned.tours(plan.stops, vans(2), keep_order=True)
+    assert again.stops[["id", "arrive"]].equals(plan.stops[["id", "arrive"]])
+
+
 def test_a_night_shift_serves_windows_after_midnight(plain):
     asked = stops((100, 0), (200, 0), window=["23:30-00:30", "1:00 to 2:00"])
     plan = plain.tours(asked, vans(start="22:00", end="06:00"), day=DAY)
