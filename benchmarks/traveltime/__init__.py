@@ -1,10 +1,11 @@
 """Travel times against baselines and the paper's rivals, with speed and scale."""
 
 import argparse
+from functools import partial
 from pathlib import Path
 
-_PARTS = ("chengdu", "porto", "sample", "chicago", "speed", "scale")
-_NEED_DATA = ("chengdu", "porto", "chicago", "speed")
+_PARTS = ("porto", "chengdu", "manhattan", "sample", "chicago", "speed", "scale")
+_NEED_DATA = ("porto", "chengdu", "manhattan", "chicago", "speed")
 
 
 def main(argv: list[str]) -> None:
@@ -19,11 +20,13 @@ def main(argv: list[str]) -> None:
     if options.data is None and set(options.parts) & set(_NEED_DATA):
         parser.error(f"--data is needed for {', '.join(_NEED_DATA)}")
 
-    from benchmarks.traveltime import from_gps, from_trips, speed
+    from benchmarks.traveltime import from_gps, origin_destination, speed
 
     runs = {
-        "chengdu": lambda: from_trips.run(options.data, "chengdu", options.validation),
-        "porto": lambda: from_trips.run(options.data, "porto", options.validation),
+        **{
+            city: partial(origin_destination.run, options.data, city, options.validation)
+            for city in origin_destination.SPLITS
+        },
         "sample": lambda: from_gps.sample(options.validation),
         "chicago": lambda: from_gps.chicago(options.data, options.validation),
         "speed": lambda: speed.queries(options.data),

@@ -1,40 +1,24 @@
-"""Real taxi trips with only a path and a total time: Chengdu and Porto."""
+"""Real taxi trips along their known paths: Chengdu and Porto."""
 
-from pathlib import Path
-
-import geopandas as gpd
 import numpy as np
 import pandas as pd
 
 import geoengine as ge
 from benchmarks.traveltime.lightgbm_baseline import ridge_and_lightgbm
-from benchmarks.traveltime.tables import show, show_scores, timed
+from benchmarks.traveltime.tables import Timed, show, show_scores, timed
 from geoengine.learning.metrics import block_interval
 from geoengine.traveltime.evaluation import Prediction, score_table
 
-# Where the validation days and the test days start.
-_SPLITS = {"chengdu": ("2014-08-21", "2014-08-22"), "porto": ("2014-05-27", "2014-06-08")}
 
-
-def load(data: Path, city: str) -> tuple[ge.Network, pd.DataFrame, pd.DataFrame | None]:
-    """Return a city's network, trips and rain."""
-    network = ge.Network.from_lines(gpd.read_parquet(data / "trips" / f"{city}_links.parquet"))
-    rain_file = data / "trips" / f"{city}_rain.csv"
-    rain = ge.read_rain(rain_file) if rain_file.exists() else None
-    return network, pd.read_parquet(data / "trips" / f"{city}_trips.parquet"), rain
-
-
-def run(data: Path, city: str, validation: bool) -> None:
-    """Score the model, with default options, beside the baselines."""
-    network, trips, rain = load(data, city)
-    cut = _SPLITS[city][not validation]
-    if validation:
-        trips = trips[trips["depart"] < _SPLITS[city][1]]
-    train, test = trips[trips["depart"] < cut], trips[trips["depart"] >= cut]
-    fit = timed(lambda: ge.TravelTimeModel.fit(network, train, rain=rain))
-    model, truth_s = fit.result, test["duration_s"].to_numpy(float)
-    print(f"Trained on {len(train):,} trips in {fit}; tested on {len(test):,} from {cut}.\n")
-
+def score(
+    network: ge.Network,
+    fit: Timed,
+    train: pd.DataFrame,
+    test: pd.DataFrame,
+    rain: pd.DataFrame | None,
+) -> None:
+    """Score a trained model along the driven paths, beside the baselines."""
+    model, truth_s, trips = fit.result, test["duration_s"].to_numpy(float), pd.concat([train, test])
     seen, plan = model.predict(train, rain=rain), model.predict(test, rain=rain)
     live = model.predict(test, rain=rain, recent=trips)
     mm_h = np.append(seen["rain_mm_h"], plan["rain_mm_h"])
@@ -58,8 +42,8 @@ def run(data: Path, city: str, validation: bool) -> None:
     print(
         f"Sum of `duration_s` over the true sum: {plan['duration_s'].sum() / truth_s.sum():.3f}\n"
     )
-    if rain is not None and not validation:
-        _rain_effect(network, trips, np.append(seen["rain_mm_h"], plan["rain_mm_h"]))
+    if rain is not None:
+        _rain_effect(model, trips, np.append(seen["rain_mm_h"], plan["rain_mm_h"]))
 
 
 def _prediction(predicted: pd.DataFrame, training_s: float) -> Prediction:
@@ -67,14 +51,13 @@ def _prediction(predicted: pd.DataFrame, training_s: float) -> Prediction:
     return Prediction(p50_s, training_s, p10_s, p90_s)
 
 
-def _rain_effect(network: ge.Network, trips: pd.DataFrame, mm_h: np.ndarray) -> None:
+def _rain_effect(model: ge.TravelTimeModel, trips: pd.DataFrame, mm_h: np.ndarray) -> None:
     """Regress how slow each workday hour was on whether it was wet.
 
-    Each trip is set against its own route at noon, by a model that was not told of the rain.
+    Each trip is set against its own route at noon, in dry weather.
     """
-    blind = ge.TravelTimeModel.fit(network, trips)
     noon = trips.assign(depart=trips["depart"].iloc[0].normalize() + pd.Timedelta(hours=12))
-    excess = np.log(trips["duration_s"] / blind.predict(noon)["duration_s"]).to_numpy()
+    excess = np.log(trips["duration_s"] / model.predict(noon)["duration_s"]).to_numpy()
     clock = trips["depart"].dt
     known = ~np.isnan(mm_h)
     table = pd.DataFrame(

@@ -1,4 +1,4 @@
-"""The baseline for trips with total times: LightGBM on trip features, with a ridge estimate."""
+"""The baselines for real trips: LightGBM on their ends, or on their paths with a ridge estimate."""
 
 import lightgbm
 import numpy as np
@@ -62,15 +62,51 @@ def ridge_and_lightgbm(
             *(hour + clock.minute / 60, clock.dayofweek, mm_h),
         ]
     )
-    target = np.log(truth_s / ridge_s[known])
+    unseen = slice(len(train), None)
+    return ridge_s[unseen], _boosted(features, ridge_s, truth_s, earlier, later)
+
+
+def lightgbm_from_ends(train: pd.DataFrame, test: pd.DataFrame) -> list[pd.Series]:
+    """Return the estimates of two set-ups: of the time itself, and of its ratio to the tagged."""
+    trips = pd.concat([train, test])
+    east = (trips["destination_lon"] - trips["origin_lon"]) * np.cos(
+        np.radians(trips["origin_lat"])
+    )
+    north, clock = trips["destination_lat"] - trips["origin_lat"], trips["depart"].dt
+    given = trips.filter(regex="^(origin|destination)_l|^(fastest|shortest)_|^mm_h$")
+    derived = [
+        np.hypot(east, north),
+        np.arctan2(east, north),
+        clock.hour + clock.minute / 60,
+        clock.day_of_week,
+    ]
+    features, truth_s = np.column_stack([given, *derived]), train["duration_s"].to_numpy(float)
+    split = split_by_time(train["depart"].astype("int64").to_numpy(), (0.8, 0.2))
+    tagged_s = trips["fastest_s"].fillna(0).to_numpy() + 60
+    starts_s = (
+        np.full(len(trips), np.median(truth_s)),
+        tagged_s * np.median(truth_s / tagged_s[: len(train)]),
+    )
+    return [pd.Series(_boosted(features, each, truth_s, *split), test.index) for each in starts_s]
+
+
+def _boosted(
+    features: np.ndarray,
+    start_s: np.ndarray,
+    truth_s: np.ndarray,
+    earlier: np.ndarray,
+    later: np.ndarray,
+) -> np.ndarray:
+    """Learn the log of the ratio to a first estimate, and estimate the rows past `truth_s`."""
+    known, unseen = np.arange(len(truth_s)), slice(len(truth_s), None)
+    target = np.log(truth_s / start_s[known])
     settings = {"objective": "huber", "alpha": 0.1, "learning_rate": 0.05, "num_leaves": 31}
     settings |= {"min_data_in_leaf": 40, "feature_fraction": 0.7, "num_threads": 1, "verbose": -1}
 
     def data(rows: np.ndarray) -> lightgbm.Dataset:
-        return lightgbm.Dataset(features[rows], target[rows], weight=ridge_s[rows] / ridge_s.mean())
+        return lightgbm.Dataset(features[rows], target[rows], weight=start_s[rows] / start_s.mean())
 
     stop = lightgbm.early_stopping(50, verbose=False)
     trial = lightgbm.train(settings, data(earlier), 2000, [data(later)], callbacks=[stop])
     booster = lightgbm.train(settings, data(known), trial.best_iteration)
-    unseen = slice(len(train), None)
-    return ridge_s[unseen], ridge_s[unseen] * np.exp(booster.predict(features[unseen]))
+    return start_s[unseen] * np.exp(booster.predict(features[unseen]))

@@ -11,7 +11,7 @@ import pandas as pd
 
 import geoengine as ge
 from benchmarks.traveltime.from_gps import ROOT, sample_match
-from benchmarks.traveltime.from_trips import load
+from benchmarks.traveltime.origin_destination import load
 from benchmarks.traveltime.tables import show, timed
 from geoengine.traveltime.roads import RoadTables
 from geoengine.traveltime.sources import gather

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from geoengine.conditions.rain import Rain
     from geoengine.network.network import Network
 
+_SHARED_BY = 3  # as in `TravelTimeModel.fit`, which loads too much to import for help
+
 Sources = Annotated[
     list[Path],
     typer.Argument(help="Folders made by `geoengine match`, or tables of trips or fares."),
@@ -54,6 +56,12 @@ def train(
     holidays: Holidays = None,
     public_holidays: PublicHolidays = True,
     leave_out: LeaveOut = None,
+    update: Annotated[
+        Path | None, typer.Option(metavar="OLD.model", help="Add these later trips to a model.")
+    ] = None,
+    shared_by: Annotated[
+        int, typer.Option(help="Keep only stretches that this many trips share.")
+    ] = _SHARED_BY,
     seed: Seed = 0,
     read: Reading,
 ) -> None:
@@ -61,6 +69,16 @@ def train(
     from geoengine.traveltime.model import TravelTimeModel
 
     roads, sources, weather = _read(network, trips, rain, rain_label, read)
+    if update is not None:
+        if holidays or not public_holidays or shared_by != _SHARED_BY:
+            raise InputError("--update: keeps the old model's holidays and --shared-by")
+        old = TravelTimeModel.load(update, roads)
+        model = old.update(
+            sources, rain=weather, since=since, until=until, leave_out=_dates(leave_out), seed=seed
+        )
+        model.save(output)
+        print(model.report)
+        return
     model = TravelTimeModel.fit(
         roads,
         sources,
@@ -70,6 +88,7 @@ def train(
         holidays=_dates(holidays),
         public_holidays=public_holidays,
         leave_out=_dates(leave_out),
+        shared_by=shared_by,
         seed=seed,
         progress=True,
     )

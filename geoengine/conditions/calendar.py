@@ -14,7 +14,7 @@ import numpy as np
 
 from geoengine.conditions.slots import DAY_S, DAY_SLOTS, SLOT_S, local_seconds
 from geoengine.errors import InputError
-from geoengine.jit import Bools, Ints
+from geoengine.jit import Bools, Floats, Ints
 from geoengine.tables.moment import to_moment
 
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
@@ -94,7 +94,7 @@ class Calendar:
         is_listed = np.isin(days, np.append(self._holidays, self._years(days).holidays))
         return is_listed & ~np.isin(days, self._working_days)
 
-    def week_slots(self, time_s: Ints, timezone: str) -> Ints:
+    def week_slots(self, time_s: Ints | Floats, timezone: str) -> Ints:
         """Return each moment's slot of the week: its day type, then its local time of day."""
         day, second = np.divmod(local_seconds(time_s, timezone), DAY_S)
         types = self.day_types(np.arange(day.min(), day.max() + 1))[day - day.min()]

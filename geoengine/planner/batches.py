@@ -18,7 +18,7 @@ from geoengine.progress import progress_bar
 from geoengine.routing.engines import Engine, Trip
 from geoengine.routing.paths import STAY, PathBatch
 from geoengine.routing.snapping import Endpoints
-from geoengine.routing.weights import NEVER, weight_seconds
+from geoengine.routing.weights import NEVER, weight_metres, weight_seconds
 from geoengine.threads import thread_count
 from geoengine.traveltime.spread import quantile_s
 
@@ -157,6 +157,7 @@ def _row_tasks(
             estimates = _estimate(
                 job, pairs, times_s, weights[some].ravel(), waits_s, usual.ravel()
             )
+            assert found.estimates is not None
             found.estimates[:, origin] = estimates.reshape(4, *usual.shape)
         return same.size
 
@@ -230,7 +231,10 @@ def _estimate(
         some = pairs[0], pairs[1][rows], pairs[2], pairs[3][rows], depart_s[rows]
         etas = job.context.etas(job.engine(depart_s[0]).pair_paths(*some), depart_s[rows], rain)
         found[:, rows] = etas.p10_s, etas.p50_s, etas.p90_s
-    asked_s = found[1] if job.quantile is None else quantile_s(*found, job.quantile)
+    found = np.maximum(found, job.context.least_s(weight_metres(weights)))
+    asked_s = (
+        found[1] if job.quantile is None else quantile_s(found[0], found[1], found[2], job.quantile)
+    )
     return np.where(is_known, np.vstack([found, asked_s]) + waits_s, np.nan)
 
 

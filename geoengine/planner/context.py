@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from datetime import date, datetime
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -95,7 +95,7 @@ class PlannerContext:
         index = snap_index(graph, searched.turns, searched.hierarchy)
         router = Router(graph, costs, Rules(searched, limits, network))
         learned = Learned(
-            model and model.trip_estimator(searched.hierarchy),
+            None if model is None else model.trip_estimator(searched.hierarchy),
             partial(vehicle_costs, model.costs if model else usual, access, graph.links.length_m),
         )
         return cls(Snapper(network, access, index, defaults), router, model, None, learned)
@@ -247,6 +247,10 @@ class PlannerContext:
         """Raise if the rain is not known throughout a period."""
         if rain.steady_mm_h is None and not rain.covers(np.array(first_s), np.array(last_s)):
             raise InputError(f"rain: {rain.why_uncovered(first_s, last_s)}")
+
+    def least_s(self, distance_m: Any) -> Any:
+        """Return the time under which no estimate may fall, for the vehicle's top speed."""
+        return 3.6 * distance_m / (self.access.vehicle.top_speed_kph or np.inf)
 
     def etas(self, paths: PathBatch, depart_s: Floats, rain: Rain) -> Etas:
         """Return the model's `Etas` along these very paths."""

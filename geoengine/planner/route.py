@@ -257,7 +257,8 @@ class Route(Explorable):
             driving_s = [
                 (self.duration_s - wait_s) * each for each in trips.route_factors(legs, depart_s)
             ]
-        quantiles_s = [each + wait_s for each in driving_s]
+        least_s = self._context.least_s(self.distance_m)
+        quantiles_s = [max(each, least_s) + wait_s for each in driving_s]
         subpaths = partial(self._subpaths, quantiles_s[1])
         return model.trip_eta(
             quantiles_s, self.link_ids, self.link_shares, depart_s, self._query.rain, subpaths

@@ -34,6 +34,7 @@ def read_trips(source: Source, **options: Unpack[ReadOptions]) -> pd.DataFrame:
     table = open_table(source, TRIPS, options, name="trips")
     is_fares = "links" not in table and any(role.name in table for role in ENDS)
     if is_fares:
+        table.options = {"repeated_hour": "skip", **table.options}  # no order can settle it
         ways = [
             each
             for end in ("origin_", "destination_")

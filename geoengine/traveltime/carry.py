@@ -79,10 +79,8 @@ def carry_over(
     along = _along(old, new, old_ends, new_ends, near)
     reshaped = ~same & along.any(1)
     source[reshaped] = near[reshaped, along[reshaped].argmax(1)]
-    if (
-        history.passes[np.unique(source[source != NONE])].sum()
-        < _LEAST_SHARE * history.passes.sum()
-    ):
+    weight = history.passes + 1e-9
+    if weight[np.unique(source[source != NONE])].sum() < _LEAST_SHARE * weight.sum():
         raise InputError("the network holds almost none of the roads that the model learned")
 
     # Each link blends its neighbours: one of them alone where it has a counterpart.
@@ -108,7 +106,7 @@ def carry_over(
         reshaped=int(reshaped.sum()),
         new=int((source == NONE).sum()),
         gone=int((~kept).sum()),
-        evidence_share=float(history.passes[kept].sum() / history.passes.sum()),
+        evidence_share=float(np.average(kept, weights=weight)),
     )
     report = replace(
         report,
@@ -139,7 +137,7 @@ def _costs(
     Beyond the old map, the mean of its driven links stands in for the neighbours on its edge.
     """
     near, blend, same, observed, far, passes = conflation
-    driven = (passes > 0) * old.links.cost_s
+    driven = ((passes > 0) + 1e-9) * old.links.cost_s
 
     def blended(values: Floats) -> Floats:
         local = np.einsum("ln,ln...->l...", blend, values[near])

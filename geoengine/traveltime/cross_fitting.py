@@ -22,15 +22,17 @@ from geoengine.progress import progress_bar
 from geoengine.routing.costs import Costs, time_dependent_costs
 from geoengine.traveltime.drift import Drift, measure_drift
 from geoengine.traveltime.eta import Estimator
-from geoengine.traveltime.evidence import Evidence, join_evidence
+from geoengine.traveltime.evidence import Evidence, evenly, join_evidence
 from geoengine.traveltime.fares import replanned
-from geoengine.traveltime.features import History, mean_near, past_table, subpath_features
-from geoengine.traveltime.link_model import Effects, LinkModel, span_variance
+from geoengine.traveltime.features import History, mean_near, subpath_features
+from geoengine.traveltime.link_model import Effects, LinkModel
 from geoengine.traveltime.lstm_training import Examples, train_lstm
 from geoengine.traveltime.paths import row_seconds
 from geoengine.traveltime.recent import make_log, pass_rows
 from geoengine.traveltime.roads import RoadTables
-from geoengine.traveltime.subpaths import index_paths, part_of_index
+from geoengine.traveltime.spread import span_variance
+from geoengine.traveltime.stretches import INDEXED_ROWS, index_shared, shared_counts
+from geoengine.traveltime.subpaths import SuffixArray
 from geoengine.traveltime.trip_model import TripModel
 from geoengine.traveltime.trip_training import FEWEST_TRIPS, Fold, TripTrainer, direct_trips
 
@@ -40,11 +42,10 @@ if TYPE_CHECKING:
 _TRIAL_STEPS, _FOLD_STEPS, _FINAL_STEPS = 25, 80, 80
 _FARE_ROUNDS, _FARE_NOISE = 2, 2.0
 _DENSE_SPANS = 200_000  # with more, two folds are enough
-_INDEXED_ROWS = 1_000_000
 _LOGGED_ROWS = 2_500_000  # of a fold: the latest this many feed the LSTM's series
 _EXAMPLE_ROWS = 1_200_000
 _OUTLIER_RATIO = 3.0  # trips this many times off the model do not count towards its overall pace
-_CENTRING_ROWS = 600_000
+_CENTRING_ROWS, _CENTRING_GROUPS = 600_000, 3
 _CLEAR_RAIN, _CLEAR_RAIN_HOURS = 0.05, 6  # this much slower, in this many hours
 _MEAN_LEAD_S = 1200.0
 _DRIFT_ROWS = 4_000_000
@@ -57,6 +58,7 @@ class FitOptions(NamedTuple):
     calendar: Calendar
     grades_mm_h: Sequence[float]
     rule: str
+    shared_by: int
     hidden_size: int
     seed: int
     device: str
@@ -100,7 +102,7 @@ def cross_fit(
         history, trips, day_correlation = final.result()
     unknown_mm_h = _average_mm_h(history.costs, job.links.mm_h)
     estimator = Estimator(roads, history, correction, options.rule, unknown_mm_h, trips)
-    centred = _centred(estimator, job.sample, rain)
+    centred = job.centred(estimator)
     return Fitted(centred, evidence, job.links.mm_h, job.drift.odd_days(), day_correlation)
 
 
@@ -122,7 +124,7 @@ def _plan_fares(
     network: "Network", roads: RoadTables, evidence: Evidence, rain: Rain, options: FitOptions
 ) -> Evidence:
     """Fit the costs to the fares' routes and the routes to the costs, in turn."""
-    some = evidence.take(_evenly(evidence, _INDEXED_ROWS))
+    some = evidence.take(evenly(evidence, INDEXED_ROWS))
     for is_last in np.arange(_FARE_ROUNDS) == _FARE_ROUNDS - 1:
         links = _link_model(network, roads, some, np.zeros(len(some), np.int64), rain, options)
         costs = links.costs(links.fit(noise=_FARE_NOISE, steps=_TRIAL_STEPS))
@@ -156,23 +158,24 @@ class _CrossFit:
         scale = np.repeat(self.drift.scale_at(depart_s), evidence.paths.sizes)
         self.evidence = Evidence(evidence.paths, evidence.left_s * scale, *evidence[2:])
         self.is_usual = self.drift.is_usual(depart_s)
-        self.indexed = _evenly(evidence, _INDEXED_ROWS, among=self.is_usual)
+        self.indexed = evenly(evidence, INDEXED_ROWS, among=self.is_usual)
         self.sample = self.evidence.take(self.indexed)
-        self.index = index_paths(self.sample.paths, len(roads))
         self.trips = self._trip_trainer(network)
 
     def _trip_trainer(self, network: "Network") -> TripTrainer | None:
         """Return the trainer of trips from A to B, if every fold has some."""
-        rows = _evenly(self.evidence, _TRIP_ROWS, among=self.is_usual)
+        rows = evenly(self.evidence, _TRIP_ROWS, among=self.is_usual)
         rows = rows[direct_trips(network, self.roads, self.evidence.take(rows))]
         if np.bincount(self.fold[rows], minlength=self.fold.max() + 1).min() < FEWEST_TRIPS:
             return None
         trips = self.evidence.take(rows)
         weight = self.drift.weight_at(trips.paths.depart_s)
-        return TripTrainer(network, self.roads, trips, self.fold[rows], weight, self.rain)
+        return TripTrainer(
+            network, self.roads, trips, self.fold[rows], weight, self.rain, self.options.shared_by
+        )
 
     def _measure_drift(self, costs: Costs) -> Drift:
-        some = self.evidence.take(_evenly(self.evidence, _DRIFT_ROWS))
+        some = self.evidence.take(evenly(self.evidence, _DRIFT_ROWS))
         error = np.log(some.duration_s / some.paths.sums(self._expected_s(some, costs)))
         return measure_drift(some.paths.depart_s, error, self.roads.timezone)
 
@@ -183,9 +186,7 @@ class _CrossFit:
         are judged, since the errors of one trip's links go together.
         """
         fold = self.fold[0]
-        held = self.evidence.take(
-            _evenly(self.evidence, _INDEXED_ROWS // 3, among=self.fold == fold)
-        )
+        held = self.evidence.take(evenly(self.evidence, INDEXED_ROWS // 3, among=self.fold == fold))
         # Single links' times scatter less than the variance of whole trips implies.
         kind = 0.4 if len(held.spans()[1]) > 2 * len(held) else 1.0
         noise, effects = 1.0, None
@@ -209,11 +210,14 @@ class _CrossFit:
         held = self.fold == fold
         effects = self.links.fit(without_fold=fold, noise=self.noise, steps=_FOLD_STEPS)
         history = self._history(effects, ~held)
-        latest = np.flatnonzero(held & self.is_usual if (held & self.is_usual).any() else held)[
-            ::-1
-        ]
+        usual = held & self.is_usual
+        latest = np.flatnonzero(usual if usual.any() else held)[::-1]
         latest = latest[np.cumsum(self.evidence.paths.sizes[latest]) <= _LOGGED_ROWS][::-1]
-        routes = self.trips and self.trips.hold_out(fold, history.costs, self.options.seed)
+        routes = (
+            None
+            if self.trips is None
+            else self.trips.hold_out(fold, history.costs, self.options.seed)
+        )
         return effects, self._examples(history, latest, fold, held.mean()), routes
 
     def finish(
@@ -256,18 +260,42 @@ class _CrossFit:
         scale = float((sample.duration_s[counted].sum() + 1) / (trip_s[counted].sum() + 1))
         costs = frozen(costs._replace(link_s=costs.link_s * scale, turn_s=costs.turn_s * scale))
 
-        timed = time_dependent_costs(costs, self.roads.timezone, self.starts_s)
-        past = past_table(sample, expected_s * scale, timed)
-        index = part_of_index(self.index, np.repeat(used, paths.sizes + 1))
+        index, past = self._index(costs, used)
         every = self.evidence.paths
         passes = np.bincount(every.links[np.repeat(known, every.sizes)], minlength=len(self.roads))
+        passes = shared_counts(passes, shared_by := self.options.shared_by)
         log_ratio = np.log(sample.duration_s / (trip_s * scale))[used].clip(-0.5, 0.5)
         ends = [paths.links[paths.first[:-1][used]], paths.links[paths.first[1:][used] - 1]]
-        by_place = np.column_stack([mean_near(self.roads, each, log_ratio) for each in ends])
+        by_place = np.column_stack(
+            [mean_near(self.roads, each, log_ratio, shared_by) for each in ends]
+        )
         novelty = np.zeros(len(self.roads.nodes.lon), np.float32)
         return History(
             costs, index, past, passes.astype(np.int32), by_place.astype(np.float32), novelty
         )
+
+    def _index(self, costs: Costs, used: Bools) -> tuple[SuffixArray, Floats]:
+        trips = self.sample.take(np.flatnonzero(used))
+        return index_shared(self.roads, trips, costs, self.rain, self.options.shared_by)
+
+    def centred(self, estimator: Estimator) -> Estimator:
+        """Shift the median so that half of the indexed trips lie above it.
+
+        The LSTM learned beside the folds' link models, whose levels differ a little from the final
+        one. A trip must not meet itself among the past trips, so each is timed without its group.
+        """
+        history, errors = estimator.history, []
+        group = np.arange(len(self.sample)) % _CENTRING_GROUPS
+        for each in np.unique(group):
+            others, past = self._index(history.costs, group != each)
+            some = self.sample.take(np.flatnonzero(group == each))
+            some = some.take(evenly(some, _CENTRING_ROWS // _CENTRING_GROUPS))
+            without = estimator._replace(history=history._replace(trips=others, past=past))
+            p50_s = without.estimate(some.paths, self.rain, None, history.costs, None).p50_s
+            errors.append(np.log(some.duration_s / p50_s))
+        calibration = estimator.correction.calibration.copy()
+        calibration[0] += np.median(np.concatenate(errors))
+        return estimator._replace(correction=estimator.correction._replace(calibration=calibration))
 
     def _examples(self, history: History, held: Ints, fold: int, share: float) -> Examples:
         """Describe held-out trips: each once as planned ahead, and once knowing earlier trips."""
@@ -278,7 +306,7 @@ class _CrossFit:
 
         both = []
         for live in (False, True):
-            chosen = _evenly(fresh, int(_EXAMPLE_ROWS * share / 2), skip=live)
+            chosen = evenly(fresh, int(_EXAMPLE_ROWS * share / 2), skip=live)
             trips = _with_pieces(fresh.take(chosen), generator)
             paths, count = trips.paths, len(trips)
             dry_s = self._expected_s(trips, history.costs, wet=False)
@@ -305,32 +333,12 @@ class _CrossFit:
                     paths.depart_s,
                     np.full(count, live),
                     np.log(trips.duration_s / paths.sums(wet_s * factor)).astype(np.float32),
+                    np.log(paths.sums(wet_s * factor) / paths.sums(wet_s)).astype(np.float32),
                     *inputs,
                     ratio.astype(np.float32),
                 )
             )
         return Examples(*map(np.concatenate, zip(*both, strict=True)))
-
-
-def _centred(estimator: Estimator, indexed: Evidence, rain: Rain) -> Estimator:
-    """Shift the median so that half of the indexed trips lie above it.
-
-    The LSTM learned beside the folds' link models, whose levels differ a little from the final one.
-    A trip must not meet itself among the past trips, so each is timed with its group taken out.
-    """
-    history, errors = estimator.history, []
-    groups = min(5, len(indexed))
-    group = np.arange(len(indexed)) % groups
-    for each in range(groups):
-        others = part_of_index(history.trips, np.repeat(group != each, indexed.paths.sizes + 1))
-        some = indexed.take(np.flatnonzero(group == each))
-        some = some.take(_evenly(some, _CENTRING_ROWS // groups))
-        without = estimator._replace(history=history._replace(trips=others))
-        p50_s = without.estimate(some.paths, rain, None, history.costs, None).p50_s
-        errors.append(np.log(some.duration_s / p50_s))
-    calibration = estimator.correction.calibration.copy()
-    calibration[0] += np.median(np.concatenate(errors))
-    return estimator._replace(correction=estimator.correction._replace(calibration=calibration))
 
 
 def _average_mm_h(costs: Costs, mm_h: Floats) -> float:
@@ -339,15 +347,6 @@ def _average_mm_h(costs: Costs, mm_h: Floats) -> float:
     known = some[~np.isnan(some)]
     level = costs.rain_levels(known).mean() if len(known) else 0
     return float(np.interp(level, costs.rain_level, costs.rain_knot_mm_h))
-
-
-def _evenly(
-    evidence: Evidence, rows: int, *, among: Bools | None = None, skip: bool = False
-) -> Ints:
-    """Pick paths at even steps, about `rows` rows in all. With `skip`, those in between."""
-    chosen = np.arange(len(evidence)) if among is None else np.flatnonzero(among)
-    picks = min(len(chosen), max(len(evidence) * rows // len(evidence.left_s), 1))
-    return chosen[((np.arange(picks) + 0.5 * skip) * len(chosen) / picks).astype(np.int64)]
 
 
 def _with_pieces(trips: Evidence, generator: np.random.Generator) -> Evidence:

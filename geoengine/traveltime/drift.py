@@ -28,16 +28,17 @@ class Drift(NamedTuple):
     scale: Floats  # what brings that day's times to the latest level
     usualness: Floats  # from 0 for an odd day to 1
     recency: Floats  # 1 for the average trip
+    last_level: float
 
-    def scale_at(self, time_s: Floats) -> Floats:
+    def scale_at(self, time_s: Floats | Ints) -> Floats:
         """Return the `scale` of each moment."""
         return self.scale[self._day(time_s)]
 
-    def is_usual(self, time_s: Floats) -> np.ndarray:
+    def is_usual(self, time_s: Floats | Ints) -> np.ndarray:
         """Return whether each moment's day is not odd."""
         return self.usualness[self._day(time_s)] > 0.5
 
-    def weight_at(self, time_s: Floats) -> Floats:
+    def weight_at(self, time_s: Floats | Ints) -> Floats:
         """Return how much a trip at each moment counts."""
         return (self.usualness * self.recency)[self._day(time_s)]
 
@@ -45,35 +46,57 @@ class Drift(NamedTuple):
         """Return the days that count for under half."""
         return self.first_day + np.flatnonzero(self.usualness <= 0.5)
 
-    def _day(self, time_s: Floats) -> Ints:
+    def _day(self, time_s: Floats | Ints) -> Ints:
         return (local_days(time_s, self.timezone) - self.first_day).clip(0, len(self.scale) - 1)
 
 
-def measure_drift(depart_s: Floats, error: Floats, timezone: str) -> Drift:
-    """Smooth the daily medians of trips' log errors. The trips are in order of departure."""
+def measure_drift(
+    depart_s: Floats, error: Floats, timezone: str, *, start_spread: float | None = None
+) -> Drift:
+    """Smooth the daily medians of trips' log errors. The trips are in order of departure.
+
+    With `start_spread`, the level is known to have been about 0 before the first day.
+    """
     day = local_days(depart_s, timezone)
     count = np.bincount(day - day[0])
-    seen, error = count > 0, error - np.median(error)
+    seen, error = count > 0, error - np.median(error) * (start_spread is None)
     median = np.zeros(len(count))
     median[seen] = [np.median(each) for each in np.split(error, np.cumsum(count[seen])[:-1])]
-    sampling = (1.9 * np.median(np.abs(error))) ** 2 / np.maximum(count, 1)
+    sampling = (1.9 * np.median(np.abs(error - np.median(error)))) ** 2 / np.maximum(count, 1)
 
-    level, usualness, spread = np.zeros(len(count)), np.ones(len(count)), _DAY_SPREAD
+    level: Floats = np.zeros(len(count))
+    usualness, spread = np.ones(len(count)), _DAY_SPREAD
+    start = np.zeros(len(count))
+    if start_spread is not None:
+        start[0] = start_spread**-2
+        level += np.median(error) * start_spread**2 / (start_spread**2 + _DAY_SPREAD**2)
     for _ in range(8):
-        if seen.sum() >= _FEWEST_DAYS:
+        if start_spread is None:
             typical = (1.48 * np.median(np.abs(median - level)[seen])) ** 2
             spread = max(typical - np.median(sampling[seen]), _DAY_SPREAD**2) ** 0.5
-            z = (median - level) / np.sqrt(spread**2 + sampling)
+        if start_spread is not None or seen.sum() >= _FEWEST_DAYS:
+            z = (median - level) / np.sqrt(
+                (spread * (1 + (start_spread is not None))) ** 2 + sampling
+            )
             usualness = np.where(seen, 1 / (1 + (z / _ODD) ** 6), 1).clip(0.01)
-        level = _smoothed(median, seen * usualness / (spread**2 + sampling))
+        noise = spread**2 if seen.sum() >= _FEWEST_DAYS else _DAY_SPREAD**2
+        precision = seen * usualness / (noise + sampling)
+        level = _smoothed(precision * median, precision + start)
     recency = 0.5 ** (np.arange(len(count))[::-1] / HALF_LIFE_DAYS)
     recency /= np.average(recency, weights=count)
-    return Drift(timezone, int(day[0]), np.exp(level[-1] - level), usualness, recency)
+    return Drift(
+        timezone,
+        int(day[0]),
+        np.exp(level[-1] - level),
+        usualness,
+        recency,
+        float(np.exp(level[-1])),
+    )
 
 
-def _smoothed(values: Floats, precision: Floats) -> Floats:
-    """Return the most probable random walk behind noisy values."""
-    bands = np.zeros((3, len(values)))
+def _smoothed(weighted: Floats, precision: Floats) -> Floats:
+    """Return the most probable random walk behind noisy values, given each times its precision."""
+    bands = np.zeros((3, len(weighted)))
     bands[0, 1:] = bands[2, :-1] = -(_DRIFT**-2)
     bands[1] = precision - bands[0] - bands[2]
-    return solve_banded((1, 1), bands, precision * values)
+    return solve_banded((1, 1), bands, weighted)

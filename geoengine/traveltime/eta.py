@@ -156,12 +156,19 @@ class Estimator(NamedTuple):
             roads, self.history, paths, usual_s, timed, rule=self.rule, log=log, now_s=now_s
         )
 
-        rainfall, row_s = rain.rainfall(starts_s), usual_s
-        if rain.steady_mm_h != 0 or costs is not own or factors is not None:
+        rainfall = rain.rainfall(starts_s)
+
+        def driven_s(live: Live | None) -> Floats:
+            if rain.steady_mm_h == 0 and costs is own and live is None:
+                return usual_s
             filled = rainfall.filled(self.unknown_mm_h)
-            timed = time_dependent_costs(costs, roads.timezone, starts_s, rain=filled, live=factors)
-            row_s = drive(roads, paths, turns, costs, timed)
-        duration_s = np.add.reduceat(row_s, first)
+            timed = time_dependent_costs(costs, roads.timezone, starts_s, rain=filled, live=live)
+            return drive(roads, paths, turns, costs, timed)
+
+        row_s = driven_s(factors)
+        duration_s = planned_s = np.add.reduceat(row_s, first)
+        if log is not None and factors is not None:
+            planned_s = np.add.reduceat(driven_s(None), first)
 
         def mean(by_row: Floats | Bools, weight: Floats) -> Floats:
             weight = weight + 1e-9
@@ -180,7 +187,10 @@ class Estimator(NamedTuple):
         plan = head if log is None else self._head(inputs.in_usual_traffic(), parts.first[:-1])
         shift, below, above = self.correction.calibration
         novelty = mean(self.history.novelty[roads.links.head[paths.links]], usual_s)
-        p50_s = duration_s * np.exp(head.median + shift)
+        with np.errstate(invalid="ignore"):
+            live_change = np.nan_to_num(np.log(duration_s / planned_s))
+        damped = lstm.damped(self.correction.weights, live_change)
+        p50_s = duration_s * np.exp(head.median + damped + shift)
         part_s = np.add.reduceat(row_s, parts.first_row[:-1]) * np.exp(head.part)
         with np.errstate(invalid="ignore"):  # an empty drive takes 0 s, and a closed link for ever
             scale = np.nan_to_num(p50_s / np.add.reduceat(part_s, parts.first[:-1]), nan=1.0)

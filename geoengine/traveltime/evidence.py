@@ -126,3 +126,12 @@ def join_evidence(parts: Sequence[Evidence]) -> Evidence:
     )
     others = map(np.concatenate, list(zip(*parts, strict=True))[1:])
     return Evidence(paths, *others).take(np.argsort(paths.depart_s, kind="stable"))
+
+
+def evenly(
+    evidence: Evidence, rows: int, *, among: Bools | None = None, skip: bool = False
+) -> Ints:
+    """Pick paths at even steps, about `rows` rows in all. With `skip`, those in between."""
+    chosen = np.arange(len(evidence)) if among is None else np.flatnonzero(among)
+    picks = min(len(chosen), max(len(evidence) * rows // len(evidence.left_s), 1))
+    return chosen[((np.arange(picks) + 0.5 * skip) * len(chosen) / picks).astype(np.int64)]

@@ -5,19 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from geoengine.conditions.slots import SLOT_S
-from geoengine.jit import Floats, Ints, read_only
+from geoengine.jit import Floats, Ints
 from geoengine.network.ragged import owners
 from geoengine.routing.costs import Costs, TimeDependentCosts
 from geoengine.traveltime import recent
-from geoengine.traveltime.evidence import Evidence
 from geoengine.traveltime.paths import Paths, running
 from geoengine.traveltime.recent import BINS, Log
 from geoengine.traveltime.roads import RoadTables
 from geoengine.traveltime.subpaths import (
-    EXPECTED,
-    HOUR,
-    LEFT,
-    TOOK,
     SubPaths,
     SuffixArray,
     split,
@@ -68,25 +63,13 @@ def week_hours(timed: TimeDependentCosts, time_s: Floats) -> Floats:
     return (timed.week_slot[slot] + part) * (SLOT_S / 3600)
 
 
-def past_table(trips: Evidence, expected_s: Floats, timed: TimeDependentCosts) -> Floats:
-    """Return `History.past` for the positions that `index_paths` gives these trips."""
-    paths = trips.paths
-    position = np.arange(len(expected_s)) + paths.owner
-    past = np.zeros((len(expected_s) + len(trips), 4), np.float32)
-    past[position + 1, TOOK] = running(paths.first, trips.spread(expected_s))
-    past[position + 1, EXPECTED] = running(paths.first, expected_s)
-    past[position, HOUR] = week_hours(timed, paths.depart_s[paths.owner] + past[position, TOOK])
-    past[position, LEFT] = paths.sums(expected_s)[paths.owner] - past[position, EXPECTED]
-    return read_only(past)
-
-
-def mean_near(roads: RoadTables, links: Ints, values: Floats) -> Floats:
+def mean_near(roads: RoadTables, links: Ints, values: Floats, shared_by: int) -> Floats:
     """Return for every link how far the values on and around it lie above the mean of all."""
     places = [np.arange(len(roads)), *(roads.cells(_PLACE_M, shift) for shift in (0, 1 / 3, 2 / 3))]
     values, near = values - values.mean(), np.zeros(len(roads))
     for place in places:
         sums, counts = (np.bincount(place[links], each, len(roads)) for each in (values, None))
-        near += (sums / (counts + _PLACE_TRIPS))[place] / len(places)
+        near += (sums * (counts >= shared_by) / (counts + _PLACE_TRIPS))[place] / len(places)
     return near
 
 

@@ -29,6 +29,7 @@ from geoengine.traveltime.spans import (
     take_spans,
     typed,
 )
+from geoengine.traveltime.spread import span_variance
 from geoengine.traveltime.week import KNOT_SLOTS, Week, by_slot
 
 if TYPE_CHECKING:
@@ -36,8 +37,6 @@ if TYPE_CHECKING:
 
 Effects = dict[str, torch.Tensor]  # each unit normal beforehand
 
-_SHARED_VARIANCE = 0.02  # relative, of any span: the driver, the day
-_VARIANCE_S = 14.0  # and each second adds this many square seconds: lights, queues
 _STAND_IN_TURNS_S = (0.0, ILLEGAL_TURN_S)
 _DAY_SPREAD, _HOUR_SPREAD = 0.02, 0.012  # what is peculiar to one day or hour is not kept
 _MIX_SPREAD = 0.7
@@ -112,7 +111,8 @@ class LinkModel:
         counts = np.bincount(slot)
         used = np.flatnonzero(counts)
         week_slot = self._calendar.week_slots(starts_s, self._roads.timezone)[used]
-        self._slot_s, self._slot_weight = starts_s[used], np.ones(len(used))
+        self._slot_s = starts_s[used]
+        self._slot_weight: Floats = np.ones(len(used))
         self._week_of_slot = torch.from_numpy(week_slot.astype(np.int64) // KNOT_SLOTS)
         hour, day = used * SLOT_S // 3600, (used - week_slot % DAY_SLOTS) // DAY_SLOTS
         self._hour_of_slot = torch.from_numpy(np.unique(hour, return_inverse=True)[1])
@@ -258,11 +258,6 @@ class LinkModel:
         return frozen(
             Costs._make([*(each.astype(np.float32) for each in learned[:-1]), self._calendar])
         )
-
-
-def span_variance(expected_s: Floats) -> Floats:
-    """Return the variance that is assumed of a span's time, relative to its square."""
-    return _SHARED_VARIANCE + _VARIANCE_S / expected_s
 
 
 class _Product(torch.autograd.Function):

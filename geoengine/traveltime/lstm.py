@@ -18,7 +18,8 @@ from geoengine.traveltime.spread import default_spread
 
 Array = Any  # a numpy array or a torch tensor
 
-_DENSE = 32
+_DENSE, _FREE = 48, 32  # units of the dense layer, and those of them that see nothing live
+_MOST_DAMPING, _DAMPED = 0.7, 0.5  # of a live change, up to this logarithm
 _SELDOM = 0.02
 # Outputs: the sub-path's mean, then its say in the trip's median and its lower and upper spread.
 # Each is a logarithm, bounded by this much either way.
@@ -37,6 +38,7 @@ class LstmWeights(NamedTuple):
     dense_out: Array  # (dense, outputs)
     static_out: Array  # (STATIC_FEATURES, outputs)
     out_bias: Array
+    damping: Array  # (1): how much of a small change by the live factors is not believed
     bounds: Array  # by output; not learned
     cell_offset: Array  # (1), added to the cell gate; not learned. 1 keeps the cell positive.
 
@@ -82,22 +84,31 @@ def new_weights(hidden_size: int, seed: int) -> LstmWeights:
         np.zeros((_DENSE, len(_BOUNDS))),
         np.zeros((STATIC_FEATURES, len(_BOUNDS))),
         np.zeros(len(_BOUNDS)),
+        np.zeros(1),
         np.array(_BOUNDS),
         np.ones(1),
     )
     return LstmWeights(*(each.astype(np.float32) for each in weights))
 
 
-def never_negative(weights: LstmWeights) -> list[Array]:
-    """Return views of the weights on the way from a live feature to the first two outputs."""
+def constraints(weights: LstmWeights) -> list[tuple[Array, float]]:
+    """Return views of the weights that keep the network monotone, each from 0 to its limit."""
     return [
-        weights.input_gates[1:],
-        weights.hidden_gates,
-        weights.hidden_dense,
-        weights.static_dense[:LIVE_FEATURES],
-        weights.dense_out[:, :2],
-        weights.static_out[:LIVE_FEATURES, :2],
+        (weights.input_gates[1:], np.inf),
+        (weights.hidden_gates, np.inf),
+        (weights.hidden_dense[:, :_FREE], 0),
+        (weights.hidden_dense[:, _FREE:], np.inf),
+        (weights.static_dense[:LIVE_FEATURES, :_FREE], 0),
+        (weights.static_dense[:LIVE_FEATURES, _FREE:], np.inf),
+        (weights.dense_out[_FREE:, :2], np.inf),
+        (weights.static_out[:LIVE_FEATURES, :2], np.inf),
+        (weights.damping, _MOST_DAMPING),
     ]
+
+
+def damped(weights: LstmWeights, live_change: Array) -> Array:
+    """Return what to add to a trip's log median, given the log change by its live factors."""
+    return -weights.damping * live_change.clip(-_DAMPED, _DAMPED)
 
 
 def measure(values: Floats, planned: slice) -> Floats:

@@ -11,9 +11,8 @@ from geoengine.learning.training import Schedule, pick_device, train
 from geoengine.network.ragged import owners, ranges
 from geoengine.traveltime import lstm
 from geoengine.traveltime.features import LIVE_FEATURES
-from geoengine.traveltime.link_model import span_variance
 from geoengine.traveltime.paths import first_rows
-from geoengine.traveltime.spread import calibrate
+from geoengine.traveltime.spread import calibrate, span_variance
 
 _FEWEST_TRIPS = 400  # with fewer, the network stays as it starts, and only the ranges are fitted
 _BATCH_PARTS = 1024
@@ -28,6 +27,7 @@ class Examples(NamedTuple):
     depart_s: Floats
     live: Bools  # whether its window holds recent trips
     truth: Floats  # the log of its time over the link model's
+    live_change: Floats  # the log of what the live factors made of the link model's time
     window: Floats  # by sub-path, from here on
     static: Floats
     expected_s: Floats
@@ -79,8 +79,8 @@ class _Trainer(torch.nn.Module):
     def project(self) -> None:
         """Put the weights back among those of a monotone network."""
         with torch.no_grad():
-            for each in lstm.never_negative(self.weights):
-                each.clamp_(min=0)
+            for each, most in lstm.constraints(self.weights):
+                each.clamp_(0, most)
 
     def _on_device(self, values: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(values).to(self._device)
@@ -104,7 +104,8 @@ class _Trainer(torch.nn.Module):
         examples, put = self._examples, self._on_device
         expected_s, ratio = examples.expected_s[parts], examples.ratio[parts]
         trip_s = np.add.reduceat(expected_s, first_rows(examples.size[trips])[:-1])
-        error = put(examples.truth[trips]) - head.median
+        median = head.median + lstm.damped(self.weights, put(examples.live_change[trips]))
+        error = put(examples.truth[trips]) - median
         # The ends of the range do not pull on the median.
         low, high = error.detach() + head.below, error.detach() - head.above
         sides = 0.1 * low + (-low).relu() - 0.1 * high + high.relu()

@@ -35,6 +35,7 @@ from geoengine.traveltime.recent import (
 from geoengine.traveltime.report import Report
 from geoengine.traveltime.saved import load_model, save_model
 from geoengine.traveltime.sources import gather, trip_paths
+from geoengine.traveltime.stretches import SHARED_BY
 from geoengine.traveltime.trip_model import TripEstimator
 
 if TYPE_CHECKING:
@@ -66,12 +67,16 @@ class TravelTimeModel(Explorable):
         The costs that routes are searched on. They hold which ways the drivers like, and add up to
         the mean time of a trip between a route's ends.
     observed
-        How many training trips drove each link. A fare counts along its planned route.
+        How many training trips drove each link, or 0 if under `shared_by`. A fare counts along its
+        planned route.
     day_correlation
         How much of their errors the trips of one day share, from 0 to 1; or None if not known.
     """
 
-    def __init__(self, estimator: Estimator, report: Report) -> None:
+    def __init__(
+        self, estimator: Estimator, report: Report, network: Network | None = None
+    ) -> None:
+        self._network = network  # for `update`
         self._estimator, self._roads = estimator, estimator.roads
         self.report = report
         self.costs: Costs = estimator.history.costs
@@ -94,6 +99,7 @@ class TravelTimeModel(Explorable):
         leave_out: Iterable[When] = (),
         rain_grades_mm_h: Sequence[float] = GRADES_MM_H,
         subpath_rule: str = "at_least",
+        shared_by: int = SHARED_BY,
         hidden_size: int = 16,
         seed: int = 0,
         device: str = "auto",
@@ -121,6 +127,8 @@ class TravelTimeModel(Explorable):
             Where each grade of rain starts.
         subpath_rule
             Whether a run of links counts the past trips that share "at_least" or "exactly" it.
+        shared_by
+            Keep only the stretches, and the counts, that so many trips share. 1 keeps whole paths.
         device
             Where the LSTM trains.
         """
@@ -138,17 +146,47 @@ class TravelTimeModel(Explorable):
                 leave_out=leave_out,
                 grades_mm_h=rain_grades_mm_h,
                 rule=subpath_rule,
+                shared_by=shared_by,
                 hidden_size=hidden_size,
                 seed=seed,
                 device=device,
                 progress=progress,
-            )
+            ),
+            network,
         )
+
+    def update(
+        self,
+        trips: Any,
+        *,
+        rain: RainLike = None,
+        since: When | None = None,
+        until: When | None = None,
+        leave_out: Iterable[When] = (),
+        network: Network | None = None,
+        seed: int = 0,
+    ) -> TravelTimeModel:
+        """Return a model that has also learned from later trips. The old ones are not needed.
+
+        Its report says how this model scored on them, and what changed most. The options are those
+        of `fit`. The `network` is needed only if the model was loaded without it.
+        """
+        from geoengine.traveltime.model_training import update_model
+
+        network = network or self._network or getattr(trips, "network", None)
+        if network is None:
+            raise InputError("network: updating needs it; give it here, or to TravelTimeModel.load")
+        self.check_network(network)
+        updated = update_model(
+            network, self._estimator, self.report, trips,
+            rain=rain, since=since, until=until, leave_out=leave_out, seed=seed,
+        )  # fmt: skip
+        return TravelTimeModel(*updated, network)
 
     @classmethod
     def load(cls, path: PathLike, network: Network | None = None) -> TravelTimeModel:
         """Read a saved model, and check it against `network` if one is given."""
-        model = cls(*load_model(path))
+        model = cls(*load_model(path), network)
         if network is not None:
             model.check_network(network, name=str(path))
         return model
@@ -175,7 +213,7 @@ class TravelTimeModel(Explorable):
         from geoengine.traveltime.carry import carry_over
 
         estimator, report, carried = carry_over(self._estimator, self.report, network)
-        return TravelTimeModel(estimator, report), carried
+        return TravelTimeModel(estimator, report, network), carried
 
     def predict(
         self,

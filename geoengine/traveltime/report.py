@@ -1,7 +1,7 @@
 """What a model was trained on, in numbers and in words."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from geoengine.conditions.slots import SLOT_S, local_days
 from geoengine.jit import Floats, Ints
 from geoengine.traveltime.evidence import Evidence
 from geoengine.traveltime.roads import RoadTables
+from geoengine.traveltime.stretches import SHARED_BY
 
 _ENOUGH_OBSERVED = 0.8
 _ENOUGH_WET_HOURS = 12
@@ -59,6 +60,7 @@ class Report:
     timezone: str
     calendar: str = ""  # in words; format 1 has none
     fares: int = 0
+    shared_by: int = SHARED_BY
     odd_days: list[str] = field(default_factory=list)
     day_correlation: float | None = None  # of the errors of two trips on one day
 
@@ -75,8 +77,8 @@ class Report:
         """Say so if training saw little of a route's length."""
         if observed_share >= _ENOUGH_OBSERVED:
             return ""
-        seen = f"only {observed_share:.0%}" if observed_share >= 0.005 else "none"
-        return f"training saw {seen} of this route, so the rest leans on similar roads"
+        seen = f"only {observed_share:.0%}" if observed_share >= 0.005 else "next to none"
+        return f"training saw {seen} of this route, so its time leans on similar roads"
 
     def rain_note(self, grade: float) -> str:
         """Say so if too little rain of a grade was seen to learn its effect. NaN is unknown."""
@@ -163,4 +165,26 @@ def make_report(
         unknown_rain_hours=int(np.isnan(heaviest).sum()),
         left_out=dict(left_out),
         notes=list(notes),
+    )
+
+
+def merged_report(old: Report, new: Report, observed_share: float) -> Report:
+    """Return the report of a model that has learned from both. Its notes are the newer's."""
+    return replace(
+        new,
+        trips=old.trips + new.trips,
+        passes=old.passes + new.passes,
+        fares=old.fares + new.fares,
+        first_day=min(old.first_day, new.first_day),
+        last_day=max(old.last_day, new.last_day),
+        last_s=max(old.last_s, new.last_s),
+        days={day: count + new.days[day] for day, count in old.days.items()},
+        holidays=sorted({*old.holidays, *new.holidays}),
+        odd_days=sorted({*old.odd_days, *new.odd_days}),
+        hours=np.add(old.hours, new.hours).tolist(),
+        rain_hours=np.add(old.rain_hours, new.rain_hours).tolist(),
+        unknown_rain_hours=old.unknown_rain_hours + new.unknown_rain_hours,
+        observed_share=observed_share,
+        day_correlation=old.day_correlation,
+        shared_by=old.shared_by,
     )

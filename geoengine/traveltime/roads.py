@@ -75,6 +75,8 @@ class RoadTables:
         from scipy.spatial import KDTree
 
         seen = np.union1d(self.links.tail[is_driven], self.links.head[is_driven])
+        if not len(seen):  # the ranges of so small a model are wide everywhere
+            return np.zeros(len(self.node_m), np.float32)
         return novelty_at(KDTree(self.node_m[seen]).query(self.node_m)[0])
 
     @cached_property

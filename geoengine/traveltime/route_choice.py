@@ -10,13 +10,16 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.linalg import aslinearoperator
 
-from geoengine.jit import Bools, Floats, frozen
+from geoengine.jit import Bools, Floats, Ints, frozen
+from geoengine.learning.regression import absolute_loss, ridge
 from geoengine.network.arrays import NONE
 from geoengine.routing.costs import Costs
 from geoengine.traveltime import priors
 from geoengine.traveltime.paths import Paths, find_turns
 from geoengine.traveltime.roads import RoadTables
+from geoengine.traveltime.stretches import shared_counts
 from geoengine.traveltime.trip_routes import TripEnds, TripRouter
 
 if TYPE_CHECKING:
@@ -26,11 +29,14 @@ _BATCH = 1500
 _MOST_STEPS, _FEWEST_STEPS = 80, 8
 _TRIPS_PER_STEP = 100  # fewer trips need fewer steps
 _LINK_STEPS = 6e6  # a step takes time in proportion to the map, so larger maps get fewer
-_LEARNING_RATE, _EXPECTED_RATE, _MOMENTUM = 0.04, 0.015, 0.5
+_LEARNING_RATE, _MOMENTUM = 0.04, 0.5
 _PERTURBATION = 0.35
-_PERCEPTRON, _OVERLAP, _DEVIANCE = 30.0, 300.0, 2.0  # the weights of the three terms
-_DETOUR = 0.3  # a route dearer than the plan by this logarithm counts for half
+_PERCEPTRON, _OVERLAP, _DEVIANCE = 42.0, 300.0, 2.0  # the weights of the three terms
+_DETOUR = 0.2  # a route dearer than the plan by this logarithm counts for half
 _RARE_TURN_S = 8.0  # to start with, for each factor of e by which a turn is less taken
+_TURN_S = 7.0  # added to every turn to start with, so that a free one can be disliked too
+_EXPECTED_DRAWS, _EXPECTED_STEPS = 4, 40
+_OVERHEAD_S = 60.0  # the prior spread of what every trip takes beyond its route
 _OWN_SPREAD, _TURN_SPREAD = 2.0, 0.6  # against the link model's priors
 
 
@@ -44,13 +50,17 @@ class ChoiceTrips(NamedTuple):
     weight: Floats
 
 
-def incidence(roads: RoadTables, paths: Paths) -> sparse.csr_array:
-    """Return how much each path drives of each link, and then of each pair of links."""
+def incidence(roads: RoadTables, paths: Paths, first: Ints | None = None) -> sparse.csr_array:
+    """Return how much each path drives of each link, and then of each pair of links.
+
+    With `first`, the rows are those runs of the paths' rows.
+    """
+    first = paths.first if first is None else first
     pair = find_turns(roads, paths).pair
     columns = np.column_stack([paths.links, len(roads) + pair]).ravel()
     values = np.column_stack([paths.share, pair != NONE]).ravel()
-    shape = len(paths.depart_s), len(roads) + len(roads.pairs.key)
-    matrix = sparse.csr_array((values, columns, 2 * paths.first), shape)
+    shape = len(first) - 1, len(roads) + len(roads.pairs.key)
+    matrix = sparse.csr_array((values, columns, 2 * first), shape)
     matrix.sum_duplicates()
     return matrix
 
@@ -75,7 +85,10 @@ def with_flat_costs(roads: RoadTables, costs: Costs, flat_s: Floats) -> Costs:
 class RouteChoice:
     """The terms of one network, laid out once so that several sets of trips can be fitted."""
 
-    def __init__(self, network: "Network", roads: RoadTables, router: TripRouter) -> None:
+    def __init__(
+        self, network: "Network", roads: RoadTables, router: TripRouter, shared_by: int
+    ) -> None:
+        self._shared_by = shared_by
         self._network, self._roads, self._router = network, roads, router
         self._fixed = self._design(np.ones(len(roads) + len(roads.pairs.key)), counted=False)
 
@@ -95,21 +108,27 @@ class RouteChoice:
             blocks.append(priors.design(chosen, count, np.arange(count)))
         return sparse.block_diag(blocks, "csr")
 
-    def fit(self, costs: Costs, trips: ChoiceTrips, seed: list[int]) -> tuple[Floats, Floats]:
-        """Return the costs to search on, and those that best predict a trip along its plan.
+    def design(self, passes: Floats) -> sparse.csr_array:
+        """Return the matrix from all effects to log changes by column of `incidence`."""
+        counted = self._design(shared_counts(passes, self._shared_by), counted=True)
+        return sparse.hstack([self._fixed, counted], "csr")
 
-        Both are by column of `incidence`, and start from the true `costs`.
+    def fit(
+        self, costs: Costs, trips: ChoiceTrips, seed: list[int], start_s: Floats | None = None
+    ) -> tuple[Floats, sparse.csr_array]:
+        """Return the costs to search on, by column of `incidence`, and the `design` used.
+
+        They start from `start_s`, or else from the true `costs` and the turns' popularity.
         """
         roads, generator, count = self._roads, np.random.default_rng(seed), len(trips.took_s)
         driven, true_s = incidence(roads, trips.paths), flat_costs(roads, costs) + 0.1
         passes = driven.T @ trips.is_driven.astype(np.float64)
-        design = [self._fixed, self._design(passes, counted=True)]
-        start_s = true_s + _RARE_TURN_S * self._rarity(passes)
-        planned = incidence(roads, self._router.plan(self._costs(costs, start_s), trips.ends))
-        route, expected = (
-            _Descent(design, each * trips.took_s.sum() / ((planned @ each).sum() + 1), rate)
-            for each, rate in ((start_s, _LEARNING_RATE), (true_s, _EXPECTED_RATE))
-        )
+        design = self.design(passes)
+        if start_s is None:
+            start_s = true_s + self._turn_penalty_s(shared_counts(passes, self._shared_by))
+            planned = incidence(roads, self._router.plan(self._costs(costs, start_s), trips.ends))
+            start_s *= trips.took_s.sum() / ((planned @ start_s).sum() + 1)
+        route = _Descent(design, start_s)
         steps = min(count // _TRIPS_PER_STEP, int(_LINK_STEPS / len(roads)))
         steps = int(np.clip(steps, _FEWEST_STEPS, _MOST_STEPS))
         for step in range(steps):
@@ -125,18 +144,36 @@ class RouteChoice:
             )
             slope += _DEVIANCE * _time_slope(route.cost_s, plans, took_s, weight)
             route.step(slope, step / steps)
-            expected.step(_time_slope(expected.cost_s, plans, took_s, weight), step / steps)
-        return route.mean_s(), expected.mean_s()
+        return route.mean_s(), design
+
+    def fit_expected(
+        self,
+        costs: Costs,
+        route_s: Floats,
+        design: sparse.csr_array,
+        trips: ChoiceTrips,
+        seed: list[int],
+    ) -> Floats:
+        """Return the costs that best predict a trip's time along the routes of `route_s`."""
+        roads, generator = self._roads, np.random.default_rng(seed)
+        true_s = flat_costs(roads, costs) + 0.1
+        noises = generator.lognormal(0, _PERTURBATION, (_EXPECTED_DRAWS, len(true_s)))
+        plans = [
+            incidence(roads, self._router.plan(self._costs(costs, route_s * each), trips.ends))
+            for each in noises
+        ]
+        return _expected_s(design, true_s, sum(plans[1:], plans[0]) / len(plans), trips)
 
     def _costs(self, costs: Costs, flat_s: Floats) -> Costs:
         return with_flat_costs(self._roads, costs, flat_s)
 
-    def _rarity(self, passes: Floats) -> Floats:
-        """Return the log of how much more the commonest turn from each link is taken than each."""
+    def _turn_penalty_s(self, passes: Floats) -> Floats:
+        """Return what each turn costs at first, by how much rarer it is than others there."""
         links = len(self._roads)
         left, most = self._roads.pairs.key // links, np.zeros(links)
         np.maximum.at(most, left, passes[links:])
-        return np.append(np.zeros(links), np.log((most[left] + 0.5) / (passes[links:] + 0.5)))
+        rarity = np.log((most[left] + 0.5) / (passes[links:] + 0.5))
+        return np.append(np.zeros(links), _TURN_S * passes.any() + _RARE_TURN_S * rarity)
 
     def _choice_slope(
         self,
@@ -170,14 +207,37 @@ def _time_slope(
     return slope / len(plans)
 
 
+def usual_error_s(expected_s: Floats) -> Floats:
+    """Return about how far a trip's time lies from its median."""
+    return 3.2 * np.sqrt(expected_s)
+
+
+def _expected_s(
+    design: sparse.csr_array, true_s: Floats, plan: sparse.csr_array, trips: ChoiceTrips
+) -> Floats:
+    """Fit costs to the trips' median times along their likely routes, beside a fixed overhead."""
+    start_s = true_s * np.median(trips.took_s / (plan @ true_s + 1))
+    effect_s = sparse.diags_array(start_s) @ design
+    by_column = sparse.hstack([plan, np.ones((plan.shape[0], 1))], "csr")
+    by_effect = sparse.block_diag([effect_s, [[_OVERHEAD_S]]], "csr")
+    precision = 1 / usual_error_s(plan @ start_s + 50)
+    effects = ridge(
+        aslinearoperator(by_column) @ aslinearoperator(by_effect),
+        absolute_loss(trips.took_s - plan @ start_s, precision),
+        trips.weight,
+        3 * by_effect.power(2).T @ (by_column.T @ (trips.weight * precision**2)),
+        steps=_EXPECTED_STEPS,
+    )
+    return np.maximum(start_s + effect_s @ effects[:-1], 0.1 * start_s)
+
+
 class _Descent:
     """Costs as a start times unit normal effects, moved by RMSProp with momentum and averaged."""
 
-    def __init__(self, design: list[sparse.csr_array], start_s: Floats, rate: float) -> None:
-        self._design, self._start_s, self._rate = design, start_s, rate
-        widths = [each.shape[1] for each in design]
-        self._effects, self._velocity, self._squares = np.zeros((3, sum(widths)), np.float32)
-        self._split, self._steps = np.cumsum(widths)[:-1], 0
+    def __init__(self, design: sparse.csr_array, start_s: Floats) -> None:
+        self._design, self._start_s = design, start_s
+        self._effects, self._velocity, self._squares = np.zeros((3, design.shape[1]), np.float32)
+        self._steps = 0
         self._change = np.zeros(len(start_s), np.float32)
         self._sum, self._summed = np.zeros(len(start_s)), 0
         self.cost_s = start_s
@@ -185,14 +245,13 @@ class _Descent:
     def step(self, slope: Floats, progress: float) -> None:
         """Move against the gradient by cost. The second half of the steps is averaged."""
         by_change = (slope * self.cost_s / np.sqrt(1 + self._change**2)).astype(np.float32)
-        gradient = np.concatenate([each.T @ by_change for each in self._design]) + self._effects
+        gradient = self._design.T @ by_change + self._effects
         self._steps += 1
         self._velocity += (1 - _MOMENTUM) * (gradient - self._velocity)
         self._squares += (gradient**2 - self._squares) / self._steps
-        rate = self._rate * min(1, 2 * (1 - progress))
+        rate = _LEARNING_RATE * min(1, 2 * (1 - progress))
         self._effects -= rate * self._velocity / (np.sqrt(self._squares) + 0.5)
-        parts = zip(self._design, np.split(self._effects, self._split), strict=True)
-        self._change = np.sum([each @ effects for each, effects in parts], 0)
+        self._change = self._design @ self._effects
         self.cost_s = self._start_s * priors.positive(self._change)
         if progress >= 0.5:
             self._sum, self._summed = self._sum + self._change, self._summed + 1

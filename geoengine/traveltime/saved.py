@@ -34,7 +34,9 @@ def _from_format_1(saved: Saved) -> Saved:
         name: array.copy() if name.startswith("weights.") else array
         for name, array in arrays.items()
     }
-    window, static = (scaled(np.float32(0), arrays[f"scaling.{each}"]) for each in Scaling._fields)
+    window, static = (
+        scaled(np.zeros(1, np.float32), arrays[f"scaling.{each}"]) for each in Scaling._fields
+    )
     for name, bias, live, usual in (
         ("input_gates", "gate_bias", slice(1, None), window),
         ("static_dense", "dense_bias", slice(_FORMAT_1_LIVE), static),
@@ -45,7 +47,7 @@ def _from_format_1(saved: Saved) -> Saved:
     kept = slice(_FORMAT_1_LIVE - LIVE_FEATURES, None)
     arrays |= {name: arrays[name][kept] for name in ("weights.static_dense", "weights.static_out")}
     arrays["scaling.static"] = arrays["scaling.static"][:, kept]
-    arrays["weights.cell_offset"] = np.zeros(1, np.float32)
+    arrays["weights.cell_offset"] = arrays["weights.damping"] = np.zeros(1, np.float32)
     arrays["novelty"] = read_only(np.zeros(len(arrays["nodes.lon"]), np.float32))
 
     text = arrays["trips.text"]
@@ -75,7 +77,7 @@ def save_model(path: PathLike, estimator: Estimator, report: Report) -> None:
     arrays.update(past=history.past, passes=history.passes, ends=history.ends)
     arrays.update(novelty=history.novelty, calibration=correction.calibration)
     if trips is not None:
-        arrays |= flatten(trip_correction=trips.correction)
+        arrays |= flatten(trip_correction=trips.correction) | {"trip_weights": trips.costs.weights}
         for name, costs in zip(_TRIP_COSTS, trips[:2], strict=True):
             arrays |= {f"{name}.link_s": costs.link_s, f"{name}.turn_s": costs.turn_s}
     meta = {
@@ -108,7 +110,11 @@ def _unpack(saved: Saved) -> tuple[Estimator, Report]:
     trip_model = None
     if "trip_correction.key" in arrays:
         route, expected = (
-            costs._replace(link_s=arrays[f"{name}.link_s"], turn_s=arrays[f"{name}.turn_s"])
+            costs._replace(
+                link_s=arrays[f"{name}.link_s"],
+                turn_s=arrays[f"{name}.turn_s"],
+                weights=arrays["trip_weights"],
+            )
             for name in _TRIP_COSTS
         )
         trip_model = TripModel(route, expected, bundle("trip_correction", TripCorrection))
@@ -156,6 +162,6 @@ def _check_trips(true: Costs, trips: TripModel) -> None:
     if shapes != [(len(key), 3), (2, 3), (1,), (3,)] or len(key).bit_count() != 1 or key.all():
         raise ValueError("its trips' correction is not a hash table")
     for costs in trips[:2]:
-        for own, like in ((costs.link_s, true.link_s), (costs.turn_s, true.turn_s)):
+        for own, like in zip(costs[:3], true[:3], strict=True):
             if own.shape != like.shape or not (own >= 0).all():
                 raise ValueError("its trip costs do not fit its links")

@@ -268,7 +268,7 @@ def _from_links(
     gap_s = _numbers(table, "fix_gap_s", 0, name)
 
     usable = np.ones(len(links), bool)
-    faults = pass_faults(
+    faults: dict[str, Any] = pass_faults(
         vacant=vacant,
         share=_numbers(table, "share", 1, name),
         wrong_way=_numbers(table, "wrong_way", 0, name) > 0,

@@ -12,10 +12,17 @@ from geoengine.errors import InputError
 from geoengine.jit import Floats, inlined
 
 _Z90 = 1.2816
+_SHARED_VARIANCE = 0.02  # relative, of any span: the driver, the day
+_VARIANCE_S = 14.0  # and each second adds this many square seconds: lights, queues
 _NOVEL_SPREAD = 0.45  # of a place's own pace, where no trip has been
 _NEAR_M, _FAR_M = 100.0, 500.0
 _BELOW_P90 = 0.905  # a little over 0.9, as days to come hold surprises that the folds did not
 _PRIOR_TRIPS = 10  # calibration counts for half with this many trips
+
+
+def span_variance(expected_s: Floats) -> Floats:
+    """Return the variance that is assumed of a span's time, relative to its square."""
+    return _SHARED_VARIANCE + _VARIANCE_S / expected_s
 
 
 @inlined

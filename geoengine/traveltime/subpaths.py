@@ -44,7 +44,7 @@ def index_text(text: Ints, link_count: int) -> SuffixArray:
     known = 1
     while known < LONGEST:
         # Pack as many further ranks into a key as fit.
-        base, key, length = int(rank.max()) + 1, rank, known
+        base, key, length = int(rank.max(initial=0)) + 1, rank, known
         while length < LONGEST and base ** (length // known + 1) < 2**63:
             key = key * base
             key[:-length] += rank[length:]
@@ -55,16 +55,10 @@ def index_text(text: Ints, link_count: int) -> SuffixArray:
         known = length
     # Ties go by position, so the result does not depend on the sorting algorithm.
     order = np.sort(rank * len(text) + np.arange(len(text))) % len(text)
-    return part_of_index(SuffixArray(text, order, np.zeros(link_count + 1, np.int32)), text != NONE)
-
-
-def part_of_index(index: SuffixArray, keep: np.ndarray) -> SuffixArray:
-    """Return an index of the kept positions, without sorting again."""
-    order = index.order[keep[index.order]]
-    counts = np.bincount(index.text[order], minlength=len(index.first) - 1)
-    first = np.concatenate([[0], np.cumsum(counts)])
+    order = order[text[order] != NONE]
+    first = np.concatenate([[0], np.cumsum(np.bincount(text[order], minlength=link_count))])
     return frozen(
-        SuffixArray(*(each.astype(np.int32, copy=False) for each in (index.text, order, first)))
+        SuffixArray(*(each.astype(np.int32, copy=False) for each in (text, order, first)))
     )
 
 

@@ -2,7 +2,7 @@
 
 It gives three factors on the duration that a search found. They depend on the ends, the departure
 and the *usual route*, the best one on all-week dry costs, and not on the route found. So whatever
-lengthens a duration, such as rain, a jam or a closure, lengthens the median and the range too.
+lengthens a duration, such as rain, a jam or road works, lengthens the median and the range too.
 
 Each term is a multilinear surface over some features. The coefficients at its knots are in one hash
 table, which holds only the knots that several training trips came near.
@@ -46,7 +46,7 @@ _TERMS: tuple[tuple[float, bool, dict[int, float]], ...] = (
     (0.03, False, {_SIZE: 1.0, _PREFERENCE: 0.4}),
     (0.015, False, dict.fromkeys(_HOUR, 0.5) | {_WEEKEND: 1.0}),
     (0.02, False, dict.fromkeys(_HOUR, 1.0) | {_SIZE: 1.5}),
-    *((0.06, True, dict.fromkeys(end, m)) for end in (_FROM, _TO) for m in (1500, 400, 120)),
+    *((0.06, True, dict.fromkeys(end, m)) for end in (_FROM, _TO) for m in (1500.0, 400.0, 120.0)),
     (0.025, False, dict.fromkeys(_FROM + _TO, 2000)),
     (0.03, False, dict.fromkeys(_FROM + _TO, 600)),
 )

@@ -27,7 +27,7 @@ _PERIODS_KEPT = 32
 
 
 class TripModel(NamedTuple):
-    """Both sets of costs differ from the true ones only in their base."""
+    """Both sets of costs have the true ones' curves and rain, but not their base or weights."""
 
     costs: Costs  # to search on: they hold the drivers' likes, and add up to the trip's mean time
     expected: Costs  # to add up along the usual route: they predict a single trip better

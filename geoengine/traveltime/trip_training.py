@@ -4,16 +4,17 @@ The costs are the geometric mean of the folds' (bagging). The correction and its
 quantile regression to each fold's errors on the days that it had not seen.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy import optimize, sparse
+from scipy import sparse
 
 from geoengine.conditions.rain import Rain
 from geoengine.conditions.slots import local_days, slot_starts
 from geoengine.geodesy import metres_per_degree
 from geoengine.jit import Bools, Floats, Ints, frozen
+from geoengine.learning.regression import absolute_loss, ridge
 from geoengine.routing.costs import Costs, tagged_costs
 from geoengine.traveltime import trip_correction as correction
 from geoengine.traveltime.evidence import Evidence
@@ -25,6 +26,7 @@ from geoengine.traveltime.route_choice import (
     RouteChoice,
     flat_costs,
     incidence,
+    usual_error_s,
     with_flat_costs,
 )
 from geoengine.traveltime.spread import calibrate, default_spread
@@ -41,7 +43,8 @@ _ROUND_TRIP, _ROUND_TRIP_M = 3.0, 500.0  # this many times the shortest way, to 
 _CRUISING, _CRUISING_SHARE = 2.0, 0.2  # of a fleet with this share of such paths, ...
 _DIRECT = 1.3  # ... only these are taken for trips from A to B
 _SPREAD_PRIOR = 3.0  # the priors of the spreads, against the median's
-_SOLVER_STEPS = 60
+_DISTRICT_M = 3000.0
+_SOLVER_STEPS = 50
 
 
 class Fold(NamedTuple):
@@ -82,11 +85,12 @@ class TripTrainer:
         fold: Ints,
         weight: Floats,
         rain: Rain,
+        shared_by: int,
     ) -> None:
         self._roads, self._trips, self._rain = roads, trips, rain
         self._fold, self._weight = fold, weight / weight.mean()
         self._router = TripRouter(network)
-        self._choice = RouteChoice(network, roads, self._router)
+        self._choice = RouteChoice(network, roads, self._router, shared_by)
         self._ends = self._router.snap(trips.ends(roads), trips.paths.depart_s)
 
     def hold_out(self, fold: int, costs: Costs, seed: int) -> Fold:
@@ -98,32 +102,33 @@ class TripTrainer:
         clock = timed_s / (incidence(roads, trips.paths) @ flat_costs(roads, costs))
         seen = (~trips.is_fare, trips.duration_s / clock, self._weight[known])
         choice = ChoiceTrips(self._ends.take(known), trips.paths, *seen)
-        flat_s = self._choice.fit(costs, choice, [seed, fold])
+        route_s, design = self._choice.fit(costs, choice, [seed, fold])
+        flat_s = route_s, self._choice.fit_expected(costs, route_s, design, choice, [seed, fold, 1])
+        costs = _smoothed(roads, costs, trips)
         route, expected = (self._scaled(costs, each, flat_s[0], known) for each in flat_s)
 
         ends, novelty = self._ends.take(held), np.zeros(len(roads.nodes.lon), np.float32)
         usual = self._router.usual(route, expected, ends)
         described = correction.describe_trips(sites_of(roads, novelty), *ends.query[:4], usual)
         duration_s, _ = self._router.drive(route, ends, self._rain)
-        found = (each[duration_s > 0] for each in (held, described, duration_s))
-        return Fold(flat_costs(roads, route), flat_costs(roads, expected), *found)
+        found = duration_s > 0
+        route_s, expected_s = flat_costs(roads, route), flat_costs(roads, expected)
+        return Fold(route_s, expected_s, held[found], described[found], duration_s[found])
 
     def _scaled(self, costs: Costs, flat_s: Floats, route_s: Floats, rows: Ints) -> Costs:
         """Scale base costs so that some trips add up right along their best routes."""
         roads, scaled = self._roads, with_flat_costs(self._roads, costs, flat_s)
         paths = self._router.plan(with_flat_costs(roads, costs, route_s), self._ends.take(rows))
         planned_s = paths.sums(row_seconds(roads, paths, scaled, self._rain))
-        took_s, weight = self._trips.duration_s[rows], self._weight[rows]
-        usual_s = planned_s * np.median(took_s / (planned_s + 1))
-        weight = weight * (took_s < 4 * usual_s + 300)
-        return with_flat_costs(roads, costs, flat_s * (weight @ took_s) / (weight @ planned_s))
+        scale = sum_ratio(self._trips.duration_s[rows], planned_s, self._weight[rows])
+        return with_flat_costs(roads, costs, flat_s * scale)
 
     def finish(
         self, folds: Sequence[Fold], costs: Costs, novelty: Floats
     ) -> tuple[TripModel, float]:
         """Return the model on the final true `costs`, and the correlation of one day's errors."""
         roads, every = self._roads, np.arange(len(self._fold))
-        true_s = flat_costs(roads, costs) + 0.1
+        true_s, costs = flat_costs(roads, costs) + 0.1, _smoothed(roads, costs, self._trips)
         far = novelty[roads.links.head][
             np.append(np.arange(len(roads)), roads.pairs.key // len(roads))
         ]
@@ -138,6 +143,10 @@ class TripTrainer:
         route, expected = (self._scaled(costs, each, flat_s[0], every) for each in flat_s)
 
         rows, trips, duration_s = map(np.concatenate, list(zip(*folds, strict=True))[2:])
+        # Held-out trips show what the search itself, and fitting to the same trips, take off.
+        scale = sum_ratio(self._trips.duration_s[rows], duration_s, self._weight[rows])
+        route = with_flat_costs(roads, route, flat_costs(roads, route) * scale)
+        duration_s, trips[:, ROUTE_S] = duration_s * scale, trips[:, ROUTE_S] * scale
         planned_s = duration_s * (trips[:, EXPECTED_S] + 5) / (trips[:, ROUTE_S] + 5)
         error = np.log(self._trips.duration_s[rows] / planned_s)
         depart_s = self._ends.depart_s[rows]
@@ -145,6 +154,23 @@ class TripTrainer:
         clock = costs.calendar.week_slots(starts_s, roads.timezone), depart_s - starts_s[0]
         fitted, score = _fit_correction(trips, clock, error, self._weight[rows], self._fold[rows])
         return TripModel(route, expected, fitted), _day_correlation(score, depart_s, roads.timezone)
+
+
+def sum_ratio(took_s: Floats, planned_s: Floats, weight: Floats) -> float:
+    """Return the true total over the planned one. A wild trip counts for a few of its kind."""
+    most_s = 4 * planned_s * np.median(took_s / (planned_s + 1)) + 300
+    return float(weight @ np.minimum(took_s, most_s) / (weight @ planned_s))
+
+
+def _smoothed(roads: RoadTables, costs: Costs, trips: Evidence) -> Costs:
+    """Draw each link's week halfway to its district's: drivers keep to their ways by the hour."""
+    driven_s = (np.bincount(trips.paths.links, minlength=len(roads)) + 0.2) * costs.link_s
+    weights = costs.weights / 2
+    for shift in (0, 1 / 3, 2 / 3):
+        cell = roads.cells(_DISTRICT_M, shift)
+        sums = np.column_stack([np.bincount(cell, driven_s * each) for each in costs.weights.T])
+        weights += (sums / sums.sum(1, keepdims=True))[cell].astype(np.float32) / 6
+    return frozen(costs._replace(weights=weights))
 
 
 def _fit_correction(
@@ -160,17 +186,15 @@ def _fit_correction(
 
     # Errors in seconds are what is scored, so long trips count for more.
     precision, spread = (
-        np.sqrt(trips[:, EXPECTED_S] / 600) / 0.13,
+        trips[:, EXPECTED_S] / usual_error_s(trips[:, EXPECTED_S] + 1e-3),
         default_spread(trips[:, EXPECTED_S]),
     )
 
     def median_of(chosen: Floats) -> Floats:
-        def loss(estimate: Floats) -> tuple[Floats, Floats]:
-            miss = (estimate - error) * precision
-            smooth = np.sqrt(miss**2 + 0.1)
-            return smooth, miss / smooth * precision
-
-        return _regress(design, loss, chosen, precision**2)
+        curvature = design.power(2).T @ (chosen * precision**2)
+        return ridge(
+            design, absolute_loss(error, precision), chosen, curvature, steps=_SOLVER_STEPS
+        )
 
     held = error.copy()
     for half in (fold % 2 == 0, fold % 2 == 1):
@@ -204,30 +228,7 @@ def _log_spread(design: sparse.csr_array, error: Floats, weight: Floats) -> Floa
         smooth = np.sqrt(miss**2 + 0.01)
         return 4 * (smooth / 2 - 0.4 * miss), 4 * (miss / smooth / 2 - 0.4)
 
-    return _regress(design, loss, weight, np.ones(len(error)))
-
-
-def _regress(
-    design: sparse.csr_array,
-    loss: Callable[[Floats], tuple[Floats, Floats]],
-    weight: Floats,
-    curvature: Floats,
-) -> Floats:
-    """Return the most probable unit normal effects, given each row's loss and its slope."""
-    scale = (1 + design.power(2).T @ (weight * curvature)) ** -0.5
-
-    def objective(free: Floats) -> tuple[float, Floats]:
-        effects = free * scale
-        value, slope = loss(design @ effects)
-        return weight @ value + effects @ effects / 2, (
-            design.T @ (weight * slope) + effects
-        ) * scale
-
-    options = {"maxiter": _SOLVER_STEPS, "maxcor": 6}
-    return (
-        scale
-        * optimize.minimize(objective, 0 * scale, jac=True, method="L-BFGS-B", options=options).x
-    )
+    return ridge(design, loss, weight, design.power(2).T @ weight, steps=_SOLVER_STEPS)
 
 
 def _day_correlation(score: Floats, depart_s: Floats, timezone: str) -> float:

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import pytest
 import geoengine as ge
 from geoengine.traveltime.saved import FORMAT
 from tests.builders import grid, link_ids, lonlat, osm_network
+from tests.traveltime import town
 from tests.traveltime.town import SLOW_STREET, at
 
 
@@ -76,3 +78,28 @@ def test_carrying_to_another_town_is_refused(model):
     elsewhere = osm_network(*grid(5), place=lambda x, y: lonlat(x + 5000, y))
     with pytest.raises(ge.InputError, match="almost none"):
         model.carry(elsewhere)
+
+
+def kept_stretches(path):
+    arrays = FORMAT.load(path, lambda saved: saved.arrays)
+    ends = np.flatnonzero(arrays["trips.text"] < 0) + 1
+    parts = zip(np.split(arrays["trips.text"], ends), np.split(arrays["past"], ends), strict=True)
+    return [(tuple(links[:-1]), past.round(2).tobytes()) for links, past in parts][:-1]
+
+
+def test_every_kept_stretch_and_its_times_stand_for_several_trips(saved):
+    counts = Counter(kept_stretches(saved))
+    assert min(counts.values()) >= 3
+    assert max(len(links) for links, _ in counts) > 1
+
+
+def test_a_lone_trip_cannot_be_read_back_unless_asked_for(net, driven, tmp_path):
+    lone, trips = link_ids(net, 41, 42, 43, 44), town.as_trips(driven)
+    trips = trips[trips["links"].map(set(lone).isdisjoint)][:40].reset_index(drop=True)
+    trips.at[0, "links"] = lone
+    for shared_by, is_kept in ((3, False), (1, True)):
+        model = ge.TravelTimeModel.fit(net, trips, shared_by=shared_by)
+        model.save(tmp_path / "model")
+        kept = [links for links, _ in kept_stretches(tmp_path / "model")]
+        assert (tuple(lone) in kept) == any(set(lone) & set(links) for links in kept) == is_kept
+        assert model.observed[lone].any() == is_kept

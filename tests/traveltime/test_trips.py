@@ -70,15 +70,28 @@ def test_cells_equal_routes(planner):
             )
 
 
+def test_no_estimate_beats_the_vehicles_top_speed(planner):
+    slow, ends = (
+        planner.with_vehicle(ge.Vehicle("truck", top_speed_kph=9)),
+        [lonlat(0, 0), lonlat(800, 0)],
+    )
+    assert slow.route(*ends, depart=NOW).eta.p10_s == pytest.approx(800 / 2.5, rel=1e-3)
+    assert slow.matrix(ends, depart=NOW, eta=True).eta.p10_s[0, 1] == pytest.approx(
+        800 / 2.5, rel=1e-3
+    )
+
+
 def test_leaving_later_never_arrives_earlier(planner):
     period = ("2024-12-05 22:00", "2024-12-07 10:00")  # into a holiday, and on into the weekend
     profile = planner.profile(lonlat(0, 0), lonlat(800, 700), period, step_min=1)
     assert (np.diff(profile.eta, axis=1) > -60).all()
 
 
-def test_rain_and_closures_never_shorten_a_trip(planner, coming):
+def test_rain_and_road_works_never_shorten_a_trip(planner, coming):
     steps = [asked(planner, coming[:150], rain_mm_h=mm_h) for mm_h in (0, 0.5, 6, 60)]
-    steps.append(asked(planner.with_scenario(closed=[22, 47]), coming[:150], rain_mm_h=60))
+    steps.append(
+        asked(planner.with_scenario(slowed=[22, 47], slow_factor=3), coming[:150], rain_mm_h=60)
+    )
     assert (np.diff([each[["p10_s", "p50_s", "p90_s"]] for each in steps], axis=0) > -1e-3).all()
 
 
