@@ -87,5 +87,5 @@ _RIDING = HmmParameters(
     slow_m_s=5.0, standing_m_s=0.7, slowest=2.0, reserved=1.0, closed=2.0, banned_turn=1.0,
     wrong_way=4.0, wrong_way_fix=0.3, wrong_way_stretch=0.3,
 )  # fmt: skip
-_WALKING = _RIDING._replace(slow_m_s=1.6, standing_m_s=0.3)
+_WALKING = _RIDING._replace(slow_m_s=1.6, standing_m_s=0.3, drift_m=50.0, dense_u_turn=4.5)
 BY_NETWORK_TYPE = {"drive": HmmParameters(), "bike": _RIDING, "walk": _WALKING}
