@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-_PARTS = ("real", "simulated", "crossings", "stream", "speed", "fleet")
+_PARTS = ("real", "simulated", "vehicles", "crossings", "stream", "speed", "fleet")
 
 
 def main(argv: list[str]) -> int:
@@ -18,6 +18,7 @@ def main(argv: list[str]) -> int:
     parts = {
         "real": accuracy.real,
         "simulated": accuracy.simulated,
+        "vehicles": accuracy.vehicles,
         "crossings": crossings.crossings,
         "stream": fleets.stream,
         "speed": speed.speed,

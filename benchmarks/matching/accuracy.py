@@ -71,6 +71,32 @@ def simulated(data: Path) -> Iterator[str]:
     yield from _calibration(network, cases)
 
 
+def vehicles(data: Path) -> Iterator[str]:
+    """Score simulated taxis that use bus lanes, rides and walks, with 5 m of drifting noise."""
+    milan = Network.from_osm(data / "osm" / "milan.osm.pbf")
+    lane_m = milan.graph.links.length_m * (milan.access("taxi").is_open & ~milan.access().is_open)
+    taxis = tracks.simulate_drives(milan, 1000, length_km=(2, 6), seed=TEST_SEED, vehicle="taxi")
+    trips = {
+        "Taxis that use bus lanes, Milan": (
+            milan,
+            [t for t in taxis if lane_m[t.links].sum() > 100],
+        )
+    }
+    for label, kind, length_km in [("Rides", "bike", (1, 4)), ("Walks", "walk", (0.5, 2))]:
+        network = Network.from_osm(data / "osm" / "monaco.osm.pbf", network_type=kind)
+        drives = tracks.simulate_drives(network, 50, length_km=length_km, seed=TEST_SEED)
+        trips[f"{label}, Monaco"] = network, drives
+
+    yield "| Simulated | Trips | 1 s | 15 s | 60 s |"
+    yield "|---|---|---|---|---|"
+    for label, (network, drives) in trips.items():
+        scorer, cells = Scorer(network), []
+        for step_s in (1, 15, 60):
+            case = tracks.observe(network, drives, step_s, 5, drifting=True, seed=step_s)
+            cells.append(f"{_best([_score(scorer, case, our_lines(network, case))]):.1%}")
+        yield f"| {label} | {len(drives)} | {' | '.join(cells)} |"
+
+
 def simulated_cases(network: Network, seed: int) -> list[list[Track]]:
     """Return the tracks of each case: 200 trips of 2-8 km, 50 at 1 s, of 6-20 km from 180 s."""
     short = tracks.simulate_drives(network, 200, length_km=(2, 8), seed=seed)

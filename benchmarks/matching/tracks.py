@@ -106,10 +106,16 @@ def as_frame(tracks: list[Track]) -> pd.DataFrame:
 
 
 def simulate_drives(
-    network: Network, count: int, *, length_km: tuple[float, float], seed: int
+    network: Network,
+    count: int,
+    *,
+    length_km: tuple[float, float],
+    seed: int,
+    vehicle: str | None = None,
 ) -> list[Drive]:
     """Drive through a random via point. Each driver has tastes of their own, and meets stops."""
-    rng, links, turns = np.random.default_rng(seed), network.graph.links, network.graph.legal
+    rng, links = np.random.default_rng(seed), network.graph.links
+    turns = network.access(vehicle).turns
     usual_kph = _USUAL_KPH[network.network_type]
     is_street = (links.road_class < ROAD_CLASSES.index("service")) | (
         network.network_type != "drive"

@@ -7,6 +7,7 @@ import numpy as np
 from geoengine.geodesy import DEGREE_M
 from geoengine.jit import Floats, Records, inlined, step
 from geoengine.jit.dispatch import direct
+from geoengine.jit.intrinsics import prefetch
 from geoengine.matching.arcs import FERRY, TUNNEL, ArcGraph, reverse_of
 from geoengine.matching.fixes import between_m
 from geoengine.matching.observations import (
@@ -270,6 +271,8 @@ def _add_roads(
     else:
         angle = math.radians(fix.heading_deg)
         heading_east, heading_north = math.sin(angle), math.cos(angle)
+    for link in found.link[: abs(count)]:
+        prefetch(arcs.arc, arcs.of_link[max(link, 0)])
     for road in range(abs(count)):
         if found.link[road] < 0:
             continue

@@ -12,6 +12,7 @@ import numpy as np
 
 from geoengine.geodesy import DEGREE_M
 from geoengine.jit import Bools, Index, Ints, Records, inlined
+from geoengine.jit.intrinsics import prefetch
 from geoengine.matching.arcs import PRICE, TIMED, TUNNEL, ArcGraph, reverse_of
 from geoengine.matching.candidates import MOST_CANDIDATES
 from geoengine.matching.fixes import between_m
@@ -195,6 +196,9 @@ def search(
             estimate = cost + _potential(arc, towards, costs)
             if estimate < horizon and _relax(label, cost, parent, behind.origin):
                 size = _push(queue, size, estimate, index)
+                prefetch(labels, arc.first_onward)
+                prefetch(arcs.arc, arc.first_onward)
+                prefetch(arcs.arc, arc.first_onward + 2)
 
 
 @inlined
