@@ -6,6 +6,7 @@ import numpy as np
 
 from geoengine.jit import Bools, Floats, Ints, Records, frozen, inlined, step
 from geoengine.jit.dispatch import direct
+from geoengine.jit.intrinsics import i64
 from geoengine.network.arrays import NONE, PUSHED, ROAD_CLASSES, ROUNDABOUT, Shapes, Turns
 from geoengine.network.geometry import point_at
 from geoengine.network.network import Network
@@ -170,7 +171,7 @@ def _survey(
 
 @inlined
 def _unsigned(link: int) -> int:
-    return np.int64(link if link >= 0 else ~link)
+    return i64(link if link >= 0 else ~link)
 
 
 @inlined

@@ -138,7 +138,8 @@ def _times_m(graph: Graph, access: Access, params: HmmParameters) -> Floats:
 def _prices(graph: Graph, access: Access, params: HmmParameters) -> Ints:
     """Return what it costs to enter each link. One that any vehicle may use has a turn."""
     is_reserved = np.diff(graph.turns.first_turn[: len(access.is_open) + 1]) > 0
-    return ~access.is_open * np.where(is_reserved, round(params.reserved), round(params.closed))
+    price = np.where(is_reserved, round(params.reserved), round(params.closed))
+    return np.where(access.is_open, 0, price)
 
 
 def _top_speeds_kph(graph: Graph, is_ferry: Bools) -> Floats:

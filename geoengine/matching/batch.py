@@ -3,7 +3,7 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 import pandas as pd
 
@@ -25,7 +25,7 @@ class Trajectories(Protocol):
     def to_point_gdf(self, return_orig_tz: bool = ...) -> pd.DataFrame: ...  # noqa: D102
 
 
-Traces = pd.DataFrame | Trajectories | str | os.PathLike[str]
+Traces: TypeAlias = pd.DataFrame | Trajectories | str | os.PathLike[str]
 
 
 def match(

@@ -74,7 +74,10 @@ def find_candidates(
     observations: Records,
     candidates: Records,
 ) -> int:
-    """Write each trip's noise, its observations and their candidates. Count the observations."""
+    """Write each trip's noise, its observations and their candidates. Count the observations.
+
+    Return -1 if the candidates do not fit.
+    """
     n_observations, size = 0, 0
     for trip in trips:
         _guess_noise(tree, shapes, arcs, fixes[trip.first_fix : trip.stop_fix], found, sample, trip)
@@ -86,6 +89,8 @@ def find_candidates(
         for attempt in range(2):  # once more, farther out, if the noise was underrated
             size, guess_m = first_candidate, prior_m
             for index in range(len(own)):
+                if size + MOST_CANDIDATES > len(candidates):
+                    return -1
                 obs = own[index]
                 fix = fixes[obs.first_fix + obs.n_fixes // 2]
                 obs.noise_m = max(guess_m, _reported_m(fix))

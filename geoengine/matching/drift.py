@@ -6,6 +6,7 @@ import numpy as np
 
 from geoengine.geodesy import DEGREE_M
 from geoengine.jit import Records, inlined
+from geoengine.jit.intrinsics import i64
 from geoengine.matching.arcs import PRICE
 from geoengine.matching.candidates import ahead_m, keeps_pace, rows_of, stray_cost
 from geoengine.network.arrays import Shapes
@@ -77,7 +78,7 @@ def _straight_on(arcs: Records, start: int, offset_m: float) -> tuple[int, float
         index, least, offset_m = -1, np.inf, offset_m - came.length_m
         for onward in range(came.first_onward, came.first_onward + came.n_onward):
             arc = arcs[onward]
-            bend = abs(np.int64(np.int8(arc.start_bearing - came.end_bearing)))
+            bend = abs(i64(np.int8(arc.start_bearing - came.end_bearing)))
             rank = bend + _SLOWER * arc.time_m / arc.length_m
             if bend <= _SHARPEST and arc.kind & PRICE <= came.kind & PRICE and rank < least:
                 index, least = onward, rank
@@ -96,7 +97,7 @@ def _project(
     new: Records,
 ) -> bool:
     """Place a candidate beside an observation near an offset, if it is within some limits."""
-    point = segment_at(shapes, np.int64(arc.link), offset_m)
+    point = segment_at(shapes, i64(arc.link), offset_m)
     length_m = shapes.offset_m[point + 1] - shapes.offset_m[point]
     east = (shapes.lon[point + 1] - shapes.lon[point]) * obs.east_m / length_m
     north = (shapes.lat[point + 1] - shapes.lat[point]) * DEGREE_M / length_m

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from geoengine.jit import Ints, Records, inlined, step
+from geoengine.jit import Index, Ints, Records, inlined, step
 from geoengine.jit.dispatch import direct
 from geoengine.matching.arcs import reverse_of
 from geoengine.matching.candidates import rows_of
@@ -98,7 +98,7 @@ def read_paths(
 
 @inlined
 def _add_traversal(
-    arcs: Records, traversals: Records, size: int, arc: int, from_m: float, start_m: float
+    arcs: Records, traversals: Records, size: int, arc: Index, from_m: float, start_m: float
 ) -> int:
     new = traversals[size]
     new.arc, new.link, new.start_m = arc, arcs[arc].link, start_m

@@ -19,7 +19,7 @@ from geoengine.jit import Bools, Floats, Records, step
 from geoengine.jit.dispatch import direct
 from geoengine.matching import status
 from geoengine.matching.arcs import TUNNEL, ArcGraph, build_arcs, ferry_tree
-from geoengine.matching.candidates import CANDIDATE, MOST_CANDIDATES, MOST_ROADS, find_candidates
+from geoengine.matching.candidates import CANDIDATE, MOST_ROADS, find_candidates
 from geoengine.matching.cleaning import TRIP, clean
 from geoengine.matching.fixes import FIX, Runs, between_m, stack
 from geoengine.matching.observations import MOST_PROBES, OBSERVATION
@@ -51,7 +51,7 @@ SUBMATCH = np.dtype(
 )
 PARKED_S = 300.0
 _CHUNK_FIXES = 4096  # small enough that a chunk's working arrays stay in the cache
-_ARCS_PER_OBSERVATION, _SPARE_ARCS = 24, 1 << 18
+_ROOM_PER_FIX, _SPARE_ROOM = 12, 1 << 18
 _MOST_SEARCHES = 1 << 30  # in one workspace, so that the count cannot wrap
 
 
@@ -102,15 +102,15 @@ class _Workspace:
         self.space, self.found = new_space(arcs), new_found(MOST_ROADS)
         self.fixes, self.trips = np.empty(n_fixes, FIX), np.empty(n_fixes, TRIP)
         self.observations = np.empty(n_fixes, OBSERVATION)
-        self.candidates = np.empty(MOST_CANDIDATES * n_fixes, CANDIDATE)
         self.paths, self.estimates = np.empty(n_fixes, PATH), np.empty(n_fixes, ESTIMATE)
         self.sample, self.chain = np.empty(n_fixes + MOST_PROBES), np.empty(2 * n_fixes, np.int32)
-        self.make_room(_ARCS_PER_OBSERVATION * n_fixes + _SPARE_ARCS)
+        self.make_room(_ROOM_PER_FIX * n_fixes + _SPARE_ROOM)
 
-    def make_room(self, n_arcs: int) -> None:
-        used = np.zeros(2, np.int64)
-        self.lattice = Lattice(np.empty(n_arcs, np.int32), np.empty(n_arcs, RIVAL), used)
-        self.traversals = np.empty(n_arcs + 2 * len(self.fixes), TRAVERSAL)
+    def make_room(self, size: int) -> None:
+        """Allow for so many candidates, and as many arcs on their paths."""
+        self.candidates, used = np.empty(size, CANDIDATE), np.zeros(2, np.int64)
+        self.lattice = Lattice(np.empty(size, np.int32), np.empty(size, RIVAL), used)
+        self.traversals = np.empty(size + 2 * len(self.fixes), TRAVERSAL)
 
 
 class HiddenMarkovModel:
@@ -160,9 +160,10 @@ class HiddenMarkovModel:
         )  # fmt: skip
         observations, lattice = work.observations[:count], work.lattice
         space = work.space if priced is None else work.space._replace(in_force=priced)
-        decode(shapes, arcs, params, trips, observations, candidates, space, lattice)
-        if (needed := max(lattice.used.tolist())) >= len(lattice.path_arcs):
-            work.make_room(2 * needed + 1)
+        if count >= 0:
+            decode(shapes, arcs, params, trips, observations, candidates, space, lattice)
+        if count < 0 or max(lattice.used.tolist()) >= len(candidates):
+            work.make_room(2 * max(len(candidates), *lattice.used.tolist()))
             return self._match_trips(raw, trips, work, priced)
         paths, rows = work.paths, work.traversals
         count = read_paths(

@@ -7,6 +7,7 @@ import numpy as np
 from geoengine.geodesy import DEGREE_M
 from geoengine.jit import Floats, Records, inlined, step
 from geoengine.jit.dispatch import direct
+from geoengine.jit.intrinsics import i64
 from geoengine.matching import status
 from geoengine.matching.cleaning import from_spot_m
 from geoengine.matching.crossings import time_crossings
@@ -165,7 +166,7 @@ def _nearest_along(
 
 @inlined
 def _link_of(traversal: Records) -> int:
-    return np.int64(traversal.link if traversal.link >= 0 else ~traversal.link)
+    return i64(traversal.link if traversal.link >= 0 else ~traversal.link)
 
 
 @inlined

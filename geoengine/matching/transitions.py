@@ -12,7 +12,7 @@ import numpy as np
 
 from geoengine.geodesy import DEGREE_M
 from geoengine.jit import Bools, Index, Ints, Records, inlined
-from geoengine.jit.intrinsics import prefetch
+from geoengine.jit.intrinsics import i64, prefetch
 from geoengine.matching.arcs import PRICE, TIMED, TUNNEL, ArcGraph, reverse_of
 from geoengine.matching.candidates import MOST_CANDIDATES
 from geoengine.matching.fixes import between_m
@@ -177,7 +177,7 @@ def search(
         behind.settled, banned = True, came.banned + 0
         if came.kind & TIMED and len(space.in_force):
             banned |= _banned_then(arcs.timed_turn, parent, space.in_force[goal.row])
-        for slot in range(np.int64(came.n_onward)):
+        for slot in range(i64(came.n_onward)):
             index = np.uint32(came.first_onward + slot)
             arc, label = arcs.arc[index], labels[index]
             turn = _turn(came, arc, slot, banned, costs, space.angle)
@@ -304,7 +304,7 @@ def _cost(arc: Records, costs: TransitionCosts) -> float:
 @inlined
 def _entry(came: Records, arc: Records) -> int:
     """Return the price of entering a road that is less allowed than the one before."""
-    return max(np.int64(arc.kind & PRICE) - np.int64(came.kind & PRICE), 0)
+    return max(i64(arc.kind & PRICE) - i64(came.kind & PRICE), 0)
 
 
 @inlined
@@ -337,7 +337,7 @@ def _push(queue: Ints, size: int, estimate: float, arc: Index) -> int:
     """Add an arc and return the new size. A full queue takes no more, which ends the search."""
     if size == len(queue):
         return size
-    item, hole = (np.int64(estimate * _COST_STEPS) << 32) | np.int64(arc), np.uint32(size)
+    item, hole = (i64(estimate * _COST_STEPS) << 32) | i64(arc), np.uint32(size)
     while hole > 0 and queue[np.uint32((hole - 1) >> 1)] > item:
         above = np.uint32((hole - 1) >> 1)
         queue[hole], hole = queue[above], above

@@ -4,6 +4,7 @@ import numpy as np
 
 from geoengine.conditions.timed import TimedRules, in_force
 from geoengine.jit import Bools, Ints, Records, inlined
+from geoengine.jit.intrinsics import i64
 from geoengine.matching import status
 from geoengine.matching.arcs import PRICE, STATES, TIMED, reverse_of
 from geoengine.network.arrays import NONE, Turns
@@ -14,17 +15,17 @@ from geoengine.network.ragged import ranges
 @inlined
 def flag_violations(arcs: Records, turns: Turns, restricted: Bools, route: Records) -> None:
     """Follow a path through its vehicle's own graph, and note the turns that may be banned."""
-    state, before = np.int64(NONE), route[0]
+    state, before = i64(NONE), route[0]
     for traversal in route:
-        came, arc, reached = arcs[before.arc], arcs[traversal.arc], np.int64(traversal.link)
+        came, arc, reached = arcs[before.arc], arcs[traversal.arc], i64(traversal.link)
         traversal.violation, traversal.turn = status.ALLOWED, NONE
         if arc.kind & PRICE:
             traversal.violation = status.WRONG_WAY if arc.link < 0 else status.CLOSED
-            reached = np.int64(NONE)
+            reached = i64(NONE)
         elif state != NONE and traversal.from_m == 0 and _is_in_question(came, arc, traversal.arc):
             for turn in range(turns.first_turn[state], turns.first_turn[state + 1]):
                 if turns.state_link[turns.to_state[turn]] == traversal.link:
-                    traversal.turn, reached = turn, np.int64(turns.to_state[turn])
+                    traversal.turn, reached = turn, i64(turns.to_state[turn])
             turns_back = reverse_of(came) == traversal.arc and not before.at_junction
             if traversal.turn == NONE and not turns_back:
                 is_through = restricted[before.link] and state != before.link

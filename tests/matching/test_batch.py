@@ -31,9 +31,9 @@ def test_result_does_not_depend_on_order_batch_or_threads(town, taxis, monkeypat
 
 def test_lattice_that_is_too_small_is_made_again(town, taxis, monkeypatch):
     expected = ge.match(town, taxis).links
-    monkeypatch.setattr(pipeline, "_ARCS_PER_OBSERVATION", 0)
-    monkeypatch.setattr(pipeline, "_SPARE_ARCS", 5)
-    assert ge.match(town, taxis).links.equals(expected)
+    monkeypatch.setattr(pipeline, "_ROOM_PER_FIX", 0)
+    monkeypatch.setattr(pipeline, "_SPARE_ROOM", 5)
+    assert ge.match(osm_network(*grid(6)), taxis).links.equals(expected)
 
 
 @pytest.mark.parametrize("rows", [0, 1])
