@@ -3,6 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+from geoengine.words import counted
+
 
 @dataclass(frozen=True)
 class Summary:
@@ -60,13 +62,11 @@ class Summary:
     def __str__(self) -> str:
         text = (
             f"{self.fixes.get('matched', 0):,} of {sum(self.fixes.values()):,} fixes matched, on "
-            f"{self.paths:,} paths of {self.distance_m / 1000:,.1f} km; "
+            f"{counted(self.paths, 'paths')} of {self.distance_m / 1000:,.1f} km; "
             f"{self.used_share:.1%} of the distance was used"
         )
         broken = ", ".join(f"{n:,} {name}" for name, n in Counter(self.violations).most_common())
-        untimed = (
-            f"{self.untimed_paths:,} paths, matched in the order of their rows, with no speeds"
-        )
+        untimed = f"{counted(self.untimed_paths, 'paths')}, matched in row order, with no speeds"
         notes = {
             "not used": self.unused,
             "links driven against the map's rules": broken,
