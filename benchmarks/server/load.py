@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from benchmarks.server.servers import HOST, Porto, Server
 
-_DEPART = "depart=2013-07-01T08:15"
+_DEPART = "depart=2013-07-01T08:15&rain_mm_h=5"
 _LEAFLET = "overview=false&alternatives=true&steps=true"
 _LONGEST_S = 600
 
@@ -64,25 +64,25 @@ def speed(porto: Porto, ours: Server, osrm: Server, seconds: int) -> None:
         "Route with steps": porto.routes("steps=true"),
         "Route with annotations": porto.routes("annotations=true"),
         "Route as Leaflet asks: steps and alternatives": porto.routes(_LEAFLET),
+        "Route with two alternatives": porto.routes("alternatives=2"),
         "100 x 100 table": porto.tables(100),
         "100 x 100 table with distances": porto.tables(100, "annotations=duration,distance"),
         "10 x 10 table": porto.tables(10, count=500),
         "Nearest": porto.nearests(),
         "Match of 50 fixes": porto.matches(),
-        "Route by departure, with its ETA": porto.routes(_DEPART),
+        "Route by departure, in rain, with its ETA": porto.routes(_DEPART),
     }
     print("| Requests per CPU-second | geoengine | OSRM CH | Ratio | By the clock | Our errors |")
     print("|---|--:|--:|--:|--:|--:|")
     for job, targets in jobs.items():
         loads = []
-        for server in (ours,) if _DEPART in targets[0] else (ours, osrm):
-            run_load(porto, server, targets, connections=1, seconds=_LONGEST_S, most=20)
-            loads.append(run_load(porto, server, targets, connections=8, seconds=seconds))
-        own, peer, beside = loads[0], loads[-1], "| |"
-        if len(loads) > 1:
-            by_clock = own.requests / own.wall_s / (peer.requests / peer.wall_s)
-            ratio = own.per_cpu_s / peer.per_cpu_s
-            beside = f"{peer.per_cpu_s:,.0f} | {ratio:.1f} | {by_clock:.1f}"
+        untimed = [each.removesuffix(f"?{_DEPART}") for each in targets]
+        for server, asked in ((ours, targets), (osrm, untimed)):
+            run_load(porto, server, asked, connections=1, seconds=_LONGEST_S, most=20)
+            loads.append(run_load(porto, server, asked, connections=8, seconds=seconds))
+        own, peer = loads
+        by_clock = own.requests / own.wall_s / (peer.requests / peer.wall_s)
+        beside = f"{peer.per_cpu_s:,.0f} | {own.per_cpu_s / peer.per_cpu_s:.1f} | {by_clock:.1f}"
         print(f"| {job} | {own.per_cpu_s:,.0f} | {beside} | {own.failed} |", flush=True)
 
 
@@ -121,7 +121,7 @@ def soak(porto: Porto, ours: Server, requests: int) -> None:
         *porto.routes(count=3500),
         *porto.routes("steps=true&annotations=true&geometries=geojson", 150),
         *porto.routes(_LEAFLET, 10),
-        *porto.routes(f"{_DEPART}&rain_mm_h=5", 200),
+        *porto.routes(_DEPART, 200),
         *porto.routes("exclude=toll", 40),
         *porto.nearests("number=3", 950),
         *porto.tables(10, count=110),

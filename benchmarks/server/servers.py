@@ -3,6 +3,7 @@
 import http.client
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -30,8 +31,14 @@ class Server(NamedTuple):
 
     @property
     def cpu_s(self) -> float:
-        """The time of all its threads so far."""
-        return sum(self.process.cpu_times()[:2])
+        """The time of all its processes so far."""
+        return sum(sum(each.cpu_times()[:2]) for each in [self.process, *self.process.children()])
+
+    @property
+    def memory_mb(self) -> float:
+        """The proportional set size of all its processes, which counts shared pages once."""
+        processes = [self.process, *self.process.children()]
+        return sum(each.memory_full_info().pss for each in processes) / 1e6
 
     def read(self, target: str, body: Any = None) -> bytes:
         """Return the reply to a GET, or to a POST of `body`."""
@@ -47,7 +54,8 @@ class Porto:
         extract = data / "osm" / "porto.osm.pbf"
         network = ge.Network.from_osm(extract)
         network.save(folder / "porto.net")
-        self.extract, self.folder, self.model = extract, folder, porto_model(network, data)
+        self.extract, self.folder, self.model = extract, folder, folder / "porto.model"
+        shutil.copy(porto_model(network, data), self.model)
         self.planner, self.pairs = ge.Planner(network), random_pairs(network, 5000).lonlat
 
     def routes(self, query: str = "", count: int = 5000) -> list[str]:
@@ -75,10 +83,10 @@ class Porto:
             targets.append(target("match", noisy, f"timestamps={times}{'&' * bool(query)}{query}"))
         return targets
 
-    def ours(self) -> AbstractContextManager[Server]:
-        """Run one worker."""
+    def ours(self, *options: Any) -> AbstractContextManager[Server]:
+        """Run our server, by default with one worker."""
         command = [sys.executable, "-m", "geoengine", "serve", self.folder / "porto.net"]
-        return running([*command, "--model", self.model])
+        return running([*command, "--model", self.model, *options])
 
     def osrm(self) -> AbstractContextManager[Server]:
         """Run OSRM on its contraction hierarchy, with one thread and no log of requests."""

@@ -18,7 +18,7 @@ SHORT_MEMORY = 8  # of those, the rows that are also estimated from other detect
 _NEAREST = 3  # known readings used on each side
 
 
-class Targets(NamedTuple):
+class TargetCells(NamedTuple):
     """Cells to estimate, each perhaps with a simulated gap in its own detector's readings."""
 
     row: Ints
@@ -50,7 +50,7 @@ class FeatureBuilder:
         )
         self._series = [np.where(self._known, each, 0) for each in (residual, *innovations)]
 
-    def features(self, cells: Targets, *, days: int) -> CellFeatures:
+    def features(self, cells: TargetCells, *, days: int) -> CellFeatures:
         """Return the features of cells, for a model that trained on so many `days`."""
         estimates, covariates = self._from_others(cells)
         for side in (-1, 1) if self._lookahead == Lookahead.ARCHIVE else (-1,):
@@ -62,7 +62,7 @@ class FeatureBuilder:
         estimates, covariates = estimates + more[0], covariates + more[1]
         return CellFeatures(_side_by_side(estimates), _side_by_side(covariates))
 
-    def weeks_ago(self, cells: Targets, days: int) -> Floats:
+    def weeks_ago(self, cells: TargetCells, days: int) -> Floats:
         """Return the readings whole `days` before cells, as residuals of the cells themselves."""
         signals, back = self._signals, days * self._signals.clock.per_day
         row = signals.first + cells.row - back
@@ -73,7 +73,7 @@ class FeatureBuilder:
         values = signals.history[row.clip(0, len(signals.history) - 1), cells.column]
         return self._as_residual(np.where(is_there, values, np.nan), cells)
 
-    def _from_others(self, cells: Targets) -> tuple[list[Floats], list[Floats]]:
+    def _from_others(self, cells: TargetCells) -> tuple[list[Floats], list[Floats]]:
         signals, scales = self._signals, self._signals.prior.scales
         row, column = cells.row, cells.column
         lags = (0, -1, 1, -2, 2) if self._lookahead == Lookahead.ARCHIVE else (0, -1, -2)
@@ -95,7 +95,9 @@ class FeatureBuilder:
         covariates.append(others / self._width)
         return estimates, covariates
 
-    def _nearest(self, cells: Targets, edge: Ints, side: int) -> tuple[list[Floats], list[Floats]]:
+    def _nearest(
+        self, cells: TargetCells, edge: Ints, side: int
+    ) -> tuple[list[Floats], list[Floats]]:
         """Describe the nearest known readings on one side, from row `edge` outwards."""
         estimates: list[Floats] = []
         covariates: list[Floats] = []
@@ -117,7 +119,7 @@ class FeatureBuilder:
         return estimates, covariates
 
     def _averages(
-        self, cells: Targets, edge: Ints, side: int, days: int
+        self, cells: TargetCells, edge: Ints, side: int, days: int
     ) -> tuple[list[Floats], list[Floats]]:
         """Average the residuals and innovations on one side, over spans of several lengths."""
         spans, day = [SHORT_MEMORY, 24, MEMORY], self._signals.clock.per_day
@@ -135,7 +137,7 @@ class FeatureBuilder:
             covariates += [count / span, np.log((size + 1) / (count + 1))]
         return estimates, covariates
 
-    def _from_the_calendar(self, cells: Targets) -> tuple[list[Floats], list[Floats]]:
+    def _from_the_calendar(self, cells: TargetCells) -> tuple[list[Floats], list[Floats]]:
         signals, scales, column = self._signals, self._signals.prior.scales, cells.column
         estimates = [self.weeks_ago(cells, days) for days in (1, 7, 14)]
         covariates = [np.isnan(each) for each in estimates]
@@ -156,7 +158,7 @@ class FeatureBuilder:
         ]
         return estimates, covariates
 
-    def _as_residual(self, values: Floats, cells: Targets) -> Floats:
+    def _as_residual(self, values: Floats, cells: TargetCells) -> Floats:
         usual, unit = (
             self._at(each, *cells[:2]) for each in (self._signals.usual, self._signals.unit)
         )

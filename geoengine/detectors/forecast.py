@@ -11,7 +11,7 @@ import pandas as pd
 from geoengine.conditions.rain import Rain, RainLike
 from geoengine.conditions.rain_effect import rain_grades
 from geoengine.conditions.slots import SLOT_S
-from geoengine.detectors.features import MEMORY, SHORT_MEMORY, Targets
+from geoengine.detectors.features import MEMORY, SHORT_MEMORY, TargetCells
 from geoengine.detectors.knn_lstm import ForecastSpec, Predictor, fit_predictor, series_count
 from geoengine.detectors.model import (
     DetectorModel,
@@ -277,7 +277,9 @@ class Forecaster(DetectorModel):
         if self.uses_rain:
             sites = pd.DataFrame(self._metadata["positions"], columns=["lon", "lat"])
             grades = _grades_before(rain, signals.clock, sites)
-        cells = Targets(np.repeat(origins - rows.start, width), np.tile(range(width), len(origins)))
+        cells = TargetCells(
+            np.repeat(origins - rows.start, width), np.tile(range(width), len(origins))
+        )
         with repeatable(0, threads=1):
             found = self._predictor.forecast(signals, cells, grades).reshape(-1, width, 3, steps)
         found[:, ~np.array(self._metadata["reports"])] = np.nan

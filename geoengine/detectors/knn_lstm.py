@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from geoengine.detectors.features import FeatureBuilder, Targets
+from geoengine.detectors.features import FeatureBuilder, TargetCells
 from geoengine.detectors.model import tensors, train_averaged
 from geoengine.detectors.networks import Ensemble, ForecastNet
 from geoengine.detectors.panel import Clock
@@ -45,14 +45,14 @@ class Predictor(NamedTuple):
     net: Ensemble
     range_scale: Floats  # (2, steps): what makes the range hold on validation
 
-    def forecast(self, signals: Signals, cells: Targets, rain: Floats | None) -> Floats:
+    def forecast(self, signals: Signals, cells: TargetCells, rain: Floats | None) -> Floats:
         """Return (cells, 3, steps): the forecast, p10 and p90 from each cell's row onwards.
 
         `signals` must reach the last step. Nothing from a cell's own row onwards is read.
         """
         inputs, found = _InputBuilder(self, signals, rain), [np.zeros((0, 3, self.net.steps))]
         for first in range(0, len(cells.row), _CHUNK):
-            chunk = Targets(*(each[first : first + _CHUNK] for each in cells[:2]))
+            chunk = TargetCells(*(each[first : first + _CHUNK] for each in cells[:2]))
             given = inputs.window(chunk, self.k), chunk.column, *inputs.features(chunk)
             with torch.inference_mode():
                 output = self.net(*tensors(torch.device("cpu"), *given)).numpy().transpose(1, 0, 2)
@@ -95,7 +95,7 @@ def fit_predictor(
     tried = sorted({min(k, others) for k in (K_CHOICES if spec.k is None else [spec.k])})
     nearest = _rank(signals, spec.rank)[:, : tried[-1]]
     draft = Predictor(prior, nearest, 0, days, [] if spec.is_full else None, None, None)  # type: ignore[arg-type]
-    trainer = _Trainer(_InputBuilder(draft, signals, rain, spec.steps), spec, **training)
+    trainer = _ForecastTrainer(_InputBuilder(draft, signals, rain, spec.steps), spec, **training)
 
     # The full form learns every K in one training, by reading a random number of the nearest.
     groups = [tried] if spec.is_full else [[k] for k in tried]
@@ -144,7 +144,7 @@ class _InputBuilder:
         self._builder = FeatureBuilder(signals) if self.is_full else None
         self._top = signals.prior.scales.high + 1e-6
 
-    def window(self, cells: Targets, k: int | Ints) -> Floats:
+    def window(self, cells: TargetCells, k: int | Ints) -> Floats:
         """Return (cells, WINDOW, series), in which all but the `k` nearest are 0."""
         signals, nearest = self.signals, self.predictor.nearest
         rows = (cells.row[:, None] + np.arange(-WINDOW, 0)).clip(0)
@@ -163,7 +163,7 @@ class _InputBuilder:
         series = [np.where(known, np.arcsinh(each), 0) for each in (residual, level)]
         return np.concatenate([*series, known[:, :, :1]], axis=2)
 
-    def features(self, cells: Targets) -> tuple[Floats, ...]:
+    def features(self, cells: TargetCells) -> tuple[Floats, ...]:
         """Return the estimates and covariates of the full form."""
         if self._builder is None:
             return ()
@@ -180,7 +180,7 @@ class _InputBuilder:
             covariates = np.hstack([covariates, np.nan_to_num(grades) / 3, np.isnan(grades[:, :1])])
         return np.hstack([estimates, trend.clip(-50, 50)]), covariates
 
-    def _neighbour_changes(self, cells: Targets) -> Floats:
+    def _neighbour_changes(self, cells: TargetCells) -> Floats:
         """Return how far speeds at the leading sources differ and have moved: a queue travels."""
         values, row = self.signals.values, cells.row[:, None]
         by_signal = self.signals.prior.neighbours
@@ -192,7 +192,7 @@ class _InputBuilder:
         changes = np.hstack([last - own, last - before, last - earlier])
         return np.nan_to_num(changes) * np.tile(source >= 0, 3)
 
-    def scaling(self, cells: Targets) -> tuple[Floats, Floats]:
+    def scaling(self, cells: TargetCells) -> tuple[Floats, Floats]:
         """Return what an output of 0 means for each cell and step, and the size of 1."""
         at = self.ahead(cells)
         if self.is_full:
@@ -200,20 +200,20 @@ class _InputBuilder:
         half = np.broadcast_to(self._top[at[1]] / 2, at[0].shape)
         return half, half
 
-    def ahead(self, cells: Targets) -> tuple[Ints, Ints]:
+    def ahead(self, cells: TargetCells) -> tuple[Ints, Ints]:
         """Return the index of each cell's steps."""
         rows = np.minimum(cells.row[:, None] + self._steps, len(self.signals.values) - 1)
         return rows, cells.column[:, None]
 
 
 class _WindowExamples(NamedTuple):
-    cells: Targets
+    cells: TargetCells
     features: tuple[Floats, ...]
     target: Floats  # (cells, steps), 0 where unknown
     size: Floats  # of an error of 1, against the average; 0 where unknown
 
 
-class _Trainer:
+class _ForecastTrainer:
     """Earlier examples to train on, and later ones to validate on."""
 
     def __init__(
@@ -232,7 +232,7 @@ class _Trainer:
         cut = known[int(len(known) * (1 - _VALIDATION_SHARE))] // values.shape[1]
         earlier, later = np.split(known, [np.searchsorted(known, cut * values.shape[1])])
         self._unit = float(
-            inputs.scaling(Targets(*np.divmod(known[::97], values.shape[1])))[1].mean()
+            inputs.scaling(TargetCells(*np.divmod(known[::97], values.shape[1])))[1].mean()
         )
         most = min(_MOST_EXAMPLES, schedule.steps * schedule.batch_size)
         self._every = partial(self._examples, known, most, len(values))
@@ -284,7 +284,7 @@ class _Trainer:
 
     def _examples(self, flat: Ints, most: int, stop: int) -> _WindowExamples:
         inputs, values = self._inputs, self._inputs.signals.values
-        cells = Targets(
+        cells = TargetCells(
             *np.divmod(
                 np.sort(self._rng.choice(flat, min(most, len(flat)), replace=False)),
                 values.shape[1],
@@ -302,7 +302,7 @@ class _Trainer:
     def _output(
         self, net: ForecastNet, given: _WindowExamples, picked: Any, k: Any
     ) -> torch.Tensor:
-        cells = Targets(given.cells.row[picked], given.cells.column[picked])
+        cells = TargetCells(given.cells.row[picked], given.cells.column[picked])
         features = (each[picked] for each in given.features)
         return net(*tensors(self._device, self._inputs.window(cells, k), cells.column, *features))
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from geoengine.detectors.features import FeatureBuilder, Targets, last_known
+from geoengine.detectors.features import FeatureBuilder, TargetCells, last_known
 from geoengine.detectors.gaps import frame_gaps, simulated_gaps, with_outages
 from geoengine.detectors.model import tensors, train_averaged
 from geoengine.detectors.networks import FRAMES, RepairNet
@@ -47,7 +47,7 @@ class Imputer(NamedTuple):
         found, size = [np.zeros(0)], max(_CHUNK_CELLS // (self.grid[1] + 3) ** 2, 1)
         for chunk in (rows[first : first + size] for first in range(0, len(rows), size)):
             frame, column = np.nonzero(wanted[chunk])
-            cells = Targets(chunk[frame], column)
+            cells = TargetCells(chunk[frame], column)
             batch = _batch(self, signals, builder, chunk, frame, cells)
             with torch.inference_mode():
                 estimate = self.net(*_on_grid(self.grid, *batch, device=_CPU)).numpy()
@@ -151,7 +151,7 @@ class _Sampler:
         hidden = frame_gaps(share, rng.choice([0, 0.5, 1], len(rows)), imputer.grid, rng)
         frame, column = np.nonzero(hidden & ~np.isnan(self._truth[rows]))
         gaps = simulated_gaps(len(frame), self._seen, signals.clock.per_day, rng)
-        cells = Targets(rows[frame], column, *gaps)
+        cells = TargetCells(rows[frame], column, *gaps)
         centre, size = _scaling(imputer.form, signals, cells)
         return _FrameExamples(
             _batch(imputer, signals, self._builder, rows, frame, cells),
@@ -161,7 +161,7 @@ class _Sampler:
         )
 
 
-def _scaling(form: str, signals: Signals, cells: Targets) -> tuple[Floats, Floats]:
+def _scaling(form: str, signals: Signals, cells: TargetCells) -> tuple[Floats, Floats]:
     """Return what an output of 0 means for each cell, and the size of 1."""
     if form in _WITH_HEAD:
         return signals.usual[cells[:2]], signals.unit[cells[:2]]
@@ -174,7 +174,7 @@ def _batch(
     builder: FeatureBuilder,
     rows: Ints,
     frame: Ints,
-    cells: Targets,
+    cells: TargetCells,
 ) -> _FrameBatch:
     """Stack the six frames of each row, with the cells and their simulated gaps blanked."""
     is_full, history, week = imputer.form in _WITH_HEAD, signals.history, 7 * signals.clock.per_day

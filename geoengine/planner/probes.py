@@ -194,6 +194,6 @@ def _added_up(passes: PassRows, now_s: float) -> PassRows:
     start_s = time_s - time_s % np.where(is_old, _OLD_BUCKET_S, BIN_S)
     bucket = 2 * (start_s // BIN_S).astype(np.int64) + is_old
     keys, group = np.unique(bucket << 32 | link, return_inverse=True)
-    sums = np.column_stack([np.bincount(group, each) for each in values.T])
+    sums: Any = np.column_stack([np.bincount(group, each) for each in values.T])
     known_s = np.bincount(group, time_s * values[:, PASSES]) / sums[:, PASSES]
     return PassRows((keys & 0xFFFFFFFF).astype(np.int32), known_s, sums)

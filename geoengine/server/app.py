@@ -11,7 +11,6 @@ import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache, partial
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
@@ -92,9 +91,8 @@ class App:
     ) -> None:
         self._replica, self._metrics, self._token = replica, metrics, token
         self._pools = {Workload.QUICK: Pool(1), Workload.SMALL: Pool(3), Workload.LARGE: Pool(2)}
-        self._news, self._pages = ThreadPoolExecutor(1), dict[str, Callable[[], Reply]]()
+        self._news = ThreadPoolExecutor(1)
         self._calls = {name: (Pool(1), channel.connect()) for name in ("post", "reload", "reloads")}
-        self._paged: Dataset | None = None
 
     def answer_now(self, url: bytes) -> Reply | None:
         """Return the reply to a GET if it is a quick success. Otherwise it takes the usual way."""
@@ -194,9 +192,8 @@ class App:
         pool = self._pools[Workload.SMALL]
         if path == "/metrics":
             return Reply(await pool.run(self._metrics.text, await self._health()), _METRICS)
-        if (dataset := self._replica.dataset) is not self._paged:
-            self._paged, self._pages = dataset, _pages(dataset)
-        return await pool.run(self._pages[path])
+        dataset = self._replica.dataset
+        return await pool.run(dataset.pages.get, path, _page_of, dataset, path)
 
     async def _health(self) -> Message:
         reloads = await self._call("reloads")
@@ -274,13 +271,13 @@ class App:
         await send({"type": "lifespan.shutdown.complete"})
 
 
-def _pages(dataset: Dataset) -> dict[str, Callable[[], Reply]]:
-    network, document = dataset.main.network, cache(partial(openapi.document, dataset))
-    return {
-        "/": cache(lambda: Reply(front.page(network).encode(), _HTML)),
-        "/docs": cache(lambda: Reply(api_page.page(document()).encode(), _HTML)),
-        "/openapi.json": cache(lambda: Reply(to_bytes(document()))),
-    }
+def _page_of(dataset: Dataset, path: str) -> Reply:
+    if path == "/":
+        return Reply(front.page(dataset.main.network).encode(), _HTML)
+    document = openapi.document(dataset)
+    if path == "/docs":
+        return Reply(api_page.page(document).encode(), _HTML)
+    return Reply(to_bytes(document))
 
 
 def _index_key(state: ServiceState, options: Any) -> tuple[str, bool]:

@@ -5,10 +5,12 @@ files while it serves the old, and then one shared counter switches them all.
 """
 
 import ctypes
+import gc
 import logging
 import multiprocessing
 import shutil
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Client, Connection, Listener
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
     from geoengine.planner.feed import Feed
     from geoengine.server.publisher import Publisher
 
+_LAST_REQUESTS_S = 1.0
 _LOG = logging.getLogger(__name__)
 
 
@@ -142,6 +145,7 @@ class Coordinator:
                 _LOG.error("The reload was refused, and the old files serve on: %s", error)
                 raise RefusalError("InvalidValue", str(error)) from None
             finally:
+                in_background(free_old_files)
                 with self._changed:
                     self._newest = self._files
                 for folder in self._folder.glob("files-*"):
@@ -198,6 +202,14 @@ class Coordinator:
 def _warm_up(files: Files, snap_radius_m: float) -> None:
     """Compile what live fixes run, on a planner whose indexes are then let go."""
     warm_up(Dataset(files, snap_radius_m).main)
+
+
+def free_old_files() -> None:
+    """Free the planners that a reload replaced, whose cycles a frozen collector would keep."""
+    time.sleep(_LAST_REQUESTS_S)
+    gc.unfreeze()
+    gc.collect()
+    gc.freeze()
 
 
 def in_background(job: Callable[..., object], *arguments: Any) -> threading.Thread:

@@ -82,12 +82,14 @@ class Dataset:
         The planner that live data is for: that of the drive network, or else of the first.
     examples
         Two places by profile, with a route between them.
+    pages
+        The replies for the pages that describe it, by path.
     warm
         The profiles, each with or without a time, whose indexes have been made.
     """
 
     def __init__(self, files: Files, snap_radius_m: float) -> None:
-        self.files, self.warm = files, set[Any]()
+        self.files, self.warm, self.pages = files, set[Any](), Memo[Any](3)
         self.planners, models = _planners(files, snap_radius_m)
         main = "drive" if "drive" in self.planners else next(iter(self.planners))
         self.main = self.planners[main]

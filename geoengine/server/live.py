@@ -29,7 +29,7 @@ class Fix(Struct, forbid_unknown_fields=True):
     accuracy_m: _Amount = None
 
 
-class Reading(Struct, forbid_unknown_fields=True):
+class DetectorReading(Struct, forbid_unknown_fields=True):
     """What a detector measured in the period that starts at `time`."""
 
     detector_id: _Id
@@ -50,7 +50,7 @@ class RainReport(Struct, forbid_unknown_fields=True):
     lat: Annotated[float, Meta(ge=-90, le=90)] | None = None
 
 
-ROWS: dict[str, Any] = {"fixes": Fix, "readings": Reading, "rain": RainReport}
+ROWS: dict[str, Any] = {"fixes": Fix, "readings": DetectorReading, "rain": RainReport}
 
 
 def read_rows(kind: str, body: bytes, timezone: str, clock_s: float) -> dict[str, list[Any]]:

@@ -7,7 +7,7 @@ import signal
 from contextlib import suppress
 from typing import Any
 
-from geoengine.server.coordinator import Channel, in_background
+from geoengine.server.coordinator import Channel, free_old_files, in_background
 from geoengine.server.dataset import Dataset, Files
 from geoengine.server.limits import RefusalError
 from geoengine.server.parsing import from_url
@@ -68,6 +68,7 @@ class Replica:
         self._generation, self._version = files.generation, version
         for older in [each for each in list(self._datasets) if each < files.generation]:
             del self._datasets[older]
+            in_background(free_old_files)
 
     def _load(self, files: Files) -> Dataset:
         """Load files, and make the kernels and indexes that first requests would wait for."""
