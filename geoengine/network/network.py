@@ -169,7 +169,7 @@ class Network(Explorable):
 
     @classmethod
     def load(cls, path: PathLike) -> Network:
-        """Memory-map a saved network. A damaged or newer file raises `StorageError`."""
+        """Read a saved network. A damaged or newer file raises `StorageError`."""
         graph, hierarchy, gazetteer, facts = load_network(path)
         network = cls(graph, facts, gazetteer)
         network._default.hierarchy = hierarchy
