@@ -8,12 +8,14 @@ import numpy as np
 from geoengine.conditions.gauges import Gauges, impossible_rain, record_of
 from geoengine.conditions.rain import Rain
 from geoengine.conditions.slots import DAY_S, SLOT_S
+from geoengine.errors import InputError
 from geoengine.jit import Bools, Floats, Ints
 from geoengine.tables.periods import period_lengths_s
 
 HELD_S = 3600
 _KEPT_S = 2 * DAY_S
 _LONGEST_PERIOD_S = DAY_S
+MOST_GAUGES = 1000
 _VALUE, _IS_DEPTH, _IS_FORECAST = 1, 2, 3  # the columns of a gauge's rows, after the time
 
 
@@ -45,25 +47,28 @@ class RainReports:
 
     def add(self, rows: Mapping[str, Sequence[Any]], clock_s: float) -> tuple[int, list[str]]:
         """Take columns with times in seconds. Return how many rows were unusable, and notes."""
-        blanks, unusable, touched = [None] * len(rows["time"]), 0, set()
+        blanks, usable = [None] * len(rows["time"]), []
         names = ("time", "rain_mm_h", "rain_mm", "gauge_id", "lon", "lat")
         columns = (rows.get(name, blanks) for name in names)
         for time_s, mm_h, mm, name, lon, lat in zip(*columns, strict=True):
             value, period_s = (mm_h, SLOT_S) if mm is None else (mm, _LONGEST_PERIOD_S)
             rate = value if mm is None else mm * 3600 / period_s
             if value is None or impossible_rain(*np.array([value, rate, period_s], float)):
-                unusable += 1
                 continue
             is_placed = lon is not None and lat is not None
             gauge = f"id {name}" if name is not None else f"at {lon},{lat}" if is_placed else ""
-            if is_placed:
-                self._position[gauge] = lon, lat
             row = value, mm is not None, time_s > clock_s + SLOT_S
+            usable.append((gauge, (lon, lat) if is_placed else None, time_s, row))
+        touched = {gauge for gauge, *_ in usable}
+        if (count := len(touched | self._rows.keys())) > MOST_GAUGES:
+            raise InputError(f"rain: {count:,} gauges are over the limit of {MOST_GAUGES:,}")
+        for gauge, place, time_s, row in usable:
             self._rows.setdefault(gauge, {})[time_s] = row
-            touched.add(gauge)
+            if place:
+                self._position[gauge] = place
         self._clock_s = clock_s
         self._forget()
-        return unusable, self._notes(touched & self._rows.keys())
+        return len(blanks) - len(usable), self._notes(touched & self._rows.keys())
 
     def rain(self) -> LiveRain | None:
         """Return what the rows say, or None if there are none."""
@@ -121,6 +126,7 @@ class RainReports:
                 }
                 if not self._rows[gauge]:
                     del self._rows[gauge]
+                    self._position.pop(gauge, None)
 
     def _notes(self, gauges: set[str]) -> list[str]:
         notes = []

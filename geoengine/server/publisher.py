@@ -129,9 +129,15 @@ class Publisher:
 
     def _publish(self) -> None:
         started_s = time.thread_time()
-        planner, rain = self._feed.present
-        recent = planner.recent and planner.recent._replace(log=None)  # only paths' ETAs read it
-        parts = {"recent": recent, "rain": rain, "sources": self._feed.sources}
+        try:
+            planner, rain = self._feed.present
+            recent = planner.recent and planner.recent._replace(
+                log=None
+            )  # only paths' ETAs read it
+            parts = {"recent": recent, "rain": rain, "sources": self._feed.sources}
+        except Exception:  # requests wait for this version, and must not all fail with it
+            logging.getLogger(__name__).exception("live data: the last good state serves on")
+            parts = self._parts
         for name, part in parts.items():
             if name not in self._parts or part is not self._parts[name]:
                 number = self._pickled[name][0] + 1 if name in self._parts else 0

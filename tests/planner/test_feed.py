@@ -100,3 +100,10 @@ def test_readings_a_row_at_a_time_equal_one_table_through_six_weeks(plain):
     assert post(feed, 0, 0.06)[0] == {"late": 1}
     with pytest.raises(ge.InputError, match="newer past readings"):
         post(feed, 90 * 288, 0.06)
+
+
+def test_too_many_gauges_are_refused_and_change_nothing(plain):
+    feed = Feed(plain)
+    with pytest.raises(ge.InputError, match="1,001 gauges"):
+        feed.push_rain({"time": [NOW_S] * 1001, "rain_mm_h": [1] * 1001, "gauge_id": range(1001)})
+    assert (feed.present.rain, feed.sources) == (None, {})

@@ -109,24 +109,33 @@ def test_only_a_busy_feed_with_requests_waiting_is_not_promised(planner, monkeyp
 
 
 def test_passes_that_are_added_up_give_nearly_the_same_and_follow_later_rain(planner, monkeypatch):
-    def answers():
-        run = Run(planner)
+    def factors():
+        def factor(feed):
+            links = builders.link_ids(planner.network, 31, 21, 11, 1)
+            return feed.present.planner.recent.factors.factor[links].mean()
+
+        run, again = Run(planner), Run(planner)
         for first in range(0, len(FIXES), 30):
             run.post("fixes", FIXES[first : first + 30])
-            dry = run.answer()[0]
-        run.post(
-            "rain",
-            [{"time": f"{DAY} 14:{at:02}", "rain_mm_h": 50 * (at < 20)} for at in (0, 15, 20)],
-        )
-        again = Run(planner)
+            run.answer()
+        dry = factor(run.feed)
+        run.post("rain", [{"time": f"{DAY} 14:00", "rain_mm_h": 50}])
         again.feed.restore(run.feed.pack())
-        assert again.answer() == run.answer()
-        return dry, run.answer()[0], len(run.feed.pack().arrays["fixes/sums.link"])
+        assert factor(again.feed) == factor(run.feed)
+        return dry, factor(run.feed) / dry, len(run.feed.pack().arrays["fixes/sums.link"])
 
-    dry, wet, _ = answers()
+    dry, by_rain, _ = factors()
     monkeypatch.setattr(probes, "_MOST_WHOLE", 2)
     monkeypatch.setattr(probes, "_JAM_S", 0)
-    added_dry, added_wet, sums = answers()
+    added_dry, added_by_rain, sums = factors()
     assert (added_dry, sums > 3) == (pytest.approx(dry, rel=0.05), True)
-    assert added_wet - added_dry == pytest.approx(wet - dry, rel=0.4)
-    assert wet < dry
+    assert added_by_rain == pytest.approx(by_rain, abs=0.01)
+    assert by_rain < 0.96
+
+
+def test_a_fault_in_live_data_is_logged_and_keeps_no_request_waiting(planner, monkeypatch, caplog):
+    run = Run(planner)
+    run.post("fixes", FIXES[:30])
+    monkeypatch.setattr(probes.Probes, "passes", lambda *_: 1 / 0)
+    run.publisher.keep_promise()
+    assert (run.publisher.published.version, "ZeroDivisionError" in caplog.text) == (1, True)
