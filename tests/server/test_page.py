@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+from itertools import count
 
 import pytest
 from playwright.sync_api import expect
@@ -37,9 +38,9 @@ def test_two_clicks_plan_a_trip_that_reload_and_back_keep(page, server):
     page.goto(server.address)
     page.get_by_label("When").select_option("depart")
     page.get_by_label("Local date and time").fill(RUSH)
-    for count, point in enumerate((START, END), 1):
+    for pins, point in enumerate((START, END), 1):
         page.mouse.click(*pixel(page, point))
-        expect(page.locator(".leaflet-marker-icon")).to_have_count(count)
+        expect(page.locator(".leaflet-marker-icon")).to_have_count(pins)
     expect(page.locator("path.ge-route")).to_have_count(1)
     expect(page.locator(".ge-chart path[fill=none]")).to_be_visible()
     dry = page.locator(".ge-figures").inner_text()
@@ -162,6 +163,22 @@ def test_a_live_post_refreshes_the_answer_and_is_named(page, server):
     page.get_by_text(
         "Live traffic from 12 vehicles, last heard 3 min ago, counts for 40%"
     ).wait_for()
+    page.unroute_all(behavior="ignoreErrors")
+
+
+def test_a_busy_feed_does_not_starve_a_slow_reply(page, server):
+    versions, held = count(), []
+    health = server.get("/health")
+    page.route(
+        "**/health",
+        lambda asked: asked.fulfill(json=health | {"live": {"version": next(versions)}}),
+    )
+    page.route(ROUTES, lambda request: held.append(request))
+    with page.expect_request(ROUTES):
+        open_trip(page, server)
+    for _ in range(3):
+        page.evaluate("planner.poll()")
+    assert (next(versions) > 2, len(held)) == (True, 1)
     page.unroute_all(behavior="ignoreErrors")
 
 

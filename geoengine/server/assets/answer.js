@@ -14,9 +14,12 @@ function duration(seconds) {
   return `${seconds < 1200 ? (seconds / 60).toFixed(1) : minutes} min`;
 }
 
+const span = (low, high) =>
+  `${duration(low).replace(high < 5370 ? " min" : "", "")} to ${duration(high)}`;
 const distance = (metres) =>
   metres < 995 ? `${Math.round(metres / 10) * 10} m` : `${(metres / 1000).toFixed(1)} km`;
-const age = (seconds) => (seconds < 90 ? "just now" : `${duration(Math.round(seconds / 60) * 60).replace(".0", "")} ago`);
+const age = (seconds) =>
+  seconds < 90 ? "just now" : `${duration(60 * Math.round(seconds / 60)).replace(".0", "")} ago`;
 
 /** Put a refusal in the page's own terms. */
 function complaint({ code, message }, { letters }) {
@@ -52,7 +55,11 @@ class Answer {
     this.head = element("section.head", this.status, this.summary);
     this.root = element("section.answer", this.more, this.directions);
     const api = made("a", { href: "docs" }, "API");
-    page.sections.append(this.head, this.root, element("p.note", `Times are local (${planner.timezone}). `, api));
+    page.sections.append(
+      this.head,
+      this.root,
+      element("p.note", `Times are local (${planner.timezone}). `, api),
+    );
   }
 
   draw(state) {
@@ -72,8 +79,14 @@ class Answer {
     this.drawn = { answer, route: trip.route };
 
     const focused = this.root.contains(document.activeElement) && document.activeElement.name;
-    const summary = route ? this.figures(route, answer) : answer ? this.refusal(answer) : [];
-    const more = route ? [this.choices(route, answer), ...this.notes(route, state), this.day(route, answer)] : [];
+    const summary = route
+      ? [...this.figures(route, answer), ...this.gaps(answer)]
+      : answer
+        ? this.refusal(answer)
+        : [];
+    const more = route
+      ? [this.choices(route, answer), ...this.notes(route, state), this.day(route, answer)]
+      : [];
     this.summary.replaceChildren(...summary.filter(Boolean));
     this.more.replaceChildren(...more.filter(Boolean));
     this.steps.replaceChildren(...(route ? this.stepsOf(route, answer) : []));
@@ -81,8 +94,12 @@ class Answer {
   }
 
   clock(ms, { beside = ms } = {}) {
-    const [time, other] = [ms + 30_000, beside].map((each) => localTime(each, this.planner.timezone));
-    return time.slice(0, 10) === other.slice(0, 10) ? time.slice(11) : time.slice(5).replace("T", " ");
+    const [time, other] = [ms + 30_000, beside].map((each) =>
+      localTime(each, this.planner.timezone),
+    );
+    return time.slice(0, 10) === other.slice(0, 10)
+      ? time.slice(11)
+      : time.slice(5).replace("T", " ");
   }
 
   refusal({ error, question }) {
@@ -109,7 +126,7 @@ class Answer {
         figure(distance(route.distance), "distance"),
         figure(other, arriveBy ? "leave" : "arrive"),
       ),
-      eta && element("p.range", `8 trips in 10 take ${duration(eta.p10_s)} to ${duration(eta.p90_s)}.`),
+      eta && element("p.range", `8 trips in 10 take ${span(eta.p10_s, eta.p90_s)}.`),
       sure && element("p.range", `To be on time 9 times in 10, leave by about ${sure}.`),
     ];
   }
@@ -124,29 +141,37 @@ class Answer {
       );
       return Object.assign(choice, { name: `route-${index}`, ariaPressed: route === chosen });
     });
-    return routes.length > 1 && made("div.choices", { role: "group", ariaLabel: "Routes" }, ...choices);
+    return (
+      routes.length > 1 && made("div.choices", { role: "group", ariaLabel: "Routes" }, ...choices)
+    );
   }
 
-  notes(route, { answer: { waypoints, question, live, usual, routes }, trip }) {
-    const gaps = waypoints.map(
-      (waypoint, at) =>
-        waypoint.distance > FAR_M &&
-        `${question.letters[at]} is ${Math.round(waypoint.distance)} m from ${waypoint.name || "the nearest usable road"}. That stretch is dashed, and its time is not counted.`,
-    );
+  gaps({ waypoints, question }) {
+    return waypoints.map(({ distance: metres, name }, at) => {
+      const gap = `${Math.round(metres)} m from ${name || "the nearest usable road"}`;
+      const text = `${question.letters[at]} is ${gap}. That stretch is dashed, and not timed.`;
+      return metres > FAR_M && element("p.warning", text);
+    });
+  }
+
+  notes(route, { answer: { live, usual, routes }, trip }) {
     const sentence = (note) => capital(note).replace(/\.?$/, ".");
-    const warnings = [...gaps, ...[...(route.notes ?? []), ...(route.eta?.notes ?? [])].map(sentence)];
+    const warnings = [...(route.notes ?? []), ...(route.eta?.notes ?? [])].map(sentence);
     const mm = trip.rain ?? route.eta?.rain_mm_h;
     const weather = mm === 0 ? "dry" : mm ? `${+mm.toFixed(1)} mm/h of rain` : route.rain;
     const extra = usual && secondsOf(routes[0]) - secondsOf(usual);
-    const effect = Math.abs(extra) < 3 ? "No slower" : `${duration(Math.abs(extra))} ${extra > 0 ? "slower" : "quicker"}`;
+    const effect =
+      Math.abs(extra) < 3
+        ? "No slower"
+        : `${duration(Math.abs(extra))} ${extra > 0 ? "slower" : "quicker"}`;
     const notes = [
-      `Weather: ${[weather, route.eta?.rain_note].filter(Boolean).join("; ")}.`,
+      `Weather: ${weather}.`,
       ...liveNotes(live),
       usual && `${effect} than on a usual dry day.`,
       !route.eta && "Speeds come from the map, and hold at every hour.",
     ];
     return [
-      ...warnings.filter(Boolean).map((text) => element("p.warning", text)),
+      ...warnings.map((text) => element("p.warning", text)),
       element("p.note", notes.filter(Boolean).join(" ")),
     ];
   }
@@ -179,7 +204,10 @@ class Answer {
     const isBetter = values[best] < 0.97 * values[marked];
     chart.append(
       isBetter
-        ? Object.assign(button("link", advice, () => leave(best)), { name: "best" })
+        ? Object.assign(
+            button("link", advice, () => leave(best)),
+            { name: "best" },
+          )
         : element("p.note", "No departure within two hours is much quicker."),
     );
     return chart;

@@ -40,7 +40,8 @@ class StopField {
       onkeydown: (event) => this.press(event),
     });
     this.input.setAttribute("aria-controls", this.list.id);
-    const remove = () => planner.splice(index, 1, ...(planner.state.trip.stops[2] === undefined ? [null] : []));
+    const remove = () =>
+      planner.splice(index, 1, ...(planner.state.trip.stops[2] === undefined ? [null] : []));
     this.remove = button("icon", "\u00d7", remove, `Remove ${letterOf(index)}`);
     const row = element("div.stop", element("i.pin", letterOf(index)), this.input, this.remove);
     this.root = element("div", row, this.list);
@@ -81,7 +82,11 @@ class StopField {
 
     const options = (search?.results ?? []).map((result, at) => {
       const about = [result.kind.replaceAll("_", " "), result.locality].filter(Boolean).join(", ");
-      const properties = { role: "option", id: `found-${index}-${at}`, ariaSelected: at === search.active };
+      const properties = {
+        role: "option",
+        id: `found-${index}-${at}`,
+        ariaSelected: at === search.active,
+      };
       const option = made("li", properties, element("b", result.name), element("span", about));
       return Object.assign(option, { onclick: () => this.planner.choose(index, result) });
     });
@@ -102,7 +107,10 @@ class Form {
     Object.assign(this, { planner, fields: [], stops: element("div") });
     const trip = () => planner.state.trip;
     const list = (ariaLabel, changes) =>
-      made("select", { ariaLabel, onchange: ({ target }) => planner.change(changes(target.value)) });
+      made("select", {
+        ariaLabel,
+        onchange: ({ target }) => planner.change(changes(target.value)),
+      });
     const now = () => localTime(Date.now(), planner.timezone);
     this.when = list("When", (when) => ({ when, time: trip().time || now() }));
     this.second = list("Which of the two", (value) => ({ isSecond: value === "true" }));
@@ -110,7 +118,8 @@ class Form {
     this.rain = list("Rain", (value) => ({ rain: value ? Number(value) : null }));
     this.time = made("input", { type: "datetime-local", ariaLabel: "Local date and time" });
     this.time.onchange = () => planner.change({ time: this.time.value, isSecond: false });
-    const onchange = () => planner.change({ avoid: AVOIDABLE.filter((_, i) => this.avoid[i].checked) });
+    const onchange = () =>
+      planner.change({ avoid: AVOIDABLE.filter((_, i) => this.avoid[i].checked) });
     this.avoid = AVOIDABLE.map(() => made("input", { type: "checkbox", onchange }));
     const avoid = this.avoid.map((box, i) => element("label", box, AVOIDABLE[i]));
     this.add = button("link", "Add a stop", () => {
@@ -118,7 +127,9 @@ class Form {
       planner.splice(index, 0, null);
       this.fields[index].input.focus();
     });
-    const reverse = button("link", "Reverse", () => planner.change({ stops: trip().stops.toReversed() }));
+    const reverse = button("link", "Reverse", () =>
+      planner.change({ stops: trip().stops.toReversed() }),
+    );
     page.sections.className = "ge-planner";
     page.sections.append(
       element(
@@ -153,18 +164,23 @@ class Form {
     this.time.hidden = when === "now";
     const isTwice = when !== "now" && isTime(time) && momentsOf(time, planner.timezone).length > 1;
     const twice = [
-      [false, `The first ${time.slice(11)}, before the clocks go back`],
-      [true, `The second ${time.slice(11)}, after the clocks go back`],
+      [false, "Before the clocks go back"],
+      [true, "After the clocks go back"],
     ];
     fillList(this.second, twice, trip.isSecond);
     this.second.parentNode.hidden = !isTwice;
 
     const vehicle = trip.vehicle || planner.usualVehicle;
     const profiles = new Set([...(health?.profiles ?? []), vehicle]);
-    fillList(this.vehicle, [...profiles].map((each) => [each, capital(each)]), vehicle);
+    fillList(
+      this.vehicle,
+      [...profiles].map((each) => [each, capital(each)]),
+      vehicle,
+    );
     const amounts = [...new Set([...Object.keys(RAINS).map(Number), trip.rain ?? 0])];
     const rains = amounts.map((mm) => [mm, mm ? `${RAINS[mm] ?? "Rain"}, ${mm} mm/h` : RAINS[0]]);
-    if (health?.live?.rain) fillList(this.rain, [["", "Rain as reported"], ...rains], trip.rain ?? "");
+    if (health?.live?.rain)
+      fillList(this.rain, [["", "Rain as reported"], ...rains], trip.rain ?? "");
     else fillList(this.rain, rains, trip.rain ?? 0);
     this.avoid.forEach((box, i) => (box.checked = trip.avoid.includes(AVOIDABLE[i])));
   }

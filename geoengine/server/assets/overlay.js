@@ -17,13 +17,16 @@ class Overlay {
     map.on("dblclick", () => clearTimeout(this.clicking));
     map.on("contextmenu", ({ latlng }) => this.offer(latlng));
     map.on("keydown", ({ originalEvent: { key, target } }) => {
-      if (key === "Enter" && target === map.getContainer()) this.place(page.freeBounds().getCenter());
+      if (key === "Enter" && target === map.getContainer())
+        this.place(page.freeBounds().getCenter());
     });
-    map.getContainer().ariaLabel = "Map. The arrow keys move it, and Enter puts a pin in its middle.";
+    map.getContainer().ariaLabel =
+      "Map. The arrow keys move it, and Enter puts a pin in its middle.";
     // The answer may make the sheet on a phone grow over the route.
     new ResizeObserver(() => this.keepInView()).observe(page.panel);
     map.on("dragstart", () => (this.wanted = null)).on("resize", () => this.keepInView());
-    for (const name of ["wheel", "dblclick"]) map.getContainer().addEventListener(name, () => (this.wanted = null));
+    for (const name of ["wheel", "dblclick"])
+      map.getContainer().addEventListener(name, () => (this.wanted = null));
   }
 
   stopAt(latlng) {
@@ -42,7 +45,11 @@ class Overlay {
     const { planner, map } = this,
       last = planner.state.trip.stops.length - 1;
     const choice = (text, index, count) =>
-      button("link", text, () => (map.closePopup(), planner.splice(index, count, this.stopAt(latlng))));
+      button(
+        "link",
+        text,
+        () => (map.closePopup(), planner.splice(index, count, this.stopAt(latlng))),
+      );
     const menu = element(
       "div.menu",
       choice("Start here", 0, 1),
@@ -77,7 +84,7 @@ class Overlay {
       const points = [...trip.stops.filter(Boolean).map(({ lon, lat }) => [lon, lat]), ...line];
       this.wanted = points.length ? L.latLngBounds(points.map((each) => this.near(each))) : null;
       const isSpeck = line.length && this.map.getBoundsZoom(this.wanted) > this.map.getZoom() + 2.5;
-      if (isSpeck) this.page.fit(this.wanted);
+      if (isSpeck || (way !== drawn.way && !drawn.way)) this.page.fit(this.wanted);
       this.keepInView();
     }
     this.drawn = { places, route, isStale, step, way };
@@ -105,11 +112,18 @@ class Overlay {
     if (!chosen) return;
     const opacity = isStale ? 0.35 : 1;
     const line = (points, style) =>
-      L.polyline(points.map((each) => this.near(each)), { opacity, interactive: false, ...style }).addTo(this.lines);
+      L.polyline(
+        points.map((each) => this.near(each)),
+        { opacity, interactive: false, ...style },
+      ).addTo(this.lines);
     answer.routes.forEach((route, index) => {
       if (route === chosen) return;
       const style = { color: "#8fb4cc", weight: 6, className: "ge-alternative" };
-      const other = line(route.geometry.coordinates, { ...style, interactive: true, bubblingMouseEvents: false });
+      const other = line(route.geometry.coordinates, {
+        ...style,
+        interactive: true,
+        bubblingMouseEvents: false,
+      });
       other.on("click", () => this.planner.change({ route: index }));
     });
     line(chosen.geometry.coordinates, { color: "#fff", weight: 9 });

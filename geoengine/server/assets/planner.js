@@ -10,7 +10,9 @@ async function ask(path, options, signal) {
   let reply = {};
   try {
     const address = `${path}?${new URLSearchParams(options)}`;
-    const response = await fetch(address, { signal: AbortSignal.any([timeout, signal ?? timeout]) });
+    const response = await fetch(address, {
+      signal: AbortSignal.any([timeout, signal ?? timeout]),
+    });
     reply = await response.json();
   } catch {
     // No connection, no answer in time, or a proxy's error page: all mean the same to the reader.
@@ -40,6 +42,10 @@ class Planner {
 
   get usualVehicle() {
     return this.state.health?.profiles[0] ?? "car";
+  }
+
+  get isAsking() {
+    return this.request?.signal.aborted === false && this.state.answer?.key !== this.asked;
   }
 
   set(changes) {
@@ -86,11 +92,17 @@ class Planner {
     const alternatives = letters.length === 2 && 2;
     let found;
     try {
-      found = await ask(`route/${place}`, { ...moment, ...options, ...drawn, alternatives }, signal);
+      found = await ask(
+        `route/${place}`,
+        { ...moment, ...options, ...drawn, alternatives },
+        signal,
+      );
     } catch (error) {
       return add({ error });
     }
-    add(found);
+    const earlier = this.state.answer; // its chart stays until the same trip's new one comes
+    const isSame = JSON.stringify(earlier?.question) === JSON.stringify(question);
+    add({ ...found, profile: isSame && earlier.profile });
     const [{ depart, rain }] = found.routes;
     if (Object.keys(found.live ?? {}).length > 1 || rain !== "dry") {
       const calm = { ...moment, ...options, overview: false, rain_mm_h: 0, live: false };
@@ -107,7 +119,9 @@ class Planner {
     if (!document.hidden || !this.state.health) {
       const health = await ask("health", {}).catch(() => null);
       const isBack = health && this.state.answer?.error?.code === "Unreachable";
-      this.set({ isOffline: !health, ...(health && { health }) });
+      // News waits for the reply under way, or a busy feed would keep a slow server from answering.
+      const isWaiting = this.state.health && this.isAsking;
+      this.set({ isOffline: !health, ...(health && !isWaiting && { health }) });
       if (isBack) this.retry();
     }
     setTimeout(() => this.poll(), POLL_MS);
