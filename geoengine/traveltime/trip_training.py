@@ -44,6 +44,7 @@ _CRUISING, _CRUISING_SHARE = 2.0, 0.2  # of a fleet with this share of such path
 _DIRECT = 1.3  # ... only these are taken for trips from A to B
 _SPREAD_PRIOR = 3.0  # the priors of the spreads, against the median's
 _DISTRICT_M = 3000.0
+_TIMED_TRIPS = 2000
 _SOLVER_STEPS = 50
 
 
@@ -143,8 +144,12 @@ class TripTrainer:
         route, expected = (self._scaled(costs, each, flat_s[0], every) for each in flat_s)
 
         rows, trips, duration_s = map(np.concatenate, list(zip(*folds, strict=True))[2:])
-        # Held-out trips show what the search itself, and fitting to the same trips, take off.
-        scale = sum_ratio(self._trips.duration_s[rows], duration_s, self._weight[rows])
+        # A search by the clock finds a little less than the usual route takes.
+        some = self._ends.take(every[:: len(every) // _TIMED_TRIPS + 1])
+        found_s, _ = self._router.drive(route, some, self._rain)
+        usual = self._router.plan(route, some)
+        usual_s = usual.sums(row_seconds(roads, usual, route, self._rain))
+        scale = float(np.clip(usual_s[found_s > 0].sum() / found_s[found_s > 0].sum(), 1, 1.1))
         route = with_flat_costs(roads, route, flat_costs(roads, route) * scale)
         duration_s, trips[:, ROUTE_S] = duration_s * scale, trips[:, ROUTE_S] * scale
         planned_s = duration_s * (trips[:, EXPECTED_S] + 5) / (trips[:, ROUTE_S] + 5)
