@@ -4,8 +4,9 @@ import argparse
 from functools import partial
 from pathlib import Path
 
-_PARTS = ("porto", "chengdu", "manhattan", "sample", "chicago", "speed", "scale")
-_NEED_DATA = ("porto", "chengdu", "manhattan", "chicago", "speed")
+_UPDATED = {f"{city}-updates": city for city in ("porto", "manhattan")}
+_PARTS = ("porto", "chengdu", "manhattan", "sample", "chicago", "speed", "scale", *_UPDATED)
+_NEED_DATA = ("porto", "chengdu", "manhattan", "chicago", "speed", *_UPDATED)
 
 
 def main(argv: list[str]) -> None:
@@ -20,13 +21,14 @@ def main(argv: list[str]) -> None:
     if options.data is None and set(options.parts) & set(_NEED_DATA):
         parser.error(f"--data is needed for {', '.join(_NEED_DATA)}")
 
-    from benchmarks.traveltime import from_gps, origin_destination, speed
+    from benchmarks.traveltime import from_gps, origin_destination, speed, updates
 
     runs = {
         **{
             city: partial(origin_destination.run, options.data, city, options.validation)
             for city in origin_destination.SPLITS
         },
+        **{part: partial(updates.run, options.data, city) for part, city in _UPDATED.items()},
         "sample": lambda: from_gps.sample(options.validation),
         "chicago": lambda: from_gps.chicago(options.data, options.validation),
         "speed": lambda: speed.queries(options.data),
