@@ -161,7 +161,8 @@ def _row_tasks(
             found.estimates[:, origin] = estimates.reshape(4, *usual.shape)
         return same.size
 
-    return [partial(task, rows) for rows in engine.row_groups(origins.requests[:, :2])]
+    groups = engine.row_groups(origins.spots[:, :2], destinations.spots[:, :2])
+    return [partial(task, rows) for rows in groups]
 
 
 def find_pairs(

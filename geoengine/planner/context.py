@@ -25,7 +25,7 @@ from geoengine.routing.engines import Engine, StaticEngine
 from geoengine.routing.memo import Memo
 from geoengine.routing.paths import PathBatch
 from geoengine.routing.router import Router
-from geoengine.routing.rules import Closed, Rules, speed_limits
+from geoengine.routing.rules import Closed, RuleIndex, speed_limits
 from geoengine.routing.snapping import snap_index
 from geoengine.routing.timed_engines import ShortestEngine, TimeDependentEngine
 from geoengine.tables.moment import to_moment
@@ -93,7 +93,7 @@ class PlannerContext:
         costs = vehicle_costs(usual, access, graph.links.length_m)
         limits = speed_limits(graph.links, access, costs.link_s, is_learned=model is not None)
         index = snap_index(graph, searched.turns, searched.hierarchy)
-        router = Router(graph, costs, Rules(searched, limits, network))
+        router = Router(graph, costs, RuleIndex(searched, limits, network))
         learned = Learned(
             None if model is None else model.trip_estimator(searched.hierarchy),
             partial(vehicle_costs, model.costs if model else usual, access, graph.links.length_m),

@@ -21,7 +21,7 @@ from geoengine.planner.selection import select_links
 from geoengine.planner.snapped import Snapper
 from geoengine.routing.costs import Costs, scaled_costs
 from geoengine.routing.router import Router
-from geoengine.routing.rules import Rules, SpeedLimits
+from geoengine.routing.rules import RuleIndex, SpeedLimits
 from geoengine.routing.snapping import snap_index
 
 if TYPE_CHECKING:
@@ -158,7 +158,7 @@ def _changed_costs(network: Network, costs: Costs, changes: Changes) -> Costs:
     return costs._replace(link_s=np.where(is_closed, np.float32(np.inf), costs.link_s))
 
 
-def _changed_rules(context: PlannerContext, changes: Changes) -> Rules:
+def _changed_rules(context: PlannerContext, changes: Changes) -> RuleIndex:
     rules, network = context.router.rules, context.network
     timed, limits = rules.timed, rules.limits
     if changes.schedule is None and not len(changes.no_through) and not len(changes.speed_link):
@@ -177,7 +177,7 @@ def _changed_rules(context: PlannerContext, changes: Changes) -> Rules:
     zone = changes.no_through
     timed = timed._replace(local_link=zone, local_schedule=np.full(len(zone), row))
     graph = rules.graph._replace(timed=timed)
-    return Rules(
+    return RuleIndex(
         with_local_access(network.graph.links, graph, context.access.is_open), limits, network
     )
 

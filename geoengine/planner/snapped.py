@@ -23,7 +23,7 @@ from geoengine.network.reach import CAN_ARRIVE, CAN_LEAVE
 from geoengine.planner.places import Place, Snapping, many_places
 from geoengine.routing import snapping
 from geoengine.routing.memo import Memo
-from geoengine.routing.rules import Closed, Rules
+from geoengine.routing.rules import Closed, RuleIndex
 from geoengine.routing.snapping import Endpoints, SnapIndex, snap
 
 if TYPE_CHECKING:
@@ -98,26 +98,22 @@ def same_place(origins: Located, origin: Ints, destinations: Located, destinatio
     node, lon, lat = origins.identity(origin)
     other_node, other_lon, other_lat = destinations.identity(destination)
     is_same = (lon == other_lon) & (lat == other_lat)
-    if (
-        origins.requests[:, snapping.SIDE].any()
-        or not np.isnan(origins.requests[:, snapping.BEARING]).all()
-    ) and is_same.any():
-        at = (np.broadcast_to(index, is_same.shape)[is_same] for index in (origin, destination))
-        pairs = zip(origins.requests[next(at)], destinations.requests[next(at)], strict=True)
+    side, bearing = origins.requests[:, snapping.SIDE], origins.requests[:, snapping.BEARING]
+    if (side.any() or not np.isnan(bearing).all()) and is_same.any():
+        start, end = (each[is_same] for each in np.broadcast_arrays(origin, destination))
+        pairs = zip(origins.requests[start], destinations.requests[end], strict=True)
         is_same[is_same] = [not may_turn(*pair) for pair in pairs]
     return (node == other_node) | is_same
 
 
 def may_turn(start: Sequence[float], end: Sequence[float]) -> bool:
     """Return whether two requests each ask for a heading or a side, and not for the same one."""
-    one, other = (
-        (
-            None if math.isnan(each[snapping.BEARING]) else each[snapping.BEARING],
-            each[snapping.SIDE],
-        )
-        for each in (start, end)
-    )
-    return one != other and (None, 0) not in (one, other)
+
+    def asked(request: Sequence[float]) -> tuple[float | None, float]:
+        bearing = request[snapping.BEARING]
+        return None if math.isnan(bearing) else bearing, request[snapping.SIDE]
+
+    return asked(start) != asked(end) and (None, 0) not in (asked(start), asked(end))
 
 
 class Snapper:
@@ -143,7 +139,7 @@ class Snapper:
         """Return the snapper for the roads that have some `link_reach`."""
         return Snapper(self.network, self.access, self._all_open, self.defaults, reach)
 
-    def while_closed(self, rules: Rules, closed: Closed) -> Snapper:
+    def while_closed(self, rules: RuleIndex, closed: Closed) -> Snapper:
         """Return the snapper for a time when some of this planner's rules are in force."""
         if not closed:
             return self

@@ -115,9 +115,9 @@ class Engine(ABC):
         """Return the weights of `pair_paths`."""
         return self.pair_paths(origins, origin, destinations, destination, at_s).weights
 
-    def row_groups(self, lonlat: Floats) -> list[Ints]:
-        """Split the rows of origins at these positions into sensible pieces of work."""
-        return list(np.arange(len(lonlat))[:, None])
+    def row_groups(self, origins: Floats, goals: Floats) -> list[Ints]:  # noqa: ARG002
+        """Split a matrix's rows into sensible pieces of work, given its places' positions."""
+        return list(np.arange(len(origins))[:, None])
 
     def row_filler(
         self, origins: Endpoints, destinations: Endpoints, depart_s: float,
@@ -237,8 +237,8 @@ class StaticEngine(Engine):
             return super().pair_weights(origins, origin, destinations, destination, at_s)
         return pair_weights(self.metric, self.arcs, origins, origin, destinations, destination)
 
-    def row_groups(self, lonlat: Floats) -> list[Ints]:  # noqa: D102
-        return np.split(np.arange(len(lonlat)), range(128, len(lonlat), 128))
+    def row_groups(self, origins: Floats, goals: Floats) -> list[Ints]:  # noqa: ARG002, D102
+        return np.split(np.arange(len(origins)), range(128, len(origins), 128))
 
     def row_filler(  # noqa: D102
         self, origins: Endpoints, destinations: Endpoints, depart_s: float,

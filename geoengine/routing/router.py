@@ -14,7 +14,7 @@ from geoengine.routing.costs import Costs, Live, scaled_costs, time_dependent_co
 from geoengine.routing.driving import TimedGraph
 from geoengine.routing.engines import StaticEngine, WorkspacePool
 from geoengine.routing.memo import Memo
-from geoengine.routing.rules import Closed, Rules
+from geoengine.routing.rules import Closed, RuleIndex
 from geoengine.routing.time_dependent.lower_bounds import LowerBounds
 from geoengine.routing.timed_engines import TimeDependentEngine
 from geoengine.routing.weights import Arcs, weigh_arcs
@@ -35,7 +35,7 @@ class Router:
     """
 
     def __init__(
-        self, graph: Graph, costs: Costs, rules: Rules, base: "Router | None" = None
+        self, graph: Graph, costs: Costs, rules: RuleIndex, base: "Router | None" = None
     ) -> None:
         self.hierarchy = hierarchy = frozen(rules.graph.hierarchy)
         self.costs, self.rules = frozen(costs), rules

@@ -62,7 +62,7 @@ def speed_limits(links: Links, access: Access, link_s: Floats, *, is_learned: bo
     return limits.take(np.argsort(link, kind="stable"))
 
 
-class Rules:
+class RuleIndex:
     """One vehicle's timed rules, as searches and snapping need them. Threads may share it.
 
     Attributes
@@ -91,7 +91,7 @@ class Rules:
         self._timetable = self._lay_on_arcs(graph.turns) if self else NO_TIMETABLE
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Rules, (self.graph, self.limits, self._place)
+        return RuleIndex, (self.graph, self.limits, self._place)
 
     def __bool__(self) -> bool:
         return bool(len(self.closures) or len(self.limits.link))

@@ -12,10 +12,14 @@ from geoengine.network.hierarchy import LEAVING
 from geoengine.routing.driving import WAITED, TimedGraph
 from geoengine.routing.engines import Engine, RowFiller, StaticEngine, Trip, WorkspacePool
 from geoengine.routing.paths import NO_PATH, Path
-from geoengine.routing.rules import Closed, Rules
+from geoengine.routing.rules import Closed, RuleIndex
 from geoengine.routing.snapping import Endpoints
 from geoengine.routing.time_dependent.lower_bounds import PERIOD_SLOTS, LowerBounds
-from geoengine.routing.time_dependent.multi_source import nearby_groups, search_from_many
+from geoengine.routing.time_dependent.multi_source import (
+    LEAST_LANES,
+    nearby_groups,
+    search_from_many,
+)
 from geoengine.routing.time_dependent.potentials import PotentialMetric
 from geoengine.routing.weights import MINOR_BITS, NEVER, TICKS_PER_S, swap_halves
 
@@ -26,7 +30,6 @@ StandIn = Callable[[float, bool], tuple[StaticEngine, float]]
 _STATES_PER_A_STAR = 6000  # an A* search takes about as long as settling this many states
 _LABELS_PER_LINK = 4  # a search with tight bounds labels no more states than this
 _LEAST_STILL_S = 300
-_LEAST_LANES = LANES // 4  # fewer origins are quicker one by one
 
 
 class TimeDependentEngine(Engine):
@@ -55,8 +58,8 @@ class TimeDependentEngine(Engine):
             self._lower_bounds.tighten(self.graph, self._period(trip), trip.side)
         return self._choose(trip, all_open=False)
 
-    def row_groups(self, lonlat: Floats) -> list[Ints]:  # noqa: D102
-        return nearby_groups(lonlat)
+    def row_groups(self, origins: Floats, goals: Floats) -> list[Ints]:  # noqa: D102
+        return nearby_groups(origins, goals)
 
     def row_filler(  # noqa: D102
         self, origins: Endpoints, destinations: Endpoints, depart_s: float,
@@ -66,11 +69,11 @@ class TimeDependentEngine(Engine):
         searches = (len(destinations.first) - 1) * _STATES_PER_A_STAR / len(self.hierarchy.link)
 
         def fill(rows: Ints, weights: Ints) -> None:
-            if searches < (1 if len(rows) < _LEAST_LANES else _LEAST_LANES / LANES):
+            if searches < (1 if len(rows) < LEAST_LANES else LEAST_LANES / LANES):
                 return by_pair(rows, weights)
             with self.workspaces.borrow() as workspace:
                 todo = list(range(len(rows)))
-                if len(rows) >= _LEAST_LANES:
+                if len(rows) >= LEAST_LANES:
                     clock = self.clock(depart_s, LEAVING)
                     search_from_many(
                         self.graph, workspace, clock, origins, rows, destinations, weights
@@ -140,7 +143,7 @@ class ShortestEngine(Engine):
     """
 
     def __init__(
-        self, finder: Callable[[Closed | None], StaticEngine], driver: Engine, rules: Rules,
+        self, finder: Callable[[Closed | None], StaticEngine], driver: Engine, rules: RuleIndex,
         closed_at: Callable[[float], Closed],
     ) -> None:  # fmt: skip
         super().__init__(driver.hierarchy, driver.graph, driver.workspaces)
@@ -177,8 +180,12 @@ class ShortestEngine(Engine):
             return super().pair_weights(*pairs)
         return swap_halves(self._static.pair_weights(*pairs))
 
-    def row_groups(self, lonlat: Floats) -> list[Ints]:  # noqa: D102
-        return self._static.row_groups(lonlat) if self._static else super().row_groups(lonlat)
+    def row_groups(self, origins: Floats, goals: Floats) -> list[Ints]:  # noqa: D102
+        return (
+            self._static.row_groups(origins, goals)
+            if self._static
+            else super().row_groups(origins, goals)
+        )
 
     def row_filler(  # noqa: D102
         self, origins: Endpoints, destinations: Endpoints, depart_s: float,

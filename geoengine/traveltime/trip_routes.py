@@ -14,7 +14,7 @@ from geoengine.routing import snapping
 from geoengine.routing.costs import Costs
 from geoengine.routing.engines import StaticEngine, WorkspacePool
 from geoengine.routing.router import Router
-from geoengine.routing.rules import Rules, speed_limits
+from geoengine.routing.rules import RuleIndex, speed_limits
 from geoengine.routing.snapping import Endpoints
 from geoengine.routing.weights import MINOR_BITS, MINOR_MASK, NEVER, weigh_arcs, weight_seconds
 from geoengine.traveltime.paths import Paths
@@ -70,7 +70,7 @@ class TripRouter:
         access = network.access(vehicle or ("taxi" if "taxi" in network.vehicles else None))
         self._graph, self._timezone, links = network.graph, network.timezone, network.graph.links
         limits = speed_limits(links, access, links.cost_s, is_learned=True)
-        self._rules = Rules(access.search_graph, limits, network)
+        self._rules = RuleIndex(access.search_graph, limits, network)
         self.hierarchy = access.search_graph.hierarchy
 
     def snap(self, ends: Floats, depart_s: Floats) -> TripEnds:

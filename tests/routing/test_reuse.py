@@ -8,7 +8,7 @@ import pytest
 import geoengine as ge
 from geoengine.routing import engines
 from geoengine.routing.costs import Live
-from geoengine.routing.time_dependent import lower_bounds
+from geoengine.routing.time_dependent import lower_bounds, multi_source
 from tests.builders import START, grid, osm_network
 from tests.routing import oracle
 from tests.routing.made_up import MadeUpModel
@@ -72,10 +72,11 @@ def test_live_posts_share_one_metric(model, customised):
     assert len(customised) == 1
 
 
-def test_searching_from_many_origins_at_once_equals_single_routes(helsinki):
+def test_searching_from_many_origins_at_once_equals_single_routes(helsinki, monkeypatch):
     planner = ge.Planner(helsinki, MadeUpModel(helsinki, wild=True))
     slow = planner.with_scenario(slowed=np.arange(0, len(planner.costs.link_s), 9), slow_factor=80)
     places = np.vstack([oracle.random_places(helsinki, 44), [[0, 0], [np.nan, np.nan]]])
+    monkeypatch.setattr(multi_source, "_MOST_SPREAD", 1e9)
     for each in (planner, slow):
         matrix = each.matrix(places, depart=START, rain_mm_h=1)
         pairs = each.pairs(
@@ -83,3 +84,13 @@ def test_searching_from_many_origins_at_once_equals_single_routes(helsinki):
         )
         np.testing.assert_array_equal(matrix.durations_s.ravel(), pairs.durations_s)
         np.testing.assert_array_equal(matrix.distances_m.ravel(), pairs.distances_m)
+
+
+def test_only_origins_that_lie_close_together_share_a_search():
+    everywhere = np.random.default_rng(0).uniform(0, 0.3, (1000, 2))
+
+    def sizes(origins):
+        return [len(rows) for rows in multi_source.nearby_groups(origins, everywhere)]
+
+    assert np.median(sizes(everywhere)) == np.median(sizes(everywhere[:32] / 50)) == 32
+    assert max(sizes(everywhere[:32])) <= multi_source.LEAST_LANES

@@ -13,6 +13,7 @@ import pytest
 
 import geoengine as ge
 from geoengine.routing import engines
+from geoengine.routing.time_dependent import multi_source
 from tests.builders import START, grid, osm_network
 from tests.routing import oracle
 from tests.routing.made_up import MadeUpModel
@@ -191,7 +192,8 @@ def test_shortest_routes_alternatives_and_via_points_are_legal(place):
 
 
 @pytest.mark.parametrize("shortest", [False, True])
-def test_cells_and_pairs_equal_routes(place, shortest):
+def test_cells_and_pairs_equal_routes(place, shortest, monkeypatch):
+    monkeypatch.setattr(multi_source, "_MOST_SPREAD", 1e9)
     planner, times = place.planner, [START + timedelta(seconds=each) for each in (0, 271, 1500)]
     origins, destinations = np.split(oracle.random_places(planner.network, 37, seed=2), [34])
     matrix = planner.matrix(origins, destinations, depart=times, shortest=shortest).to_frame()

@@ -25,7 +25,7 @@ from geoengine.network.hierarchy import LEAVING
 from geoengine.routing.cch.customisation import Metric, customise
 from geoengine.routing.costs import Costs, TimeDependentCosts, scaled_costs
 from geoengine.routing.driving import ALL_MINUTES, SLOT_TICKS, TimedGraph
-from geoengine.routing.rules import Closed, Rules
+from geoengine.routing.rules import Closed, RuleIndex
 from geoengine.routing.time_dependent.potentials import (
     LABELS_PER_STATE,
     PotentialMetric,
@@ -88,7 +88,7 @@ class LowerBounds:
     """
 
     def __init__(
-        self, graph: Graph, hierarchy: Hierarchy, costs: Costs, rules: Rules,
+        self, graph: Graph, hierarchy: Hierarchy, costs: Costs, rules: RuleIndex,
         base: "LowerBounds | None",
     ) -> None:  # fmt: skip
         self._graph, self._hierarchy, self._costs, self._rules = graph, hierarchy, costs, rules

@@ -36,6 +36,7 @@ from geoengine.routing.driving import (
 )
 from geoengine.routing.snapping import Endpoints
 from geoengine.routing.time_dependent.search import (
+    AHEAD,
     FAR,
     NEAR,
     TAKEN,
@@ -51,9 +52,13 @@ from geoengine.routing.time_dependent.search import (
 )
 from geoengine.routing.weights import MINOR_BITS, MINOR_MASK, MOST_TICKS, NEVER, TICKS_PER_S
 
+LEAST_LANES = LANES // 4  # fewer origins are quicker one by one
+
+_MOST_SPREAD = 0.2  # of the squared distance to the goals, for a full group
 _NO_LABEL = MOST_TICKS
 _SCRATCH, _BLANK = 0, 2  # rows that belong to no state; the second has no label in any lane
 _FIRST_ROW = 4
+_LAG = 600 * TICKS_PER_S  # lanes further behind the earliest are taken in their own time
 _STEP = 20 * TICKS_PER_S  # how far the threshold rises
 
 
@@ -65,20 +70,29 @@ class _Factors(NamedTuple):
     room: Vector  # the ticks left of this slot
 
 
-def nearby_groups(lonlat: Floats) -> list[Ints]:
-    """Split positions into compact groups of LANES at most, by halving along the longer side."""
-    metres = np.nan_to_num(lonlat) * metres_per_degree(
-        float(np.median(np.nan_to_num(lonlat[:, 1])))
-    )
+def nearby_groups(origins: Floats, goals: Floats) -> list[Ints]:
+    """Split the rows of origins, given as (lon, lat), by halving along the longer side.
+
+    A group of LEAST_LANES or more is compact, beside its distance to the goals.
+    """
+    latitude = float(np.median(np.nan_to_num(origins[:, 1])))
+    places = np.vstack([origins, goals]).clip(-540, 540) * metres_per_degree(latitude)
+    is_known = np.isfinite(places).all(axis=1)
+    places[~is_known] = np.median(places[is_known], axis=0) if is_known.any() else 0
+    ends = places[len(origins) :][:: len(goals) // 256 + 1]
 
     def split(rows: Ints) -> list[Ints]:
-        if len(rows) <= LANES:
+        if len(rows) < LEAST_LANES:
             return [rows]
-        rows = rows[np.argsort(metres[rows, metres[rows].std(axis=0).argmax()])]
-        half = -(-len(rows) // LANES) // 2 * LANES
+        spread = places[rows].var(axis=0)
+        reach = np.median(np.square(ends - places[rows].mean(axis=0)).sum(axis=1))
+        if len(rows) <= LANES and spread.sum() <= _MOST_SPREAD * len(rows) / LANES * reach:
+            return [rows]
+        rows = rows[np.argsort(places[rows, spread.argmax()])]
+        half = -(-len(rows) // LANES) // 2 * LANES or len(rows) // 2
         return split(rows[:half]) + split(rows[half:])
 
-    return split(np.arange(len(lonlat)))
+    return split(np.arange(len(origins)))
 
 
 @step
@@ -213,15 +227,19 @@ def _relax_near(
     graph: TimedGraph, workspace: Workspace, labels: Ints, clock: SearchClock, threshold: int,
     limit: Vector,
 ) -> None:  # fmt: skip
-    """Relax the arcs of near ranks until none is left. A priority is the earliest lane's."""
+    """Relax the arcs of near ranks until none is left.
+
+    A state is due with its earliest lane, but no sooner than _LAG before the lanes that improved.
+    `listed` holds this threshold for the states that were seen to be in the far list since it rose.
+    """
     arcs, side = graph.arcs, u64(LEAVING)
-    _, row_of, priority, lists, sizes = workspace[:5]
+    listed, row_of, priority, lists, sizes = workspace[:5]
     touched, far, near = u64(sizes[TOUCHED]), u64(sizes[FAR]), u64(sizes[NEAR])
     taken, ring = u64(0), u64(lists.shape[1] - 1)
     while taken < near:
         rank = lists[NEAR, taken & ring]
         taken += u64(1)
-        if taken + u64(8) < near:
+        if taken + u64(AHEAD) < near:
             fetch_ahead(graph, workspace, side, taken, ring)
         row, link, priority[rank] = i64(row_of[rank]), i64(arcs.link[rank]), TAKEN
         is_live = load(labels, row) < limit + 1
@@ -244,11 +262,14 @@ def _relax_near(
                 ticks = where(is_better, ticks, old_ticks)
                 store(labels, there, ticks)
                 store(labels, there + 1, where(is_better, length, old_length))
-                due = min(lowest(ticks), max(was, 0))
+                due = max(i64(lowest(ticks)), lowest(where(is_better, ticks, _NO_LABEL)) - _LAG)
+                due = due if was == TAKEN else min(due, was)
+                is_listed = listed[other] == threshold or threshold <= was < UNSEEN
                 row_of[other], priority[other] = there, due
                 lists[TOUCHED, touched] = lists[FAR, far] = lists[NEAR, near & ring] = other
                 touched += u64(was == UNSEEN)
-                far += u64(was == UNSEEN)
+                far += u64(not is_listed and due >= threshold)
+                listed[other] = threshold if is_listed or due >= threshold else NEVER
                 near += u64((due < threshold) & ((was >= threshold) | (was == TAKEN)))
     sizes[TOUCHED], sizes[FAR] = touched, far
 

@@ -41,7 +41,7 @@ TOUCHED, FAR, NEAR = range(3)
 
 _DIJKSTRA_STEP, _A_STAR_STEP = 14 * TICKS_PER_S, 2 * TICKS_PER_S  # how far the threshold rises
 _SLACK = TICKS_PER_S // 4  # covers the rounding in a potential's bounds
-_AHEAD = 8  # near ranks
+AHEAD = 8  # near ranks, whose data is prefetched
 
 
 class Workspace(NamedTuple):
@@ -240,7 +240,7 @@ def _relax_near(
     while taken < near:
         rank = lists[NEAR, taken & ring]
         taken += u64(1)
-        if taken + u64(_AHEAD) < near:
+        if taken + u64(AHEAD) < near:
             fetch_ahead(graph, workspace, side, taken, ring)
         label, priority[rank] = labels[rank], TAKEN
         link, factor, room = i64(NONE), np.float32(1), np.float32(0)
@@ -279,11 +279,11 @@ def _relax_near(
 def fetch_ahead(graph: TimedGraph, workspace: Workspace, side: int, taken: int, ring: int) -> None:
     """Ask for what coming ranks will read. The second stage reads what the first asked for."""
     arcs, weights = graph.arcs, graph.costs.weights
-    rank = workspace.lists[NEAR, (taken + u64(_AHEAD)) & ring]
+    rank = workspace.lists[NEAR, (taken + u64(AHEAD)) & ring]
     prefetch(arcs.first[side], rank)
     prefetch(arcs.link, rank)
     prefetch(workspace.label, rank)
-    rank = workspace.lists[NEAR, (taken + u64(_AHEAD // 2)) & ring]
+    rank = workspace.lists[NEAR, (taken + u64(AHEAD // 2)) & ring]
     prefetch(arcs.other[side], arcs.first[side, rank])
     prefetch(arcs.weight[side], arcs.first[side, rank])
     prefetch(weights, arcs.link[rank] * weights.shape[1])
