@@ -32,8 +32,7 @@ _PREFIX = struct.Struct("<12sIQ")  # magic, CRC-32 of all that follows the prefi
 _ALIGNMENT = 64
 _PAGE = "web page"
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".pdf", ".svg")  # a map may be saved as one
-# Any other kind ends in .model.
-_USUAL_SUFFIXES = {"network": (".net",), _PAGE: (".html", ".htm", *PICTURE_SUFFIXES)}
+_PAGE_SUFFIXES = (".html", ".htm", *PICTURE_SUFFIXES)
 
 
 class Saved(NamedTuple):
@@ -183,8 +182,8 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
 def check_output(path: PathLike, kind: str | None, *, inputs: Iterable[PathLike] = ()) -> None:
     """Raise if writing `path` would replace a folder, one of `inputs`, or a file of another kind.
 
-    `kind` is as `kind_of` gives it, or "model" for any model. A file of no known kind is taken to
-    be what its suffix says.
+    `kind` is as `kind_of` gives it, or "model" for any model. A table, a page or a picture is
+    taken to be what its suffix says.
     """
     target = Path(path)
     if target.is_dir():
@@ -196,10 +195,10 @@ def check_output(path: PathLike, kind: str | None, *, inputs: Iterable[PathLike]
             raise StorageError(f"{path}: is also an input; name another output")
     found = kind_of(target)
     if found is None:
-        suffixes = _USUAL_SUFFIXES.get(str(kind), (".model",))
-        is_same = kind is None or target.suffix.lower() in suffixes or not target.stat().st_size
+        is_page = kind == _PAGE and target.suffix.lower() in _PAGE_SUFFIXES
+        is_same = kind is None or is_page or not target.stat().st_size
     else:
-        is_same = found == kind or (kind == "model" and found not in _USUAL_SUFFIXES)
+        is_same = found == kind or (kind == "model" and found not in ("network", _PAGE))
     if not is_same:
         held = f"a {found}" if found else f"something other than a {kind}"
         raise StorageError(f"{path}: holds {held}; name another output, or delete it first")

@@ -1,6 +1,7 @@
 """The reading flags of every command, and which of its tables each one is for."""
 
 import inspect
+import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -115,7 +116,7 @@ class Reading:
         try:
             return self._reported(reader(path, **more, **options))
         except InputError as error:
-            if len(self._own) < 2 or " option" not in str(error):
+            if len(self._own) < 2 or not re.search(rf"({'|'.join(_HELP)}) option", str(error)):
                 raise
             hint = f"for this table alone, start the option's value with {Path(path).name}:"
             raise InputError(f"{error} ({hint})") from error
@@ -134,8 +135,8 @@ class Reading:
         """Return the tables of detectors, whose two files are read together."""
         from geoengine.tables.detectors import read_detectors
 
-        own = dict.fromkeys(self._own[readings].keys() - self._shared.keys())
-        own |= self._own.get(sites, {})
+        theirs = self.options(sites or "")
+        own = {name: theirs.get(name) for name in self._own[readings] | self._own.get(sites, {})}
         return self.table(read_detectors, readings, sites=sites, sites_options=own, **layout)
 
     def moments(self, texts: str | list[str], option: str) -> str | list[str]:

@@ -1,5 +1,6 @@
 """`geoengine serve`: the HTTP service."""
 
+import functools
 import sys
 from contextlib import redirect_stderr
 from importlib.util import find_spec
@@ -9,10 +10,11 @@ from typing import Annotated
 import typer
 
 from geoengine.cli.options import TABLE, SnapRadius
-from geoengine.cli.reading import Reading
+from geoengine.cli.reading import Reading, meanings
 from geoengine.errors import GeoEngineError, InputError
 
 _LIVE = "Live data"
+_layout = functools.partial(typer.Option, rich_help_panel="The layout of --readings")
 
 
 def serve(
@@ -51,6 +53,12 @@ def serve(
         Path | None,
         typer.Option(help="A model saved by `geoengine detectors now`.", rich_help_panel=_LIVE),
     ] = None,
+    id_columns: Annotated[str | None, _layout(help="Columns that make the id: A,B.")] = None,
+    quantity: Annotated[str | None, _layout(help="flow, speed_kph or occupancy, alone.")] = None,
+    start: Annotated[str | None, _layout(help="The first time, with no time column.")] = None,
+    period: Annotated[str | None, _layout(help="The step from that time on: 5min.")] = None,
+    label: Annotated[str | None, _layout(help="Whether times start or end periods.")] = None,
+    states: Annotated[list[str] | None, _layout(help="A label's meaning: 3=congested.")] = None,
     read: Reading,
 ) -> None:
     """Serve OSRM's HTTP API with time and rain, and a planner for the browser."""
@@ -62,6 +70,14 @@ def serve(
         )
     if (sites or monitor) and not readings:
         raise InputError("--sites and --monitor: go with --readings")
+    layout = {"quantity": quantity, "start": start, "period": period, "label": label}
+    lists = {
+        "id_columns": id_columns and id_columns.split(","),
+        "states": meanings(states, "--states"),
+    }
+    given = {name: value for name, value in (layout | lists).items() if value}
+    for name in [] if readings else given:
+        raise InputError(f"--{name.replace('_', '-')}: goes with --readings")
     from geoengine.server import run
     from geoengine.server.settings import Settings
 
@@ -72,6 +88,6 @@ def serve(
             read.print_reports()
         sys.stdout.flush()
 
-    tables = None if readings is None else read.detectors(readings, sites)
+    tables = None if readings is None else read.detectors(readings, sites, **given)
     settings = Settings(networks, model or [], snap_radius_m, token, tables, monitor, state_dir)
     run.serve(settings, host=host, port=port, workers=workers, announce=announce)

@@ -21,6 +21,7 @@ _TRIED = (
     *(".txt", ".plt", ".log", ".dat", ".tab", "", ".json", ".ndjson", ".zip", ".kml", ".gml"),
     *(".xls", ".xlsm", ".xlsb", ".ods", ".geoparquet", ".gpkg", ".shp", ".fgb"),
 )
+_HIDDEN = r"(^|/)(\.|~\$|_[^/]*/|_[^./]*$)"  # with the _SUCCESS and _temporary/ of Spark
 _NO_TRACES = r"has no (l(on|at) column|geometry)|separates the columns|cannot be read"
 _DATE = r"(?<!\d)((19|20)\d\d[-_./]?[01]\d[-_./]?[0-3]\d|\d\d?[-_.]\d\d?[-_.](19|20)\d\d)(?!\d)"
 # Columns that mark ids which may mean another vehicle in another file.
@@ -84,7 +85,7 @@ def with_vehicle(chunk: pd.DataFrame, name: str) -> pd.DataFrame:
     if column is None:
         return chunk.assign(vehicle_id=name)
     is_track = "tracks" in report["format"] or column == "the row"
-    if not is_track and column != report["columns"].get("trip_id"):
+    if not is_track and column.lower() != "id" and column != report["columns"].get("trip_id"):
         return chunk
     return chunk.assign(
         vehicle_id=chunk["vehicle_id"].astype("str"), **{_OWNER: name, _IS_TRACK: is_track}
@@ -174,6 +175,6 @@ def _files_in(path: Path, output: Path) -> list[Path]:
         file
         for file in path.rglob("*")
         if file.is_file()
-        and not any(name.startswith((".", "_", "~$")) for name in file.relative_to(path).parts)
+        and not re.search(_HIDDEN, file.relative_to(path).as_posix())
         and (path.is_relative_to(output) or not file.is_relative_to(output))
     ]

@@ -14,6 +14,7 @@ import pyproj
 
 from geoengine.errors import InputError
 from geoengine.network.rules import tags
+from geoengine.network.rules.values import parse_maxspeed
 from geoengine.tables.columns import Role, find_columns, plain, unit_in_name
 from geoengine.tables.report import ReadReport
 from geoengine.tables.roles import SPEED_UNITS
@@ -24,8 +25,8 @@ _ROLES = (
     Role(
         "oneway",
         "is_oneway oneway_dir oneway_ind oneway_code dir_travel travel_dir dir_of_travel trafdir "
-        "traffic_dir traffic_direction einbahn sens_unique sentido_unico 单行",
-        "direction dir",
+        "traffic_dir traffic_direction einbahn einbahnstrasse sens_unique sentido_unico 单行 "
+        "one_way_street one_way_di one_way_direction directionality ajosuunta",
     ),
     Role("speed_kph", units=SPEED_UNITS, with_unit="speed"),
     Role("maxspeed", "speed_limit spd_limit speed_lim spd_lim posted_speed 限速", "", SPEED_UNITS),
@@ -36,9 +37,9 @@ _ROLES = (
 _ANY_KEYS = tuple({key for keys in tags.WAY_KEYS.values() for key in keys})
 _OWN_KEYS = ("restricted", "roundabout", "pushed", "car", "truck", "bike", "walk", "link_id")
 _ONEWAY = {
-    "yes": "yes true y 1 ft forward with oneway",
-    "no": "no false n 0 b both tw twoway bidirectional",
-    "-1": "-1 tf reverse backward against",
+    "yes": "yes true y 1 ft forward with oneway ja oui indirection",
+    "no": "no false n 0 b both tw twoway bidirectional nein non bothdirections",
+    "-1": "-1 tf reverse backward against inoppositedirection",
     "closed": "closed",
     "reversible": "reversible",
     "alternating": "alternating",
@@ -146,6 +147,9 @@ def as_tags(
     elif options.get("oneway_codes"):
         raise InputError(f"{source}: has no oneway column; name it with the columns option")
     _convert_speeds(tagged, found, options.get("units") or {}, report)
+    limits = Counter(texts(tagged, "maxspeed"))
+    unread = [v for v in limits if v not in ("", "0", "none") and parse_maxspeed(v) is None]
+    report.add("passed_over", *(f"the speed limit {v!r} on {limits[v]:,} lines" for v in unread))
     if "highway" in tagged and (is_geofabrik or "other_tags" in given):
         return _osm_roads(tagged, skipped)
     return tagged
@@ -170,22 +174,29 @@ def _text(value: Any) -> str:
 
 
 def _find(given: Mapping[str, pd.Series], chosen: Mapping[str, str], source: str) -> dict[str, str]:
-    """Return the column of each role. A direction counts only if it holds one-way codes."""
+    """Return the column of each role. One of any name is the oneway if it holds such codes."""
     found = find_columns(list(given), _ROLES, chosen, table=source)
+    if "oneway" not in found and "oneway" not in chosen:
+        coded = [name for name, values in given.items() if _holds_one_way_codes(name, values)]
+        found |= {"oneway": coded} if coded else {}
     for role in ("oneway", "maxspeed", "speed_kph"):
         if len(found.get(role, ())) > 1:
             raise InputError(
                 f"{source}: {' and '.join(found[role])} could each be {role}; "
                 f"choose with the columns option, as in {role}={found[role][0]}"
             )
-    for name in found.get("oneway", ()):
-        is_loose = plain(name) in _ROLES[1].loose.split() and "oneway" not in chosen
-        if (
-            is_loose
-            and not given[name].astype(str).str.fullmatch("(?i)ft|tf|forward|one.?way").any()
-        ):
-            del found["oneway"]
     return {role: names[0] for role, names in found.items()}
+
+
+def _holds_one_way_codes(name: str, values: pd.Series) -> bool:
+    """Say whether a column's few values are such as FT and TF, or a direction's B, F and T."""
+    codes = set(values.iloc[:: 1 + len(values) // 20_000].dropna().astype(str).str.lower())
+    codes = {plain(code) for code in codes} - {""} if len(codes) <= 8 else set()
+    if re.search("(?i)dir|flow|sens|richtung", name) and ":" not in name:
+        return bool(codes & {"ft", "tf", "forward", "oneway", "doublesens"}) or (
+            {"b"} < codes <= {"b", "f", "t", "n"}
+        )
+    return codes >= {"ft", "tf"} or codes >= {"oneway", "twoway"}
 
 
 def _other_tags(hstore: pd.Series | None) -> dict[str, pd.Series]:
@@ -246,7 +257,8 @@ def _convert_speeds(
                 f"{name}: has the unknown unit {unit!r}; the units option takes km/h or mph"
             )
         report["units"][role.name] = unit
-        numbers = pd.to_numeric(layer[role.name], errors="coerce")
+        text = pd.Series(texts(layer, role.name), layer.index).str.normalize("NFKC")
+        numbers = pd.to_numeric(text, errors="coerce")
         converted = (numbers * sizes[plain(unit)]).round(3).where(numbers > 0)
         layer[role.name] = converted.astype(object).where(numbers.notna(), layer[role.name])
 

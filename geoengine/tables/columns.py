@@ -9,6 +9,7 @@ from typing import NamedTuple
 from geoengine.errors import InputError
 
 _BRACKETS = re.compile(r"[(\[].*[)\]]")
+_ZONE_AFTER = re.compile(r"[ ,_](?:(?:UTC|GMT) ?[-+][\d:]+|[ECMP][SD]T|[CE]ES?T)$")
 _WORD_START = re.compile(r"(?<![^\W_])\S|(?<=[a-z])[A-Z]")
 
 
@@ -103,7 +104,7 @@ def unit_in_name(role: Role, name: str) -> str | None:
 
 def _keys(name: object) -> tuple[str, str]:
     text = unicodedata.normalize("NFKC", str(name))
-    return plain(text), plain(_BRACKETS.sub("", text))
+    return plain(text), plain(_ZONE_AFTER.sub("", _BRACKETS.sub("", text)))
 
 
 def _tiers(role: Role) -> tuple[set[str], set[str], set[str]]:

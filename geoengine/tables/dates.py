@@ -64,6 +64,8 @@ class TimeParser:
             times = self._from_text(values.cast(pl.String))
         if times.null_count() > values.null_count() and (strict or times.is_null().all()):
             why = "is not a date and time; write ISO times, or give the time_format option"
+            if _mostly(values, r"^\d\d?:\d\d[:\d]*$"):
+                why = "has no date; name a date, or year, month and day, with the columns option"
             table.refuse(values, times.is_null() & ~is_missing(values), why)
         if getattr(times.dtype, "time_zone", None) is None:
             before, zone_now = table.zone, stated_zone(table, name)
@@ -166,7 +168,8 @@ class TimeParser:
 
     def _settle_day_first(self) -> bool:
         """Find a date in the whole table that can be read in one way only."""
-        fields = self._values.cast(pl.String).str.extract_groups(SHORT_DATE).struct.unnest()
+        text = pl.col(self.columns[0]).cast(pl.String)
+        fields = text.str.extract_groups(SHORT_DATE).struct.unnest()
         dates = self._table.collect(self._table.lazy.select(fields).drop_nulls().unique())
         first, second = dates["first"].cast(int), dates["second"].cast(int)
         day_first = ((first > 12) & (second <= 12)).any()
@@ -190,17 +193,21 @@ class TimeParser:
 
 def looks_like_times(values: pl.Series) -> bool:
     """Say whether a column holds dates, times of day or epoch times, or numbers that count time."""
-    is_named = re.search(r"(?i)time|stamp|sec|zeit|date|elapsed|^t_|^ms$", values.name)
+    is_named = re.search(
+        r"(?i)time|stamp|sec(ond)?s?(\b|_)|zeit|(?<!up)date|elapsed|^t_|^ms$", values.name
+    )
     pattern = r"\d:\d\d|\d[-/.]\d+[-/.]\d|^(1\d{9}(\d{3}){0,3}|20\d{10,12})(\.\d*)?$"
-    return bool(is_named) or _mostly(values, pattern)
+    return bool(is_named and values.count()) or _mostly(values, pattern)
 
 
 def _time_columns(table: Table, role: str) -> list[str]:
     def present(*roles: str) -> list[str]:
         return [table.peek(role).name for role in roles if role in table]
 
-    date = present("date") or present("year", "month", "day")
-    if "date" not in table and len(date) < 3:
+    own = plain(table.peek(role).name) if role in table else ""
+    twin = [n for n in table.columns if plain(n) == own.replace("time", "date") != own]
+    date = twin or present("date") or present("year", "month", "day")  # end_time has end_date
+    if not twin and "date" not in table and len(date) < 3:
         date = [name for name in present("day") if not _mostly(table.rows[name], _CLOCK)]
     if role in table or not date:
         clock = table.peek(role)

@@ -9,7 +9,7 @@ import polars as pl
 from geoengine.tables.columns import Role, named, plain
 from geoengine.tables.files import Source, open_table
 from geoengine.tables.frames import to_frame
-from geoengine.tables.numbers import as_ids, as_numbers, filled_down
+from geoengine.tables.numbers import as_ids, as_numbers, filled_down, numbers_if_lossless
 from geoengine.tables.options import ReadOptions
 from geoengine.tables.positions import parse_positions, position_columns
 from geoengine.tables.readings import Layout, parse_readings
@@ -86,7 +86,7 @@ def read_detectors(
     frame = parse_readings(table, ids, Layout(quantity, start, period, states, label))
     if sites is not None:
         shared = _only(options, SITES, "sheet", "header", "separator") | (sites_options or {})
-        listed = open_table(sites, SITES, shared, name="sites", bare_ids=True)
+        listed = open_table(sites, SITES, _only(shared, SITES), name="sites", bare_ids=True)
         places = _sites(listed, _site_ids(listed, id_columns, table.rows, ids), others=True)
     elif position_columns(table):
         ids = pl.repeat("1", table.rows.height, eager=True) if ids is None else ids
@@ -169,6 +169,9 @@ def _sites(table: Table, ids: pl.Series, *, others: bool) -> pd.DataFrame:
         standard.append(_bearings(table, table.take("bearing_deg").cast(pl.String)))
     if "kind" in table:
         standard.append(table.take("kind").alias("kind"))
+    if "link_id" in table.columns:
+        table.use("link_id", "link_id")
+        standard.append(numbers_if_lossless(table.rows["link_id"], None))
     sites = to_frame(table, standard, others=others)
 
     places = sites.groupby("detector_id")[["lon", "lat"]]

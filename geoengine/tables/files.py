@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import json
 import re
 import zipfile
 import zlib
@@ -32,7 +33,7 @@ _SUFFIXES = {
     "workbook": (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
     "Parquet": (".parquet", ".pq", ".geoparquet"),
     "JSON": (".jsonl", ".ndjson"),
-    "GIS layer": (".gpkg", ".geojson", ".json", ".shp", ".zip", ".fgb", ".gpx", ".kml", ".gml"),
+    "GIS layer": (".gpkg", ".geojson", ".json", ".shp", ".zip", ".fgb", ".kml", ".kmz", ".gml"),
 }
 _GEOJSON = rb'"type"\s*:\s*"(Feature|Topology)|"features"\s*:|^\s*\{\s*"(type|coordinates)"'
 _ERRORS = EOFError, ValueError, LookupError, SyntaxError, zlib.error, zipfile.BadZipFile, csv.Error
@@ -78,7 +79,7 @@ def file_kind(path: Path) -> str:
             raise InputError(f"{path}: is empty")
         if suffix == ".json" and not re.search(_GEOJSON, start):
             return "JSON"
-        if suffix == ".gpx" or (suffix == ".kml" and b"Track>" in start + file.read()):
+        if suffix == ".gpx" or (suffix in (".kml", ".kmz") and b"Track>" in tracks.read_xml(path)):
             return "tracks"
         if suffix == ".zip" and zipped_texts(path):
             return "zipped text"
@@ -105,9 +106,7 @@ def _open_file(
     if kind == "Parquet":
         rows = pl.scan_parquet(path, glob=False)
     elif kind == "JSON":
-        read = pl.read_json if path.suffix.lower() == ".json" else pl.read_ndjson
-        rows = read(path.read_bytes(), infer_schema_length=None).lazy()
-        rows = rows if (series := open_meteo_rows(rows)) is None else series
+        rows = _read_json(path, known)
     else:
         from geoengine.tables.geometry import read_layer
 
@@ -115,18 +114,35 @@ def _open_file(
     return _unnested(rows, known).with_row_index(ROW, offset=1), None
 
 
+def _read_json(path: Path, known: Mapping[str, str]) -> pl.LazyFrame:
+    """Read records, a record on each line, or whole columns as pandas writes them."""
+    import pandas as pd
+
+    text = path.read_bytes()
+    is_lines = path.suffix.lower() != ".json" or re.match(rb"\s*\{.*\}\s*\n\{", text)
+    rows = (pl.read_ndjson if is_lines else pl.read_json)(text, infer_schema_length=None)
+    is_nested = rows.height == 1 and all(kind.is_nested() for kind in rows.dtypes)
+    if is_nested and sum(bool(role_of(name, known)) for name in rows.columns) > 1:
+        return from_pandas(pd.DataFrame(json.loads(text))).lazy()
+    return rows.lazy() if (series := open_meteo_rows(rows.lazy())) is None else series
+
+
 def _unnested(rows: pl.LazyFrame, known: Mapping[str, str]) -> pl.LazyFrame:
     """Spread nested records over columns such as position.latitude, and a wrapper's over rows."""
-    schema = rows.collect_schema()
-    if sum(bool(role_of(name, known)) for name in schema) >= 3:
+    if sum(bool(role_of(name, known)) for name in rows.collect_schema()) >= 3:
         return rows
-    lists = [n for n, kind in schema.items() if getattr(kind, "inner", None) == pl.Struct]
-    if len(lists) == 1:
-        outer = [field.name for field in schema[lists[0]].inner.fields]  # type: ignore[attr-defined]
-        rows = rows.drop(outer, strict=False).explode(lists).unnest(lists)
-    while records := [name for name, kind in rows.collect_schema().items() if kind == pl.Struct]:
-        rows = rows.unnest(records, separator=".")
-    return rows
+    is_wrapper = True
+    while True:
+        schema = rows.collect_schema()
+        lists = [n for n, kind in schema.items() if getattr(kind, "inner", None) == pl.Struct]
+        records = [name for name, kind in schema.items() if kind == pl.Struct]
+        if is_wrapper and len(lists) == 1:
+            outer = [field.name for field in schema[lists[0]].inner.fields]  # type: ignore[attr-defined]
+            rows, is_wrapper = rows.drop(outer, strict=False).explode(lists).unnest(lists), False
+        elif records:
+            rows = rows.unnest(records, separator=".")
+        else:
+            return rows
 
 
 def _from_frame(

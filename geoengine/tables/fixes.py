@@ -140,9 +140,8 @@ def _optional(table: Table, role: str) -> pl.Series:
 def _time_parser(table: Table) -> TimeParser | None:
     """Return None for fixes with no times, unless a column of another name may hold them."""
     is_zero = "time" in table and set(table.peek("time").head(999).cast(pl.String)) == {"0"}
-    if not is_zero and (
-        ELAPSED in table.rows.columns or {"time", "date", "day"} & table.found.keys()
-    ):
+    has_times = any(table.peek(role).count() for role in ("time", "date", "day") if role in table)
+    if not is_zero and (ELAPSED in table.rows.columns or has_times):
         parser = TimeParser(table)
         if parser.bare_dates and table.rows.select(parser.columns).n_unique() > 1:
             table.fail(
@@ -160,6 +159,7 @@ def _time_parser(table: Table) -> TimeParser | None:
                     f"has no time column, unless it is {column.name!r}; say so with the columns "
                     f"option, as time={column.name}, or as time= if the fixes have no times"
                 )
+    table.used.update(table.found.get("time", ()))
     table.report.add("notes", "no times, so the fixes count in the order of their rows")
     return None
 

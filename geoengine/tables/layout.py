@@ -107,6 +107,12 @@ def footer_height(
     return int(is_footer.fill_null(False).reverse().cum_min().sum())
 
 
+def is_subtotal(times: list[str]) -> pl.Expr:
+    """Select the rows with a word such as Total in one of the `times`, and a blank in another."""
+    is_called = pl.any_horizontal(pl.col(times).str.contains(_TOTAL).fill_null(False))
+    return is_called & pl.any_horizontal(pl.col(times).is_null())
+
+
 def ends_in_sums(rows: pl.DataFrame, measures: list[str]) -> bool:
     """Say whether the last row is called a total, and holds the sum of a column above it."""
     label = rows.tail(1).select(pl.coalesce(pl.col(pl.String)).str.strip_chars()).to_series()

@@ -1,5 +1,6 @@
 """One moment in time, as given for a departure. Nothing heavy is imported."""
 
+import re
 from datetime import UTC, date, datetime, time
 from zoneinfo import ZoneInfo
 
@@ -7,12 +8,13 @@ from geoengine.errors import InputError
 
 
 def zone(name: str) -> ZoneInfo:
-    """Return the time zone of an IANA name."""
+    """Return the time zone of an IANA name, or of whole hours from UTC, as in UTC-5."""
     try:
-        return ZoneInfo(name)
+        hours = re.fullmatch(r"(?:UTC|GMT)?([-+]\d\d?)(?::?00)?", name)
+        return ZoneInfo(f"Etc/GMT{-int(hours[1]):+d}" if hours else name)
     except (KeyError, ValueError, OSError, TypeError):
         raise InputError(
-            f"timezone: {name!r} is not known; give a name such as Europe/Helsinki or UTC"
+            f"timezone: {name!r} is not known; give a name such as Europe/Helsinki, UTC or UTC-5"
         ) from None
 
 

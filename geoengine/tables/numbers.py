@@ -118,10 +118,14 @@ def parse_ids(table: Table, role: str) -> pl.Series:
 
 def as_ids(table: Table, values: pl.Series) -> pl.Series:
     """Return ids as they were written: text stays text, with its leading zeros."""
-    if values.dtype != pl.String or not values.str.contains_any(["'", "=", " ", "E+", "e+"]).any():
+    if (
+        values.dtype != pl.String
+        or not values.str.contains_any(["'", "=", " ", "E+", "e+", "E1"]).any()
+    ):
         return values
     why = "has lost its last digits in a spreadsheet; export the file again, with the ids as text"
-    table.refuse(values, values.str.contains(r"^\d([.,]\d{1,9})?[eE]\+\d\d$"), why)
+    cut = r"^\d([.,]\d{1,9})?[eE]\+\d\d$|^\d[.,]\d{1,12}E\+?(1[3-9]|2\d)$"
+    table.refuse(values, values.str.contains(cut), why)
     # Undo the two ways in which spreadsheets are told that a value is text.
     values = values.str.strip_chars().str.replace(r'^="(.*)"$', "$1")
     return values.str.replace(r"^'([-=+@\t\r])", "$1")
@@ -131,7 +135,7 @@ def filled_down(table: Table, values: pl.Series) -> pl.Series:
     """Repeat each value down its group, where it is written on the group's first row only."""
     if not table.is_text or values.null_count() < max(values.len() / 3, 1) or values[0] is None:
         return values
-    if (values.drop_nulls() == values.drop_nulls().shift()).any():
+    if (values == values.shift()).any():
         return values
     table.report.add("notes", f"a blank in {values.name!r} repeats the value above it")
     return values.forward_fill()
@@ -141,11 +145,12 @@ def numbers_if_lossless(values: pl.Series, decimal: str | None) -> pl.Series:
     """Return a column of text as numbers, unless that would lose a word, a zero or a digit."""
     if values.dtype != pl.String:
         return values
-    text, grouping = values, "." if decimal == "," else ","
-    if (grouped := values.str.contains(grouping, literal=True)).any():
-        if not values.filter(grouped).str.contains(_THOUSANDS[decimal or "."]).all():
+    grouping = "." if decimal == "," else ","
+    text = values.str.replace_many(["\xa0", "\u202f", "'", "\u2019"], [grouping])
+    if (grouped := text.str.contains(grouping, literal=True)).any():
+        if not text.filter(grouped).str.contains(_THOUSANDS[decimal or "."]).all():
             return values
-        text = values.str.replace_all(grouping, "", literal=True)
+        text = text.str.replace_all(grouping, "", literal=True)
     text = text.str.replace(",", ".", literal=True) if decimal == "," else text
     for kind, lossy in ((pl.Int64, r"^(-?0\d|\+)"), (pl.Float64, _NOT_A_FLOAT)):
         numbers = text.cast(kind, strict=False)
@@ -201,16 +206,16 @@ def _unit_in_notes(table: Table, role: str, name: str) -> str | None:
     units = dict(table.roles[role].units or {})
     words = "|".join(map(re.escape, filter(None, [name, role, *table.roles[role].usual.split()])))
     spelt = [
-        re.escape(u).replace("_", " ").replace("1mm", "1 ?mm")
+        re.sub(r"_|(?<=\d)(?=mm|in)", " ?", re.escape(u))
         for u in units
         if u not in ("in", "m", "s", "h")
     ]
-    spelt += [r"(?<=[(\[])(?:in|m)(?=[)\]])|(?:in|m)$"] * ("in" in units)
+    spelt += [r"(?<=[(\[])(?:in|m)(?=[)\]])|(?<!\d )(?:in|m)$"] * ("in" in units)
     pattern = re.compile(
         rf"(?i)(?<![\w/])({'|'.join(sorted(spelt, key=len, reverse=True))})(?![\w/])"
     )
     clauses = [clause for note in table.notes for clause in re.split(r"[;,] ", note)]
-    for subject in (words, "units?|values|amounts"):
+    for subject in (words, "units?|values|amounts|data (are |is )?in|einheit|unités?|unidad(es)?"):
         about = [clause for clause in clauses if re.search(rf"(?i)\b({subject})\b", clause)]
         stated = [found[1] for found in map(pattern.search, about) if found]
         if len({size for unit, size in units.items() if plain(unit) in map(plain, stated)}) > 1:

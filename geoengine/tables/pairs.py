@@ -1,5 +1,6 @@
 """A planner's own tables: pairs of places, and speeds by road."""
 
+import re
 from typing import Unpack
 
 import pandas as pd
@@ -41,6 +42,8 @@ def read_pairs(source: Source, **options: Unpack[ReadOptions]) -> pd.DataFrame:
         and table.peek("date").head(99).cast(pl.String).str.contains(r"[1-9]\d?:|:\d?[1-9]").any()
     )
     if role not in table and not (has_clock or {"date", "hour"} <= table.found.keys()):
+        if table.is_text and "depart" not in (options.get("columns") or {}):
+            _refuse_unnamed_times(table)
         return with_ids(table, standard, source)
     pairs = with_ids(table, [*standard, TimeParser(table, role).parse()], source)
     pairs[role] = with_zone(table, pairs[role])
@@ -58,6 +61,16 @@ def _end(table: Table, prefix: str) -> list[pl.Series]:
         return parse_positions(table, prefix, strict=False)
     blank = pl.repeat(None, table.rows.height, dtype=pl.Float64, eager=True)
     return [blank.alias(f"{prefix}lon"), blank.alias(f"{prefix}lat"), table.take(role).alias(role)]
+
+
+def _refuse_unnamed_times(table: Table) -> None:
+    for name in table.columns:
+        is_timed = table.rows[name].head(9).str.contains(r"\d[-/.]\d+[-/.]\d+[ T]+\d\d?:\d\d").any()
+        if is_timed and not re.search("(?i)created|updated|modified|edited", name):
+            table.fail(
+                f"has no depart column, unless it is {name!r}; say so with the columns option, "
+                f"as depart={name} or arrive={name}, or as depart= if it is neither"
+            )
 
 
 def read_zone_pairs(

@@ -39,6 +39,8 @@ def unroll(table: Table, step_s: float | None) -> None:
         "does not have one latitude for each longitude",
     )
     rows = table.rows.with_columns(lon, *lat)
+    if "fix_times" in table and (times := table.peek("fix_times")).dtype == pl.List(pl.List):
+        rows = rows.with_columns(times.list.eval(pl.element().explode()))  # of a line in parts
     lists = [
         c.name for c in rows if c.dtype == pl.List and (c.list.len().fill_null(0) == count).all()
     ]

@@ -10,15 +10,15 @@ from geoengine.tables.numbers import as_numbers
 from geoengine.tables.table import GEOMETRY_LAT, GEOMETRY_LON, Table
 
 _NUMBER = r"[-+]?\d+(?:\.\d+)?"
-LAT_LON = rf"^[\s(]*(?<lat>{_NUMBER}|\d[\d\W]*[NS])[\s,;]+(?<lon>{_NUMBER}|\d[\d\W]*[EW])[\s)]*$"
-_IN_ONE_COLUMN = {  # "60.17, 24.94" is latitude first, as ISO 6709 and web maps write it
+IN_ONE_COLUMN = {  # "60.17, 24.94" is latitude first, as ISO 6709 and web maps write it
     "geometry": r"(?i)^\s*POINT\s*Z?\s*\(\s*(?<lon>[^\s)]+)\s+(?<lat>[^\s)]+)",
     "lon_lat": rf"^[\s(\[]*(?<lon>{_NUMBER})[\s,;]+(?<lat>{_NUMBER})[\s)\]]*$",
-    "lat_lon": LAT_LON,
+    "lat_lon": rf"^[\s(]*(?<lat>{_NUMBER}|\d[\d\W]*[NS])[\s,;]+"
+    rf"(?<lon>{_NUMBER}|\d[\d\W]*[EW])[\s)]*$",
 }
 _SEXAGESIMAL = (
-    r"^\s*(?<before>[-NSEW])?\s*(?<d>\d+(?:[.,]\d+)?)[°º:\s]*(?:(?<m>\d+(?:[.,]\d+)?)['\u2032\u2019:\s]*"
-    r"""(?:(?<s>\d+(?:[.,]\d+)?)["'\u2033\u201d\s]*)?)?(?<after>[NSEW])?\s*$"""
+    r"^\s*(?<before>[-NSEW])?\s*(?<d>\d+(?:[.,]\d+)?)[°ºd:\s]*(?:(?<m>\d+(?:[.,]\d+)?)['\u2032\u2019m:\s]*"
+    r"""(?:(?<s>\d+(?:[.,]\d+)?)["'\u2033\u201ds\s]*)?)?(?<after>[NSEW])?\s*$"""
 )
 
 
@@ -32,7 +32,7 @@ def position_columns(table: Table, prefix: str = "") -> list[pl.Series]:
         return [table.rows[GEOMETRY_LON], table.rows[GEOMETRY_LAT]]
     if f"{prefix}lon" in table and f"{prefix}lat" in table:
         return [table.peek(f"{prefix}lon"), table.peek(f"{prefix}lat")]
-    return [table.peek(role) for role in [r for r in _IN_ONE_COLUMN if prefix + r in table][:1]]
+    return [table.peek(role) for role in [r for r in IN_ONE_COLUMN if prefix + r in table][:1]]
 
 
 def parse_positions(table: Table, prefix: str = "", *, strict: bool = True) -> list[pl.Series]:
@@ -43,8 +43,8 @@ def parse_positions(table: Table, prefix: str = "", *, strict: bool = True) -> l
     roles = [f"{prefix}lon", f"{prefix}lat"]
     given = position_columns(table, prefix) or [table.peek(role) for role in roles]
     if len(given) == 1:
-        role = next(role for role in _IN_ONE_COLUMN if role in table)
-        given = _split(table, table.take(role), _IN_ONE_COLUMN[role], strict=strict)
+        role = next(role for role in IN_ONE_COLUMN if role in table)
+        given = _split(table, table.take(role), IN_ONE_COLUMN[role], strict=strict)
     else:
         for role, values in zip(roles, given, strict=True):
             table.use(role, values.name)
@@ -84,7 +84,9 @@ def _is_in_degrees(values: pl.Series) -> bool:
     """Say whether a column is text such as 24°56'17"E or 24.938 E."""
     return (
         values.dtype == pl.String
-        and values.head(100).str.contains(r"\d[°º:] ?\d|^\s*[NSEW] ?\d|[\d\W][NSEW]$").any()
+        and values.head(100)
+        .str.contains(r"\d[°ºd:] ?\d|^-?\d+ \d\d? \d\d?\b|^\s*[NSEW] ?\d|[\d\W][NSEW]$")
+        .any()
     )
 
 

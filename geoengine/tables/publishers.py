@@ -34,7 +34,16 @@ _GTFS = {
 _MM, _NO_RAIN = {"rain_mm": "mm"}, "!(?i:rain|precip|prcp).*"
 PUBLISHERS = (
     Convention("NOAA LCD", "rain_mm", "HourlyPrecipitation DATE", zone=STANDARD_TIME),
-    Convention("NOAA hourly", "rain_mm", "HPCP DATE", {"rain_mm": "HPCP"}, zone=STANDARD_TIME),
+    Convention(
+        "NOAA LCD",
+        "rain_mm",
+        "REPORT_TYPE|REPORTTPYE DATE !TMP",
+        {"rain_mm": "HOURLYPrecip"},
+        zone=STANDARD_TIME,
+    ),
+    Convention(
+        "NOAA hourly", "rain_mm", "[HQ]PCP DATE", {"rain_mm": "[HQ]PCP"}, zone=STANDARD_TIME
+    ),
     Convention("Meteostat", "rain_mm", "prcp tavg|tmin wspd|pres", units=_MM, label="start"),
     Convention("Meteostat", "rain_mm", "prcp coco|prcp_source", units=_MM, zone="UTC"),
     Convention("NOAA daily", "rain_mm", "PRCP DATE"),
@@ -55,6 +64,16 @@ PUBLISHERS = (
         "UTC",
     ),
     Convention("PeMS", "flow", r"%\sObserved", {"time": "Hour"}, {"speed_kph": "mph"}),
+    Convention(
+        "PeMS", "flow", "(?i)total.flow (?i)avg.occupancy (?i)avg.speed", units={"speed_kph": "mph"}
+    ),
+    Convention(
+        "Paris",
+        "flow",
+        "iu_ac t_1h",
+        {"detector_id": "iu_ac", "time": "t_1h", "occupancy": "k"},
+        label="end",
+    ),
     Convention("Paris", "flow", r"Identifiant\sarc Date\set\sheure\sde\scomptage", label="end"),
     Convention(
         "GTFS-realtime",

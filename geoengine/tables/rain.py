@@ -20,6 +20,8 @@ from geoengine.tables.roles import RAIN
 from geoengine.tables.table import Table
 from geoengine.tables.times import from_standard_time, with_zone
 
+_UNKNOWN = (-99.0, -99.9, -999.0, -999.9, -9999.0, 999.9, 999.99, 9999.0, 9999.9, 99999.0)
+
 
 def read_rain(
     source: Source, *, label: Literal["start", "end"] | None = None, **options: Unpack[ReadOptions]
@@ -53,6 +55,13 @@ def read_rain(
     table.refuse(table.rows[times.columns[0]], standard[0].is_null(), "is not a time")
     rain = to_frame(table, standard)
     rain.attrs = getattr(source, "attrs", {}) | rain.attrs
+    if times.bare_dates or _is_daily(rain["time"]) or _is_local_midnight(table, times, source):
+        if not (stamps or times.bare_dates or "period_s" in rain.attrs):
+            table.fail(
+                "each row is stamped at midnight, which may start or end its day; say which with "
+                'label="start" or "end" (--rain-label)'
+            )
+        rain.attrs["period_s"] = 86_400.0
     rain["time"] = _period_ends(table, rain, times, stamps)
     if table.publisher.name == "ERA5" and "rain_mm" in rain:
         rain["rain_mm"] = weather_services.without_accumulation(table, rain, gauge_numbers(rain))
@@ -68,7 +77,7 @@ def standard_rain(frame: Any, timezone: str | None) -> pd.DataFrame:
     amount = kinds.get("rain_mm", kinds.get("rain_mm_h"))
     is_plain = not {"geometry", "timezone"} & kinds.keys()
     is_standard = is_plain and kinds.get("time") == "M" and amount in ("f", "i")
-    if not (is_standard and ("period_s" in frame.attrs or not _is_daily(frame))):
+    if not (is_standard and ("period_s" in frame.attrs or not _is_daily(frame["time"]))):
         frame = read_rain(frame)
     if timezone and frame.attrs.get("standard_time") and frame["time"].dt.tz is None:
         return frame.assign(time=from_standard_time(frame["time"], timezone))
@@ -86,16 +95,7 @@ def gauge_numbers(rain: pd.DataFrame) -> NDArray[np.int64]:
 def _period_ends(
     table: Table, rain: pd.DataFrame, times: TimeParser, label: str | None
 ) -> pd.Series:
-    """Return when each row's period ends, and note in the attributes if the periods are days."""
-    text = table.rows[times.columns[-1]].head(999).cast(pl.String)
-    has_offsets = len(rain) > 1 and text.str.contains(r"[T ]00:00(:00(\.0+)?)?[-+]").all()
-    if times.bare_dates or has_offsets or _is_daily(rain):
-        if not (label or times.bare_dates or "period_s" in rain.attrs):
-            table.fail(
-                "each row is stamped at midnight, which may start or end its day; say which with "
-                'label="start" or "end" (--rain-label)'
-            )
-        rain.attrs["period_s"] = 86_400.0
+    """Return when each row's period ends."""
     if times.bare_dates and label != "end":
         table.report.add("notes", "a date is its whole day")
         return _zoned(table, rain, rain["time"] + pd.Timedelta(days=1), ends=True)
@@ -120,10 +120,20 @@ def _zoned(table: Table, rain: pd.DataFrame, stamps: pd.Series, *, ends: bool) -
     return from_standard_time(stamps, tzfpy.get_tz(*rain[["lon", "lat"]].dropna().iloc[0]))
 
 
-def _is_daily(rain: pd.DataFrame) -> bool:
+def _is_daily(stamps: Any) -> bool:
     """Return whether there are several times, all at one zone's midnight."""
-    times = pd.DatetimeIndex(rain["time"].dropna().unique())
+    times = pd.DatetimeIndex(stamps.dropna().unique())
     return len(times) > 1 and bool(times.is_normalized)
+
+
+def _is_local_midnight(table: Table, times: TimeParser, source: Source) -> bool:
+    """Return the same by the offsets that were given, since parsing leaves such times in UTC."""
+    if isinstance(source, pd.DataFrame):
+        given = source.get(times.columns[-1], source.index)
+        if given.dtype.kind == "M":
+            return _is_daily(given)
+    text = table.rows[times.columns[-1]].cast(pl.String)
+    return len(text) > 1 and text.str.contains(r"\D00:00(:00(\.0+)?)? ?(UTC|GMT)?[-+]").all()
 
 
 def _amounts(table: Table, role: str) -> pl.Series:
@@ -135,7 +145,8 @@ def _amounts(table: Table, role: str) -> pl.Series:
         values = values.str.replace(r"(?i)^\s*(ts?|tr|trace|微量)\s*$", "0")
         values = values.str.replace(r"^[M*]$|s$", "")  # s marks a suspect value
     numbers = as_numbers(table, values, small=True)
-    if (unknown := numbers.is_in([-999.0, -9999.0]).fill_null(False)).any():
+    codes = [*_UNKNOWN, *[99.99] * table.publisher.name.startswith("NOAA")]
+    if (unknown := numbers.is_in(codes).fill_null(False)).any():
         table.report.add("notes", f"{unknown.sum():,} values such as -999 are unknown")
     return (numbers.set(unknown, None) * (1.0 if size is None else size)).alias(role)
 

@@ -12,6 +12,7 @@ from geoengine.errors import InputError
 from geoengine.jit import Ints
 from geoengine.tables.columns import plain
 from geoengine.tables.dates import TimeParser
+from geoengine.tables.moment import zone
 from geoengine.tables.numbers import as_numbers, is_missing, parse_flags, unit_size
 from geoengine.tables.periods import period_label
 from geoengine.tables.roles import DATE_PARTS
@@ -234,7 +235,9 @@ def _without_skipped_slots(frame: pd.DataFrame, table: Table) -> pd.DataFrame:
     if frame["time"].dt.tz is not None:
         return frame
     earlier = np.full(len(frame), table.options.get("repeated_hour") != "later")
-    times = frame["time"].dt.tz_localize(table.options["timezone"], earlier, nonexistent="NaT")
+    times = frame["time"].dt.tz_localize(
+        zone(table.options["timezone"]), earlier, nonexistent="NaT"
+    )
     return frame.assign(time=times)[times.notna()].reset_index(drop=True)
 
 

@@ -7,6 +7,11 @@ def _ending(names: str, *endings: str) -> str:
     return " ".join(name + ending for name in names.split() for ending in ("", *endings))
 
 
+def _nested(names: str) -> str:
+    records = ("position", "location", "geo", "coords", "coordinates", "geometry.location")
+    return " ".join(f"{record}.{name}" for record in records for name in names.split())
+
+
 def _units(*sizes: tuple[str, float]) -> dict[str, float]:
     return {unit: size for units, size in sizes for unit in units.split()}
 
@@ -19,29 +24,34 @@ SECONDS = _units(
 )
 _DEPTHS = _units(
     ("mm millimetres millimeters 毫米 kg/m2 l/m2", 1),
-    ("tenths 0.1mm mm/10 1/10mm tenths_of_mm", 0.1),
+    ("tenths 0.1mm mm/10 1/10mm tenths_mm tenths_of_mm", 0.1),
     ("cm", 10),
-    ("hundredths 0.01in", 0.254),
+    ("hundredths 0.01in 1/100in hundredths_of_an_inch", 0.254),
     ("m metres meters", 1000),
-    ("in inch inches", 25.4),
+    ("in inch inches zoll", 25.4),
 )
 _RATES = {f"{u}/{hour}": mm for u, mm in _DEPTHS.items() for hour in ("h", "hr", "hour", "小时")}
 _FLOWS = _units(  # a size over 1 is a rate: so many seconds' worth of vehicles
     ("veh vehicles veh/period 辆", 1),
-    ("veh/h veh/hr veh/hour vph per_hour horaire", 3600),
+    ("veh/h veh/hr veh/hour kfz/h fz/h vph per_hour horaire", 3600),
     ("veh/min", 60),
     *((f"veh/{n}min veh/{n}minutes", 60 * n) for n in (5, 10, 15, 30)),
 )
 
-_ZONES = ("_utc", "_gmt", "_z", "_local", "_lst", "_s", "_ms")
+_ZONES = ("_utc", "_gmt", "_z", "_zulu", "_local", "_lst", "_s", "_ms")
 _TIME = _ending(
     "time timestamp datetime date_and_time gps_time gps_timestamp gps_datetime fix_time "
-    "recorded_at unix_time unix_timestamp epoch zeit zeitstempel heure hora "
+    "recorded_at unix_time unix_timestamp epoch zeit zeitstempel heure hora aika fecha_y_hora "
+    "utc_datetime utc_timestamp "
     "时间 時間 定位时间 gps时间 时间戳 日期时间 观测时间",
     *_ZONES,
 )
 DATE_PARTS = (
-    Role("date", "date_utc gps_date datum fecha 日期", "depart_date departure_date pickup_date"),
+    Role(
+        "date",
+        "date_utc utc_date gps_date datum fecha 日期",
+        "depart_date departure_date pickup_date trip_date travel_date",
+    ),
     Role("year", "yyyy jahr 年 年份"),
     Role("month", "monat 月 月份"),
     Role("day", "tag 日"),
@@ -49,7 +59,10 @@ DATE_PARTS = (
     Role("minute", "分 分钟", "min"),
     Role("second", "sec 秒"),
     Role(
-        "timezone", "tz tz_cd tzid utc_offset utc_offset_seconds gmt_offset zeitzone 时区", "zone"
+        "timezone",
+        "tz tz_cd tzid tz_name timezone_name zeitzone fuseau_horaire zona_horaria aikavyöhyke 时区 "
+        + _ending("utc_offset gmt_offset tz_offset timezone_offset", "_seconds", "_min", "_hours"),
+        "zone offset",
     ),
 )
 _CLOCK = Role("time", f"{_TIME} utc utc_time local_time", "t ts times uhrzeit clock")
@@ -59,7 +72,8 @@ DEPART = Role(
     "depart",
     _ending(
         "depart departure depart_time departure_time start_time started_at pickup_time "
-        "pickup_datetime tpep_pickup_datetime lpep_pickup_datetime trip_start_timestamp 出发时间",
+        "pickup_datetime tpep_pickup_datetime lpep_pickup_datetime trip_start_timestamp "
+        "depart_at departure_datetime start_datetime pickup_at leave_at abfahrt 出发时间",
         *_ZONES,
     ),
     _TIME,
@@ -71,17 +85,23 @@ POSITION = (
         "lon",
         _ending("lon lng long longitude", *_IN_DEGREES)
         + " lons lngs gps_lon gps_lng gps_longitude longitud längengrad 经度 經度",
-        "x easting x_coord coord_x point_x gps_x pos_x stop_lon nb_longitude position_longitude",
+        "x easting x_coord coord_x point_x gps_x pos_x stop_lon nb_longitude "
+        + _nested("lon lng longitude"),
     ),
     Role(
         "lat",
         _ending("lat latitude", *_IN_DEGREES)
         + " lats gps_lat gps_latitude latitud breitengrad 纬度 緯度",
-        "y northing y_coord coord_y point_y gps_y pos_y stop_lat nb_latitude position_latitude",
+        "y northing y_coord coord_y point_y gps_y pos_y stop_lat nb_latitude "
+        + _nested("lat latitude"),
     ),
     Role("geometry", "", "wkt wkt_epsg_4326 geom the_geom polyline"),
     Role("lon_lat", "lng_lat long_lat 经纬度"),
-    Role("lat_lon", "lat_lng lat_long geo_point_2d geo_point", "coordinates coords position"),
+    Role(
+        "lat_lon",
+        "lat_lng lat_long geo_point_2d geo_point",
+        "coordinates coords position gps gps_coordinates koordinaten coordonnées coordenadas",
+    ),
 )
 _SIDES = {
     "origin": "origin from start o pickup pickup_centroid start_station",
@@ -120,7 +140,8 @@ TRACES = (
         units=_units(("m meters metres 米", 1), ("ft", 0.3048)),
     ),
     Role("valid", "is_valid gps_valid 定位状态 有效"),
-    Role("fix_times", "coord_times timestamps"),  # these two lie beside a list of positions
+    Role("fix_times", "coord_times timestamps coordinate_properties.times"),
+    # This and the last lie beside a list of positions.
     Role("elapsed_s", "time_gap"),
     Role("id"),  # of the vehicle, or of the row
 )
@@ -128,6 +149,7 @@ TRACES = (
 _RAIN = (
     "rain rainfall precipitation precip prcp precipitation_amount precip_amount rain_amount "
     "precipitation_sum rain_sum hourly_precipitation niederschlag pluie lluvia chuva "
+    "rainfall_amount regen neerslag précipitations precipitación precipitação pioggia sademäärä "
     "降雨量 降水量 雨量 降雨 降水"
 )
 RAIN = (

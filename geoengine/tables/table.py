@@ -1,10 +1,12 @@
 """A raw table: the rows of a file or frame, and the column that plays each role."""
 
+import multiprocessing
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
+from pathlib import Path
 from typing import NoReturn
 
 import polars as pl
@@ -165,6 +167,10 @@ class Table:
             self.report.add("passed_over", *["empty rows"] * (rows.height < height))
         if self.is_text and last:
             rows = self._without_footer(rows, bare_ids)
+        times = [self.found[role][0] for role in ("date", "time") if role in self]
+        if self.is_text and any(rows[name].has_nulls() for name in times):
+            height, rows = rows.height, rows.filter(~layout.is_subtotal(times))
+            self.report.add("passed_over", *["subtotals"] * (rows.height < height))
         if SURPLUS in rows.columns:
             for row in rows.filter(pl.col(SURPLUS).str.strip_chars() != "")[ROW].head(1):
                 self.fail(
@@ -206,8 +212,21 @@ def errors_reported(name: str, *kinds: type[Exception]) -> Iterator[None]:
 
 def refuse_forked() -> None:
     """Raise in a process that was forked after polars had started its threads, as it would hang."""
-    if _first_process() != os.getpid():
+    if _first_process() != os.getpid() or _lost_its_threads(os.getpid()):
         raise GeoEngineError(
-            "tables cannot be read or written in a process forked from one that has done so; "
+            "tables cannot be read or written in a process forked from one that has used polars; "
             'start the workers with multiprocessing.get_context("spawn"), or use joblib or Dask'
         )
+
+
+@cache
+def _lost_its_threads(process: int) -> bool:
+    """Say whether polars counts on threads that this process lacks. Only Linux lists them."""
+    if multiprocessing.parent_process() is None:
+        return False
+    before = set(Path(f"/proc/{process}/task").glob("*/comm"))
+    pl.thread_pool_size()  # which starts them, unless it has before
+    with suppress(OSError):  # a thread has just ended
+        is_same = set(Path(f"/proc/{process}/task").glob("*/comm")) == before != set()
+        return is_same and not any(re.match(rb"polars-\d", name.read_bytes()) for name in before)
+    return False

@@ -165,7 +165,8 @@ def _clock_changes(
     if (earlier == NAT).any() and repeated_hour != "skip":
         raise InputError(
             f"{name}: {wall[rows[earlier == NAT][0]]} does not occur in {timezone}, as the clocks "
-            "go forward; if the times are UTC or in another zone, say so with the timezone option"
+            "go forward; give the timezone option: UTC, another zone, or an offset such as UTC-5 "
+            "for a clock that keeps standard time all year"
         )
 
     owners = np.zeros(len(wall), int) if groups is None else pd.factorize(pd.Series(groups))[0]

@@ -1,5 +1,6 @@
 """GPS tracks in XML: GPX with its extensions, and the gx:Track of KML, whose times GDAL drops."""
 
+import zipfile
 from collections import Counter
 from pathlib import Path
 from xml.etree import ElementTree
@@ -17,7 +18,7 @@ def read_tracks(path: Path, report: ReadReport) -> pl.DataFrame:
 
     Each track is a vehicle, called by its name or else after the file.
     """
-    root = ElementTree.parse(path).getroot()
+    root = ElementTree.fromstring(read_xml(path))
     marks = [
         mark for mark in root.iterfind(".//{*}Placemark") if mark.find(".//{*}coord") is not None
     ]
@@ -48,6 +49,14 @@ def read_tracks(path: Path, report: ReadReport) -> pl.DataFrame:
     return rows.rename(_NAMES, strict=False)
 
 
+def read_xml(path: Path) -> bytes:
+    """Return a file's bytes, or those of the KML in a KMZ."""
+    if path.suffix.lower() != ".kmz":
+        return path.read_bytes()
+    with zipfile.ZipFile(path) as archive:
+        return archive.read(min(archive.namelist(), key=lambda name: not name.endswith(".kml")))
+
+
 def _points(track: ElementTree.Element) -> list[dict[str, str]]:
     points = [_fields(point) for point in track.iterfind(".//*[@lat]")]
     times = (when.text or "" for when in track.iterfind(".//{*}Track/{*}when"))
@@ -59,4 +68,6 @@ def _points(track: ElementTree.Element) -> list[dict[str, str]]:
 
 def _fields(point: ElementTree.Element) -> dict[str, str]:
     leaves = [leaf for leaf in point.iter() if leaf.text and leaf.text.strip()]
-    return {leaf.tag.rpartition("}")[2]: str(leaf.text).strip() for leaf in leaves} | point.attrib
+    return {
+        leaf.tag.rpartition("}")[2].lower(): str(leaf.text).strip() for leaf in leaves
+    } | point.attrib

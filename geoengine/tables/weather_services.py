@@ -18,7 +18,7 @@ _NOAA_UNITS = {  # its files name no unit, but each is written in its own way
 def noaa_unit(table: Table, role: str) -> float:
     """Return the size of the unit, which shows in how the values are written."""
     text = table.peek(role).cast(pl.String).str.strip_chars_end("s* ")
-    wet = text.filter(text.str.contains("^[^-]*[1-9]"))
+    wet = text.filter(text.str.contains("^[^-]*[1-9]") & ~text.str.contains(r"^\s*9[9.]{4,}$"))
     is_archive = f"{text.name}_ATTRIBUTES" in table.columns  # which alone has tenths
     for pattern, (unit, size) in list(_NOAA_UNITS.items())[: 2 + is_archive]:
         if wet.str.contains(pattern).all() and not (len(wet) and wet.str.ends_with(".0").all()):
@@ -33,7 +33,8 @@ def noaa_unit(table: Table, role: str) -> float:
 def keep_routine_reports(table: Table, times: pl.Series) -> None:
     """Keep each hour's last routine report. The others hold running totals, or a whole day's."""
     station = table.peek("gauge_id") if "gauge_id" in table else None
-    kinds = table.rows.get_column("REPORT_TYPE", default=pl.repeat("FM-15", len(times), eager=True))
+    named = table.rows.select(pl.col("^REPORT_?T(YPE|PYE)$"))  # older files misspell it
+    kinds = next(iter(named), pl.repeat("FM-15", len(times), eager=True))
     is_routine = kinds.cast(pl.String).str.strip_chars().eq_missing("FM-15")
     hours = pl.DataFrame({"hour": times.dt.truncate("1h"), "station": station, "kind": is_routine})
     kept = is_routine & hours.to_struct().is_last_distinct()

@@ -9,13 +9,26 @@ from geoengine.tables.publishers import STANDARD_TIME
 from geoengine.tables.table import Table
 
 _NAMED = r"\b(Africa|America|Asia|Atlantic|Australia|Europe|Indian|Pacific|US|Canada|Etc)/[\w/+-]+"
-_UTC = r"(?i)(?<![odm])(?:utc|gmt)(?!.?offset)|[(\[_]z\b|zulu|^z$|^(?=[-+]\d\d:?\d\d$)"
+_UTC = r"(?i)(?<![odm])(?:utc|gmt)(?!.?offset)|[(\[_]z\b|zulu|^z$|universal time|(?-i: UT\b)"
 _OFFSET = r"(?i)(?:utc|gmt).?offset\w*[:= ]+([-+]?\d[\d:.]*)$"
-_ABOUT_TIMES = r"(?i)time|zone|zeit|heure|hour|date|stamp|时区|时间"
-_ABOUT_THE_FILE = r"(?i)generated|exported|created|printed|download|updated|retrieved|issued"
+_ABOUT_TIMES = (
+    r"(?i)time|zon[ea]|zeit|heure|hour|hor[aá]|date|stamp|aika|tijd|\btz\b|时区|时间"
+    r"|(\bin |[:=] ?|\()(utc|gmt)\b|(utc|gmt) ?[-+]"
+)
+_ABOUT_THE_FILE = (
+    r"(?i)[^,;]*(generated|exported|created|printed|download|updated|retrieved|issued)"
+    r"((?!times\b|time ?zone)[^,;])*"
+)
 _UNCLEAR = (
-    r"[(\[][A-Z]{1,3}[TZ][)\]]|(?i:time ?zone|zeitzone) ?[:=] ?(?!(?i:local))\w|^utc_offset: "
+    r"[(\[][A-Z]{1,3}[TZ][)\]]|(?i:time ?zone|zeitzone) ?[:=] ?(?!(?i:local))\S"
     r"| ([ECMP][SD]T|CES?T|EES?T|[BIJK]ST|AE[SD]T|MES?Z)\b|(?i:_([ecmp][sd]t|[ce]es?t|bst)$)"
+    r"|(?i:times? (are )?(in )?(pacific|mountain|central|eastern))"
+    r"|(?i:(pacific|mountain|central|eastern)( \w+)? time\b)"
+)
+# UTC is named, but the clock is another: as in Windows' "(UTC-05:00) Eastern Time".
+_NOT_UTC = (
+    r"(?i)\b(not|local\b.*) (in )?(utc|gmt)(?! ?[-+])|\((utc|gmt)[-+]\d\d:\d\d\) \w|gmt standard"
+    r"|^(?!.*\b(no|not|without|all year)\b)(?=.*(utc|gmt)).*\b(bst|dst|summer|winter|daylight)\b"
 )
 
 
@@ -27,17 +40,15 @@ def stated_zone(table: Table, name: str) -> tuple[str | pl.Series | None, str]:
     option = table.options.get("timezone")
     if zone := _zone_in(table, name):
         return zone, "the column's name"
-    if "timezone" in table and _holds_zones(table.peek("timezone")):
-        is_offset = "offset" in plain(table.peek("timezone").name)
-        texts = table.peek("timezone").cast(pl.String).str.strip_chars()
-        said = "utc_offset: " if is_offset else "timezone: "
-        zones = {text: _zone_in(table, said + text) for text in texts.unique().drop_nulls()}
+    for column in filter(_holds_zones, table.rows[table.found.get("timezone", [])]):
+        texts = column.cast(pl.String).str.strip_chars()
+        zones = {text: _zone_in(table, f"timezone: {text}") for text in texts.unique().drop_nulls()}
         if any(zones.values()):
             each = texts.replace_strict(zones, default=None, return_dtype=pl.String)
-            return each.fill_null(""), f"column {table.take('timezone').name!r}"
-    notes = [
-        n for n in table.notes if re.search(_ABOUT_TIMES, n) and not re.search(_ABOUT_THE_FILE, n)
-    ]
+            table.use("timezone", column.name)
+            return each.fill_null(""), f"column {column.name!r}"
+    clauses = (re.sub(_ABOUT_THE_FILE, "", note[:500]) for note in table.notes)
+    notes = [note for note in clauses if re.search(_ABOUT_TIMES, note)]
     offsets = [note for note in table.notes if re.search(_OFFSET, note)]
     stated = sorted({zone for note in offsets or notes if (zone := _zone_in(table, note))})
     if len(stated) == 1:
@@ -58,28 +69,46 @@ def offset_s(zone: str) -> int | None:
 
 def _holds_zones(values: pl.Series) -> bool:
     """Say whether a column is of time zones. One called zone may well be of districts."""
-    is_plain = values.cast(pl.String).str.contains(rf"^(UTC|GMT|{_NAMED})").all()
-    return is_plain or plain(values.name) != "zone"
+    is_plain = values.cast(pl.String).str.contains(
+        rf"^(UTC|GMT|{_NAMED}|[-+]\d\d:\d\d$|\+\d{{4}}$)"
+    )
+    return is_plain.all() or plain(values.name) not in ("zone", "offset")
 
 
 def _zone_in(table: Table, text: str) -> str | None:
     """Return the zone in a text. An abbreviation is a question: EST may mean EDT in summer."""
     if named := re.search(_NAMED, text):
         return named.group()
-    if offset := re.search(_OFFSET, text):
-        text = f"utc_offset: {offset[1]}"
-    if number := re.fullmatch(r"utc_offset: ([-+]?(\d\d?|\d+00))(\.0)?", text):
-        minutes = int(number[1]) * 60 if abs(int(number[1])) <= 14 else int(number[1]) // 60
-        text = f"UTC{'-' if minutes < 0 else '+'}{abs(minutes) // 60}:{abs(minutes) % 60:02}"
-    value = text.rpartition(": ")[2]
-    is_denied = re.search(r"(?i)\b(not|local\b.*) (in )?(utc|gmt)(?! ?[-+])", text)
-    if not is_denied and (utc := re.search(_UTC, text) or re.search(_UTC, value)):
-        east = re.match(r" ?([-+]) ?(\d\d?):?(\d\d)?", utc.string[utc.end() :])
-        return f"UTC{east[1]}{int(east[2]):02}:{east[3] or '00'}" if east else "UTC"
+    text = text.replace("\u2212", "-")
+    is_denied = re.search(_NOT_UTC, text)
+    if number := re.search(_OFFSET, text) or re.search(r"(?i)timezone: ([-+]?\d[\d:.]*)$", text):
+        if zone := _fixed_zone(number[1]):
+            return zone
+        is_denied = number
+    elif not is_denied and (utc := re.search(_UTC, text) or re.search(_UTC, text.split(": ")[-1])):
+        east = re.match(r" ?[-+] ?\d+([:.]\d+)?", utc.string[utc.end() :])
+        return _fixed_zone(east[0].replace(" ", "")) if east else "UTC"
     if re.search(r"(?i)(\b|_)lst\b|local standard time", text):
         return STANDARD_TIME
     if "北京时" in text:
         return "Asia/Shanghai"
     if (is_denied or re.search(_UNCLEAR, text)) and not table.options.get("timezone"):
-        table.fail(f"{text[:60]!r} names a zone; give its IANA name as the timezone option")
+        table.fail(
+            f"{text[:60]!r} names a zone; give the timezone option, such as America/New_York for "
+            "a clock with daylight saving, or UTC-5 for one without"
+        )
     return None
+
+
+def _fixed_zone(offset: str) -> str | None:
+    """Return the zone of hours, hh:mm, hhmm or seconds. The sign of minutes differs by program."""
+    if clock := re.fullmatch(r"[-+]?(0?\d|1[0-4])(?::|(?<=\d\d))([0-5]\d)(?::00)?", offset):
+        minutes = 60 * int(clock[1]) + int(clock[2])
+    elif re.fullmatch(r"[-+]?\d+(\.\d+)?", offset):
+        size = abs(float(offset))
+        minutes = round(size * 60 if size <= 14 else size / 60)
+    else:
+        return None
+    if minutes % 15 or 0 < minutes < 60 or minutes > 14 * 60:
+        return None
+    return f"UTC{'-' if offset[0] == '-' else '+'}{minutes // 60:02}:{minutes % 60:02}"

@@ -131,6 +131,16 @@ def test_files_with_no_vehicle_column_stay_apart(town, taxis, tmp_path, names, c
     assert sorted(matched.points["vehicle_id"].unique()) == vehicles
 
 
+def test_files_that_each_call_their_vehicle_1_stay_apart(town, tmp_path):
+    for name, north in (("a", 0), ("_b", 400)):
+        drive = trace(along([(0, north), (600, north)], 60)).drop(
+            columns="vehicle_id", errors="ignore"
+        )
+        drive.assign(id=1).to_csv(tmp_path / f"{name}.csv", index=False)
+    matched = ge.match_files(town, tmp_path, tmp_path / "out")
+    assert matched.points["vehicle_id"].nunique() == 2
+
+
 def test_tracks_of_one_name_are_a_vehicle_each(town, taxis, tmp_path):
     point = '<trkpt lat="{0.lat}" lon="{0.lon}"><time>{0.time:%Y-%m-%dT%H:%M:%S}Z</time></trkpt>'
     for name, track, (_, rows) in zip(

@@ -61,6 +61,10 @@ def directions(lines, **options):
         ({"oneway": ["T", "F", "F"], "fclass": ["primary"] * 3}, {}, ["w", "e", "e"]),
         ({"oneway": ["FT", "N", None]}, {}, ["e", "", "ew"]),
         ({"DIR": ["N", "S", "E"]}, {}, ["ew"] * 3),
+        ({"DIRECTION": ["F", "T", "B"]}, {}, ["e", "w", "ew"]),
+        ({"code": ["FT", "TF", None]}, {}, ["e", "w", "ew"]),
+        ({"traffic": ["One Way", "Two Way", None]}, {}, ["e", "ew", "ew"]),
+        ({"Einbahnstraße": ["ja", "nein", None]}, {}, ["e", "ew", "ew"]),
         (
             {"flow": [1, 2, 3]},
             {"columns": {"oneway": "flow"}, "oneway_codes": {"2": "-1", "3": "no"}},
@@ -94,6 +98,18 @@ def test_codes_with_two_meanings_are_a_question(codes):
 def test_a_limit_takes_the_unit_in_its_name():
     links = ge.Network.from_lines(layer(CROSS[:1], Speed_Limit_MPH=[25])).links
     assert links["speed_kph"][0] == pytest.approx(0.8 * 25 * 1.609, abs=0.1)
+
+
+@pytest.mark.parametrize(("name", "kph"), [("maxspeed", 25), ("limit_mph", 25 * 1.609)])
+def test_a_limit_in_full_width_digits(name, kph):
+    roads = layer(CROSS[:1], **{name: ["\uff12\uff15"]})
+    links = ge.Network.from_lines(roads, columns={"maxspeed": name}).links
+    assert links["speed_kph"][0] == pytest.approx(0.8 * kph, abs=0.1)
+
+
+def test_a_limit_that_cannot_be_read_is_reported():
+    network = ge.Network.from_lines(layer(CROSS[:1], maxspeed=["fast"]))
+    assert "speed limit 'fast'" in str(network.info())
 
 
 def test_build_takes_the_reading_options_and_graphml(tmp_path, run):

@@ -185,8 +185,8 @@ def test_fixes_with_no_times_unless_some_column_may_hold_them(save):
     for source in (save("lon,lat\n24.9,60.1\n24.9,60.2\n"), line):
         traces = ge.read_traces(source)
         assert (traces.time.isna().all(), traces.lat.tolist()) == (True, [60.1, 60.2])
-    with pytest.raises(ge.InputError, match=r"no time column.*'aika'"):
-        ge.read_traces(save("aika,lon,lat\n2024-09-13 08:00,24.9,60.1\n"))
+    with pytest.raises(ge.InputError, match=r"no time column.*'kello'"):
+        ge.read_traces(save("kello,lon,lat\n2024-09-13 08:00,24.9,60.1\n"))
 
 
 def test_a_zone_in_the_footer_of_a_long_file_is_not_applied_to_its_end_alone(save):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from unicodedata import normalize
 
 Tags = Mapping[str, str]
 
@@ -31,7 +32,7 @@ def parse_maxspeed(value: str, kind: str = "") -> float | None:
 
     ``none`` is believed on motorways and trunk roads only.
     """
-    text = re.split("[;|]", value.strip(" ;|").lower())[0].strip()
+    text = re.split("[;|]", normalize("NFKC", value).strip(" ;|").lower())[0].strip()
     if text == "none":
         return _NO_LIMIT_KPH if kind in {"motorway", "trunk"} else None
     if (match := _QUANTITY.fullmatch(text)) and match[2] in _UNIT_KPH:
