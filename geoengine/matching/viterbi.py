@@ -31,6 +31,7 @@ RIVAL = np.dtype([("score", np.float64), ("candidate", np.int32), ("before", np.
 _LONGEST_OUTLIER, _MOST_SKIPPED = 3, 24  # observations
 _OFF_ROAD_SHARE = 0.85  # of the cost of a skip: a long run of them is a break, not outliers
 _LEAST_LOSS = 0.6  # an observation that adds little is still not lost for free
+_WIDE_BEAM_S = 8.0  # across a longer step, a beam wide enough for drift takes too long
 _NOISE_SIGMAS = 2.0  # how much of a path's length may be noise, when judging its speed
 
 
@@ -66,7 +67,7 @@ def decode(
                 add_pinned(shapes, arcs.arc, trip, obs, candidates)
             elif is_fast(obs):
                 has_drifted = add_drifted(shapes, arcs.arc, earlier, obs, params, candidates)
-                earlier.is_doubtful |= has_drifted
+                earlier.is_doubtful |= has_drifted and obs.wait_s < _WIDE_BEAM_S
             targets, costs = candidates[rows_of(obs)], transition_costs(earlier, obs, params)
             restart = min(unstarted, resting + costs.split)
             _restart(arcs.arc, targets, restart, ended if restart < unstarted else -1)

@@ -101,3 +101,15 @@ def test_rival_is_the_other_road_that_fits():
     way = network.links["osm_way_id"].to_numpy()
     assert (way[points["link_id"][6]], way[points["rival_link_id"][6]]) == (2, 4)
     assert points["rival_link_id"][0] == points["link_id"][0]
+
+
+@pytest.mark.parametrize(("kind", "speed_m_s"), [("walk", 1.2), ("bike", 4)])
+def test_walks_and_rides_take_their_own_ways(kind, speed_m_s):
+    nodes = {1: (0, 0), 2: (200, 0), 3: (400, 0), 4: (200, 150), 5: (0, 150)}
+    tagged = {1: [1, 2, 3], 2: ([2, 4], {"highway": "path"}), 3: ([5, 4], {"oneway": "yes"})}
+    points = along([(50, 0), (200, 0), (200, 150), (50, 150)], 5 * speed_m_s)
+    network = osm_network(nodes, tagged, network_type=kind)
+    matched = ge.match(network, trace(points, step_s=5, noise_m=2))
+    assert ways(matched) == [1, 2, 3]
+    assert matched.summary.violations == {}  # a bike may be pushed against the traffic
+    assert matched.links["speed_kph"].tolist() == pytest.approx([3.6 * speed_m_s] * 3, rel=0.1)
