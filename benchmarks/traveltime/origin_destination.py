@@ -56,7 +56,11 @@ def scored(network: ge.Network, trips: pd.DataFrame) -> pd.DataFrame:
 def ask(planner: ge.Planner, trips: pd.DataFrame, rain: pd.DataFrame | None) -> pd.DataFrame:
     """Return the planner's answers. A trip in a gap of the rain table is asked again, as dry."""
     table = trips[["depart", *ENDS]]
-    found = planner.pairs(table, rain=rain, quantile=0.9).to_frame().set_index(trips.index)
+    found = (
+        planner.pairs(table, rain=rain, quantile=0.9, progress=False)
+        .to_frame()
+        .set_index(trips.index)
+    )
     times = ["p10_s", "p50_s", "p90_s", "quantile_s", "duration_s", "distance_m"]
     if rain is not None and (gap := found["p50_s"].isna()).any():
         found.loc[gap, times] = ask(planner, trips[gap], None)
@@ -121,6 +125,10 @@ def _mm_h(rain: pd.DataFrame | None, depart: pd.Series) -> np.ndarray:
     return rain["rain_mm"].set_axis(end.dt.tz_convert("UTC")).reindex(hour_end).to_numpy()
 
 
+def _hours(trips: pd.DataFrame) -> pd.Series:
+    return trips["depart"].dt.as_unit("s").astype("int64") // 3600
+
+
 def _routes(planner: ge.Planner, trips: pd.DataFrame) -> list[np.ndarray]:
     rows = zip(trips[ENDS].to_numpy(), trips["depart"], trips["mm_h"].fillna(0), strict=True)
     return [
@@ -165,7 +173,7 @@ def _rain(
     """Print the wet test trips' extra bias, and what each grade of rain cost on all usual days."""
     dry_s, test = ask(planner, trips, None)["p50_s"], trips.loc[found.index]
     wet, dry = test["mm_h"] >= 0.1, test["mm_h"] == 0
-    blocks = (test["depart"].astype("int64") // (3 * 3600 * 10**6)).to_numpy()
+    blocks = (_hours(test) // 3).to_numpy()
     rows = []
     for name, estimate_s in {
         "Taken as dry": dry_s[test.index],
@@ -187,7 +195,7 @@ def _rain(
     week, ratio = usual["depart"].dt.isocalendar()["week"], usual["duration_s"] / dry_s[usual.index]
     ratio /= ratio.where(usual["mm_h"] == 0).groupby(week).transform("median")
     learned = ask(planner, usual, rain)["p50_s"] / dry_s[usual.index]
-    hour, rows = usual["depart"].astype("int64") // (3600 * 10**6), []
+    hour, rows = _hours(usual), []
     for grade, of in ratio.groupby(rain_grades(usual["mm_h"].to_numpy())):
         if grade:
             values, hours = of.to_numpy(), hour[of.index].to_numpy()

@@ -34,6 +34,12 @@ class Term(NamedTuple):
     own: bool = False  # whether its effects are those of single roads or junctions
     counted: bool = False  # whether it depends on how often roads were driven
 
+    def at(self, rows: Ints) -> "Term":
+        """Return the term of some rows alone."""
+        return self._replace(
+            keys=[key[rows] for key in self.keys], axes=[axis[rows] for axis in self.axes]
+        )
+
 
 class Terms(NamedTuple):
     """The terms of each learned quantity, all in logarithms."""

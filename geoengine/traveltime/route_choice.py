@@ -15,6 +15,7 @@ from scipy.sparse.linalg import aslinearoperator
 from geoengine.jit import Bools, Floats, Ints, frozen
 from geoengine.learning.regression import absolute_loss, ridge
 from geoengine.network.arrays import NONE
+from geoengine.network.ragged import firsts
 from geoengine.routing.costs import Costs
 from geoengine.traveltime import priors
 from geoengine.traveltime.paths import Paths, find_turns
@@ -29,6 +30,7 @@ _BATCH = 1500
 _MOST_STEPS, _FEWEST_STEPS = 80, 8
 _TRIPS_PER_STEP = 100  # fewer trips need fewer steps
 _LINK_STEPS = 6e6  # a step takes time in proportion to the map, so larger maps get fewer
+_LARGE_MAP, _DISTRICT_M = 300_000, 2000.0  # with more links, only districts with trips are learned
 _LEARNING_RATE, _MOMENTUM = 0.04, 0.5
 _PERTURBATION = 0.35
 _PERCEPTRON, _OVERLAP, _DEVIANCE = 42.0, 300.0, 2.0  # the weights of the three terms
@@ -86,26 +88,43 @@ class RouteChoice:
     """The terms of one network, laid out once so that several sets of trips can be fitted."""
 
     def __init__(
-        self, network: "Network", roads: RoadTables, router: TripRouter, shared_by: int
+        self,
+        network: "Network",
+        roads: RoadTables,
+        router: TripRouter,
+        driven: Ints,
+        shared_by: int,
     ) -> None:
         self._shared_by = shared_by
         self._network, self._roads, self._router = network, roads, router
+        is_near = np.ones(len(roads), bool)
+        if len(roads) > _LARGE_MAP:
+            cell = roads.cells(_DISTRICT_M)
+            is_near = np.isin(cell, cell[driven])
+        self._rows = np.flatnonzero(is_near), np.flatnonzero(is_near[roads.pairs.key // len(roads)])
         self._fixed = self._design(np.ones(len(roads) + len(roads.pairs.key)), counted=False)
 
     def _design(self, passes: Floats, *, counted: bool) -> sparse.csr_array:
         """Return the terms that depend on the passes, or the others, by column of `incidence`."""
         by_link, by_pair = np.split(passes + 1e-6, [len(self._roads)])
         terms, blocks = priors.road_terms(self._network, self._roads, by_link, by_pair), []
-        for own, count, scale in (
-            (terms.link, len(by_link), 1),
-            (terms.turn, len(by_pair), _TURN_SPREAD),
-        ):
+        kinds = (terms.link, len(by_link), 1.0), (terms.turn, len(by_pair), _TURN_SPREAD)
+        for (own, count, scale), rows in zip(kinds, self._rows, strict=True):
             chosen = [
-                term._replace(spread=term.spread * scale * (_OWN_SPREAD if term.own else 1))
+                term.at(rows)._replace(
+                    spread=term.spread * scale * (_OWN_SPREAD if term.own else 1)
+                )
                 for term in own
                 if term.counted == counted
             ]
-            blocks.append(priors.design(chosen, count, np.arange(count)))
+            some, sizes = (
+                priors.design(chosen, len(rows), np.arange(len(rows))),
+                np.zeros(count, np.int64),
+            )
+            sizes[rows] = np.diff(some.indptr)
+            blocks.append(
+                sparse.csr_array((some.data, some.indices, firsts(sizes)), (count, some.shape[1]))
+            )
         return sparse.block_diag(blocks, "csr")
 
     def design(self, passes: Floats) -> sparse.csr_array:
@@ -130,7 +149,7 @@ class RouteChoice:
             start_s *= trips.took_s.sum() / ((planned @ start_s).sum() + 1)
         route = _Descent(design, start_s)
         steps = min(count // _TRIPS_PER_STEP, int(_LINK_STEPS / len(roads)))
-        steps = int(np.clip(steps, _FEWEST_STEPS, _MOST_STEPS))
+        steps = int(np.clip(steps, _FEWEST_STEPS if len(roads) <= _LARGE_MAP else 2, _MOST_STEPS))
         for step in range(steps):
             rows = generator.choice(count, min(_BATCH, count), replace=False)
             noise = np.exp(_PERTURBATION * generator.standard_normal(len(true_s), np.float32))
@@ -157,7 +176,9 @@ class RouteChoice:
         """Return the costs that best predict a trip's time along the routes of `route_s`."""
         roads, generator = self._roads, np.random.default_rng(seed)
         true_s = flat_costs(roads, costs) + 0.1
-        noises = generator.lognormal(0, _PERTURBATION, (_EXPECTED_DRAWS, len(true_s)))
+        noises = generator.lognormal(
+            0, _PERTURBATION, (_EXPECTED_DRAWS if len(roads) <= _LARGE_MAP else 1, len(true_s))
+        )
         plans = [
             incidence(roads, self._router.plan(self._costs(costs, route_s * each), trips.ends))
             for each in noises

@@ -4,7 +4,7 @@ The costs are the geometric mean of the folds' (bagging). The correction and its
 quantile regression to each fold's errors on the days that it had not seen.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -91,7 +91,7 @@ class TripTrainer:
         self._roads, self._trips, self._rain = roads, trips, rain
         self._fold, self._weight = fold, weight / weight.mean()
         self._router = TripRouter(network)
-        self._choice = RouteChoice(network, roads, self._router, shared_by)
+        self._choice = RouteChoice(network, roads, self._router, trips.paths.links, shared_by)
         self._ends = self._router.snap(trips.ends(roads), trips.paths.depart_s)
 
     def hold_out(self, fold: int, costs: Costs, seed: int) -> Fold:
@@ -106,7 +106,7 @@ class TripTrainer:
         route_s, design = self._choice.fit(costs, choice, [seed, fold])
         flat_s = route_s, self._choice.fit_expected(costs, route_s, design, choice, [seed, fold, 1])
         costs = _smoothed(roads, costs, trips)
-        route, expected = (self._scaled(costs, each, flat_s[0], known) for each in flat_s)
+        route, expected = self._scaled(costs, flat_s, known)
 
         ends, novelty = self._ends.take(held), np.zeros(len(roads.nodes.lon), np.float32)
         usual = self._router.usual(route, expected, ends)
@@ -116,13 +116,14 @@ class TripTrainer:
         route_s, expected_s = flat_costs(roads, route), flat_costs(roads, expected)
         return Fold(route_s, expected_s, held[found], described[found], duration_s[found])
 
-    def _scaled(self, costs: Costs, flat_s: Floats, route_s: Floats, rows: Ints) -> Costs:
-        """Scale base costs so that some trips add up right along their best routes."""
-        roads, scaled = self._roads, with_flat_costs(self._roads, costs, flat_s)
-        paths = self._router.plan(with_flat_costs(roads, costs, route_s), self._ends.take(rows))
-        planned_s = paths.sums(row_seconds(roads, paths, scaled, self._rain))
-        scale = sum_ratio(self._trips.duration_s[rows], planned_s, self._weight[rows])
-        return with_flat_costs(roads, costs, flat_s * scale)
+    def _scaled(self, costs: Costs, flat_s: Sequence[Floats], rows: Ints) -> Iterator[Costs]:
+        """Scale base costs so that some trips add up right along the first ones' best routes."""
+        roads = self._roads
+        paths = self._router.plan(with_flat_costs(roads, costs, flat_s[0]), self._ends.take(rows))
+        for each in flat_s:
+            row_s = row_seconds(roads, paths, with_flat_costs(roads, costs, each), self._rain)
+            scale = sum_ratio(self._trips.duration_s[rows], paths.sums(row_s), self._weight[rows])
+            yield with_flat_costs(roads, costs, each * scale)
 
     def finish(
         self, folds: Sequence[Fold], costs: Costs, novelty: Floats
@@ -141,7 +142,7 @@ class TripTrainer:
             flat_s.append(
                 mean_s ** (1 - far) * (true_s * (passes @ mean_s) / (passes @ true_s)) ** far
             )
-        route, expected = (self._scaled(costs, each, flat_s[0], every) for each in flat_s)
+        route, expected = self._scaled(costs, flat_s, every)
 
         rows, trips, duration_s = map(np.concatenate, list(zip(*folds, strict=True))[2:])
         # A search by the clock finds a little less than the usual route takes.

@@ -97,7 +97,9 @@ class _Update:
     ) -> None:
         self._network, self._old, self._report, self._rain = network, old, report, rain
         self._roads, self._router = old.roads, TripRouter(network)
-        self._choice = RouteChoice(network, old.roads, self._router, report.shared_by)
+        self._choice = RouteChoice(
+            network, old.roads, self._router, trips.paths.links, report.shared_by
+        )
         self.trips, self.scores = trips, []
         self._along = np.array(old.estimate(trips.paths, rain, None, old.history.costs, None)[:3])
         self._between, self._duration_s = (

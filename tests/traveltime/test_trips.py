@@ -59,6 +59,18 @@ def test_routes_shun_what_drivers_shun_and_its_speed_stays_true(planner, shunned
     assert np.array_equal(planner.driving_costs.link_s, planner.model.costs.link_s)
 
 
+def test_a_large_map_is_learned_only_where_there_are_trips(monkeypatch):
+    monkeypatch.setattr("geoengine.traveltime.route_choice._LARGE_MAP", 10)
+    monkeypatch.setattr("geoengine.traveltime.route_choice._DISTRICT_M", 300.0)
+    net = osm_network(*grid(8))
+    trips = town.commutes(net, 900)
+    south = trips[trips[["origin_lat", "destination_lat"]].max(axis=1) < lonlat(0, 500)[1]]
+    planner = ge.Planner(net, ge.TravelTimeModel.fit(net, south))
+    for y in (0, 1400):
+        eta = planner.route(lonlat(0, y), lonlat(800, y), depart=NOW).eta
+        assert eta.p50_s == pytest.approx(4 * LINK_S, rel=0.2)
+
+
 def test_cells_equal_routes(planner):
     places = [lonlat(30, 0), lonlat(200, 330), lonlat(800, 800), lonlat(30, 0)]
     for each in (planner, planner.with_scenario(closed=[0, 5], no_through=[40, 41])):
