@@ -133,7 +133,7 @@ def _is_local_midnight(table: Table, times: TimeParser, source: Source) -> bool:
         if given.dtype.kind == "M":
             return _is_daily(given)
     text = table.rows[times.columns[-1]].cast(pl.String)
-    return len(text) > 1 and text.str.contains(r"\D00:00(:00(\.0+)?)? ?(UTC|GMT)?[-+]").all()
+    return len(text) > 1 and text.str.contains(r"[^\d:]00:00(:00(\.0+)?)? ?(UTC|GMT)?[-+]").all()
 
 
 def _amounts(table: Table, role: str) -> pl.Series:

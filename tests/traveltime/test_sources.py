@@ -121,3 +121,8 @@ def test_fares_are_read_in_their_publishers_columns(header, tmp_path):
     (tmp_path / "fares.csv").write_text(f"{header}\n2024-09-02 08:00:00,300,24.9,60.1,25.0,60.2\n")
     fares = ge.read_trips(tmp_path / "fares.csv")
     assert fares[["duration_s", *town.ENDS]].iloc[0].tolist() == [300, 24.9, 60.1, 25.0, 60.2]
+
+
+def test_hourly_rain_with_offsets_is_not_taken_for_days(tmp_path):
+    town.rain_table(2).to_csv(tmp_path / "rain.csv", index=False)
+    assert "period_s" not in ge.read_rain(tmp_path / "rain.csv").attrs
