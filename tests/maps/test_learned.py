@@ -99,8 +99,8 @@ def test_every_map_of_a_model_says_what_training_never_saw(gulf):
         ):
             page = result.explore().get_root().render()
             assert ("no trips from 03:00 to 04:00" in page) == is_unseen, result
-            assert re.search("saw none of this route|the rest are estimated", page), result
-    assert "saw none of this route" in planner.route(a, b).explore().get_root().render()
+            assert re.search("none of this route|the rest are estimated", page), result
+    assert "none of this route" in planner.route(a, b).explore().get_root().render()
 
 
 def test_exports_keep_true_speeds_beside_the_costs(gulf, tmp_path):

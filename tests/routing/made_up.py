@@ -1,5 +1,7 @@
 """Made-up costs that vary by link, hour and rain, in place of a trained model."""
 
+from types import SimpleNamespace
+
 import numpy as np
 
 from geoengine.conditions.calendar import Calendar
@@ -10,6 +12,8 @@ from geoengine.routing.costs import tagged_costs
 
 class MadeUpModel:
     """Rush hours that differ by link. With `wild`, factors also jump from slot to slot."""
+
+    report = SimpleNamespace(observed_share=1.0)
 
     def __init__(self, network, *, seed=0, wild=False, holidays=()):
         rng, links = np.random.default_rng(seed), network.graph.links
@@ -39,6 +43,12 @@ class MadeUpModel:
 
     def trip_estimator(self, _):
         return None
+
+    def unseen_notes(self, _):
+        return []
+
+    def rain_note(self, _):
+        return ""
 
     def check_network(self, network):
         assert len(network.graph.links.tail) == len(self.costs.link_s)
