@@ -83,7 +83,7 @@ def named(names: Sequence[str], wanted: str, table: str) -> str:
 
 
 def unit_in_name(role: Role, name: str) -> str | None:
-    """Return the unit that ends a column's name or, failing that, what it has in brackets.
+    """Return the unit that a column's name gives or, failing that, what it has in brackets.
 
     >>> unit_in_name(Role("speed_kph", units={"mph": 1.6}), "avgSpeedMph")
     'mph'
@@ -97,6 +97,7 @@ def unit_in_name(role: Role, name: str) -> str | None:
     bare = _BRACKETS.sub("", name)
     ends = [plain(bare).removeprefix(stem) for stem in stems]
     ends += [plain(bare[word.start() :]) for word in _WORD_START.finditer(bare)]
+    ends += [word for word in re.findall(r"[a-z]{3,}", bare.lower()) if word != "min"]
     if stated := [end for end in ends if end and end in units]:
         return units[max(stated, key=len)]
     return bracketed.group() if bracketed else None

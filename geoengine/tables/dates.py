@@ -4,6 +4,7 @@ import re
 
 import polars as pl
 
+from geoengine.errors import InputError
 from geoengine.tables.columns import plain
 from geoengine.tables.moment import zone
 from geoengine.tables.numbers import filled_down, is_missing
@@ -16,6 +17,11 @@ _EPOCH_MICROSECONDS = {"epoch_s": 1e6, "epoch_ms": 1e3, "epoch_us": 1.0, "epoch_
 _EPOCH_SECONDS = (4e8, 4e9)  # 1982 to 2096: no other unit's range overlaps it
 _COMPACT = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(([01]\d|2[0-4])([0-5]\d){0,2})?$"
 _EXCEL_DAYS_TO_1970 = 25569
+_PERIOD = r"( \d\d?:\d\d) ?[-\u2013] ?(\d\d?:\d\d)$"
+_LABELS = {
+    "start": r"(?i)start|begin|^(from|von)\b",
+    "end": r"(?i)(^|[\W_]|period|interval|hour|time)end(e|ing|time)?(\b|_)",
+}
 _SAMPLE_ROWS = 1000
 DATE_ORDERS = {True: "dates have the day first", False: "dates have the month first"}
 
@@ -42,6 +48,9 @@ class TimeParser:
         self._values = _joined(table.rows, self.columns)
         sample = table.rows.select(self._values).to_series().drop_nulls()
         sample = sample.gather_every(1 + sample.len() // _SAMPLE_ROWS)
+        self._are_periods = _are_periods(sample)
+        if self._are_periods:
+            self._values = self._values.str.replace(_PERIOD, "$1")
         self._format = table.options.get("time_format") or self._guess_format(sample)
         self.bare_dates = self._are_bare_dates(sample)
 
@@ -75,6 +84,15 @@ class TimeParser:
                 table.fail(f"only its footer says {zone_now[0]}; give that as the timezone option")
         self._is_first = False
         return times.alias(self._role)
+
+    def label(self, given: str | None) -> str | None:
+        """Return whether the times start or end their periods: as given, named, or published."""
+        if given not in (None, "start", "end"):
+            raise InputError(f"label: must be start or end, not {given!r}")
+        if self._are_periods:
+            return "start"
+        named = (key for key, name in _LABELS.items() if re.search(name, self.columns[-1]))
+        return given or next(named, self._table.publisher.label)
 
     def _fill_groups(self) -> None:
         table = self._table
@@ -140,10 +158,6 @@ class TimeParser:
             self._table.report.add("notes", DATE_ORDERS[self._day_first])
         parts = read_spellings(text, day_first=bool(self._day_first))
         times, offset = parts["wall"], parts["offset"].filter(parts["wall"].is_not_null())
-        if offset.n_unique() > 3 and text.str.contains(r" \d\d?:\d\d ?- ?\d\d?:\d\d$").all():
-            self._table.fail(
-                f"column {self.columns[0]!r} holds periods; give the end of each alone"
-            )
         if offset.is_not_null().any():
             utc = (times - parts["offset"]).dt.replace_time_zone("UTC")
             if offset.has_nulls():
@@ -220,6 +234,14 @@ def _time_columns(table: Table, role: str) -> list[str]:
         if [name] not in table.found.values() and _mostly(table.rows[name], r"^\s*\d{1,2}:\d\d"):
             table.fail(f"column {name!r} may be the time of day; say so with the columns option")
     return date
+
+
+def _are_periods(sample: pl.Series) -> bool:
+    """Tell 08:00-09:00 from a time with its offset: the ends vary, or one starts the next row."""
+    if not _mostly(sample, _PERIOD):
+        return False
+    starts, ends = (sample.str.extract(_PERIOD, at).str.strip_chars() for at in (1, 2))
+    return ends.n_unique() > 2 or (ends.shift() == starts).sum() >= max(len(sample) / 2, 1)
 
 
 def _mostly(values: pl.Series, pattern: str) -> bool:

@@ -148,17 +148,8 @@ def _time_parser(table: Table) -> TimeParser | None:
                 f"column {parser.columns[0]!r} has dates with no time of day, which fixes need"
             )
         return parser
-    if not is_zero and "time" not in (table.options.get("columns") or {}):
-        for column in table.rows:
-            if (
-                column.name[0] != "\0"
-                and column.name not in table.used
-                and looks_like_times(column)
-            ):
-                table.fail(
-                    f"has no time column, unless it is {column.name!r}; say so with the columns "
-                    f"option, as time={column.name}, or as time= if the fixes have no times"
-                )
+    if not is_zero:
+        table.refuse_unnamed("time", looks_like_times)
     table.used.update(table.found.get("time", ()))
     table.report.add("notes", "no times, so the fixes count in the order of their rows")
     return None

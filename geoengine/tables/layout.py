@@ -17,7 +17,7 @@ _VALUE = r"^[-+(\[]*[.,]?\d[-+\d\s.,:/()\[\]eETZ]*$|\d:\d\d|\d°"
 _WORD = re.compile(r"\W*[^\W\d]")
 _TOTAL = r"(?i)^(grand |sub)?(totals?|sum|summe|gesamt|average|mean|count)\b|^(合计|总计|平均)"
 _NOTE = (
-    r"(?i)^(sources?|notes?|exported|generated|printed|created|copyright|end of|page \d)\b"
+    r"(?i)^(sources?$|notes?$|exported|generated|printed|created|copyright|end of|page \d)\b"
     r"|^[#*©`(=-]|^(注|备注|数据来源|制表|共\s*\d)|\d (rows?|records?)\b|\w[:\uff1a]\s"
 )
 _UNIT = re.compile(
@@ -28,7 +28,9 @@ _UNIT = re.compile(
 
 def header_scores(top: Sequence[Cells], known: Mapping[str, str]) -> list[tuple[int, int]]:
     """Count each row's names of roles and, to break ties between rows with some, its words."""
-    counts = [sum(bool(role_of(word, known)) for word in _words(row)) for row in top]
+    counts = [
+        sum(role_of(word, known) not in (None, "timezone") for word in _words(row)) for row in top
+    ]
     return [(n, len(_words(row)) if n else 0) for n, row in zip(counts, top, strict=True)]
 
 
@@ -102,7 +104,8 @@ def footer_height(
     after_gap = (numbers.diff() > 1).fill_null(False).cum_max()
     is_note = label.str.contains(_NOTE) & ~label.str.contains(r"^-?\d+[-/.,:]\d|^-?\d+$")
     is_words = (values == 0) & (after_gap if bare_ids else label.is_unique())
-    is_total = label.str.contains(_TOTAL) & ((values > 0) | ~label.str.contains(r"\w \w"))
+    is_name = label.str.contains(r"\w \w") & ((values == 0) | ((measured > 1) & bare_ids))
+    is_total = label.str.contains(_TOTAL) & ~is_name
     is_footer = is_words | (is_short & (is_total | (is_note & (values <= 1))))
     return int(is_footer.fill_null(False).reverse().cum_min().sum())
 

@@ -187,7 +187,7 @@ def _decimal_mark(table: Table, text: pl.Series, *, small: bool) -> str:
 
 def _unit_by_row(table: Table, role: str, name: str, sizes: dict[str, float]) -> pl.Series | None:
     """Return the size of each row's unit, if a column such as unit or speed_unit gives them."""
-    stems = (f"{plain(name)}unit", f"{plain(name)}units", "unit", "units", "uom")
+    stems = (f"{plain(name)}unit", f"{plain(name)}units", "unit", "units", "uom", "metaunits")
     for values in (
         table.rows[c].cast(pl.String) for c in table.columns if name and plain(c) in stems
     ):
@@ -215,8 +215,8 @@ def _unit_in_notes(table: Table, role: str, name: str) -> str | None:
         rf"(?i)(?<![\w/])({'|'.join(sorted(spelt, key=len, reverse=True))})(?![\w/])"
     )
     clauses = [clause for note in table.notes for clause in re.split(r"[;,] ", note)]
-    for subject in (words, "units?|values|amounts|data (are |is )?in|einheit|unités?|unidad(es)?"):
-        about = [clause for clause in clauses if re.search(rf"(?i)\b({subject})\b", clause)]
+    for subject in (words, "unit|values|amounts|data (are |is )?in|einheit|unité|unidad(es)?"):
+        about = [clause for clause in clauses if re.search(rf"(?i)\b({subject})s?\b", clause)]
         stated = [found[1] for found in map(pattern.search, about) if found]
         if len({size for unit, size in units.items() if plain(unit) in map(plain, stated)}) > 1:
             table.fail(

@@ -10,7 +10,7 @@ from geoengine.tables.columns import Role
 from geoengine.tables.dates import TimeParser
 from geoengine.tables.files import Source, open_table
 from geoengine.tables.frames import to_frame
-from geoengine.tables.numbers import parse_ids, parse_numbers
+from geoengine.tables.numbers import is_missing, parse_ids, parse_numbers
 from geoengine.tables.options import ReadOptions
 from geoengine.tables.places import with_ids
 from geoengine.tables.positions import parse_positions
@@ -42,10 +42,14 @@ def read_pairs(source: Source, **options: Unpack[ReadOptions]) -> pd.DataFrame:
         and table.peek("date").head(99).cast(pl.String).str.contains(r"[1-9]\d?:|:\d?[1-9]").any()
     )
     if role not in table and not (has_clock or {"date", "hour"} <= table.found.keys()):
-        if table.is_text and "depart" not in (options.get("columns") or {}):
-            _refuse_unnamed_times(table)
+        if table.is_text:
+            table.refuse_unnamed("depart", _may_be_departures)
         return with_ids(table, standard, source)
-    pairs = with_ids(table, [*standard, TimeParser(table, role).parse()], source)
+    times = TimeParser(table, role).parse()
+    if role == "depart" and "arrive" in table:
+        why = "has no departure beside it; put trips by arrival in a table of their own"
+        table.refuse(table.peek("arrive"), times.is_null() & ~is_missing(table.peek("arrive")), why)
+    pairs = with_ids(table, [*standard, times], source)
     pairs[role] = with_zone(table, pairs[role])
     return pairs
 
@@ -63,14 +67,9 @@ def _end(table: Table, prefix: str) -> list[pl.Series]:
     return [blank.alias(f"{prefix}lon"), blank.alias(f"{prefix}lat"), table.take(role).alias(role)]
 
 
-def _refuse_unnamed_times(table: Table) -> None:
-    for name in table.columns:
-        is_timed = table.rows[name].head(9).str.contains(r"\d[-/.]\d+[-/.]\d+[ T]+\d\d?:\d\d").any()
-        if is_timed and not re.search("(?i)created|updated|modified|edited", name):
-            table.fail(
-                f"has no depart column, unless it is {name!r}; say so with the columns option, "
-                f"as depart={name} or arrive={name}, or as depart= if it is neither"
-            )
+def _may_be_departures(text: pl.Series) -> bool:
+    is_timed = text.head(9).str.contains(r"\d[-/.]\d+[-/.]\d+[ T]+\d\d?:\d\d").any()
+    return is_timed and not re.search("(?i)created|updated|modified|edited", text.name)
 
 
 def read_zone_pairs(

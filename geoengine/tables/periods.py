@@ -1,27 +1,13 @@
 """The periods that the rows of a time series stand for: their lengths, and where they end."""
 
-import re
-
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from geoengine.errors import InputError
 from geoengine.tables.moment import zone
 
 _SAME = 1.05  # steps this alike are equal: a day is 25 hours long when the clocks go back
 _SHORTEST_RUN = 3  # fewer equal steps inside a series may be missing rows
-
-
-def period_label(given: str | None, column: str, published: str | None) -> str | None:
-    """Return whether times start or end their periods: as given, named, or published."""
-    if given not in (None, "start", "end"):
-        raise InputError(f"label: must be start or end, not {given!r}")
-    names = {
-        "start": r"(?i)start|begin",
-        "end": r"(?i)(^|[\W_]|period|interval|hour|time)end(e|ing|time)?(\b|_)",
-    }
-    return given or next((key for key in names if re.search(names[key], column)), published)
 
 
 def period_lengths_s(

@@ -13,7 +13,7 @@ from geoengine.tables.files import Source, open_table
 from geoengine.tables.frames import to_frame
 from geoengine.tables.numbers import as_ids, as_numbers, filled_down, unit_size
 from geoengine.tables.options import ReadOptions
-from geoengine.tables.periods import period_label, period_lengths_s
+from geoengine.tables.periods import period_lengths_s
 from geoengine.tables.positions import parse_positions, position_columns
 from geoengine.tables.publishers import STANDARD_TIME
 from geoengine.tables.roles import RAIN
@@ -48,7 +48,7 @@ def read_rain(
     amounts = [role for role in ("rain_mm", "rain_mm_h") if role in table] or ["rain_mm"]
     table.peek(amounts[0])
     times = TimeParser(table, in_groups=True)
-    stamps = period_label(label, times.columns[-1], table.publisher.label)
+    stamps = times.label(label)
     if table.publisher.name == "NOAA LCD":
         weather_services.keep_routine_reports(table, times.parse())
     standard = [times.parse(), *(_amounts(table, role) for role in amounts), *_gauges(table)]

@@ -10,11 +10,10 @@ import polars as pl
 
 from geoengine.errors import InputError
 from geoengine.jit import Ints
-from geoengine.tables.columns import plain
+from geoengine.tables.columns import plain, unit_in_name
 from geoengine.tables.dates import TimeParser
 from geoengine.tables.moment import zone
 from geoengine.tables.numbers import as_numbers, is_missing, parse_flags, unit_size
-from geoengine.tables.periods import period_label
 from geoengine.tables.roles import DATE_PARTS
 from geoengine.tables.table import Table
 from geoengine.tables.times import with_zone
@@ -30,6 +29,7 @@ _STATE_WORDS = {
 }
 _SLOT = re.compile(r"(?P<stem>[^\d:]*)(?P<number>\d{1,4})(:(?P<minute>\d\d).*)?")
 _FEWEST_SLOTS = 12
+_TIMING = ("time", *(role.name for role in DATE_PARTS))
 _TOTALS = ("total", "sum", "mean", "average", "合计", "总计")  # columns of a wide table
 
 
@@ -47,13 +47,15 @@ def parse_readings(table: Table, ids: pl.Series | None, layout: Layout) -> pd.Da
     """Return detector_id, time and the measured columns, whichever way the rows are laid out."""
     if not table.rows.height:
         table.fail("has no readings")
-    times, timed_by = _times(table, layout)
-    is_daily = bool(timed_by) and (times.dt.truncate("1d") == times).all()
+    times, label = _times(table, layout)
+    is_daily = layout.start is None and (times.dt.truncate("1d") == times).all()
     slots = _slot_columns(table.columns) if is_daily else {}
     names = [name for name in QUANTITIES if name in table and not slots]
+    if ids is not None and not (names or slots):
+        table.fail("has no flow, speed or occupancy column; name one with the columns option")
+    ids = pl.repeat("1", len(times), eager=True) if ids is None else ids
     if names:
         names = [layout.quantity] if layout.quantity else names
-        ids = pl.repeat("1", len(times), eager=True) if ids is None else ids
         measured = [name for name in (*names, "pct_observed") if name in names or name in table]
         columns = [
             _without_repairs(table, _numbers(table, table.take(n), n).alias(n)) for n in measured
@@ -62,13 +64,11 @@ def parse_readings(table: Table, ids: pl.Series | None, layout: Layout) -> pd.Da
             columns.append(_states(table, layout.states))
         frame = pl.DataFrame([ids.alias("detector_id"), times, *columns]).to_pandas()
     else:
-        if ids is not None and not slots:
-            table.fail("has no flow, speed or occupancy column; name one with the columns option")
         names = [_quantity(table, list(slots), layout.quantity)]
         frame = _melted(table, ids, times, slots, names[0])
     if layout.states and "state" not in frame:
         table.fail("has no state column for the states option")
-    ends = period_label(layout.label, "".join(timed_by[-1:]), table.publisher.label) == "end"
+    ends = label == "end"
     table.report.add("notes", f"a time {'ends' if ends else 'starts'} its period")
     if slots and table.options.get("timezone") and table.zone[0] is None:
         frame = _without_skipped_slots(frame, table)
@@ -134,8 +134,8 @@ def _without_repairs(table: Table, values: pl.Series) -> pl.Series:
     return values.set(parse_flags(table, table.rows[mark]).fill_null(False), None)
 
 
-def _times(table: Table, layout: Layout) -> tuple[pl.Series, list[str]]:
-    """Return each row's time, and the columns that gave it."""
+def _times(table: Table, layout: Layout) -> tuple[pl.Series, str | None]:
+    """Return each row's time, and whether it starts or ends its period."""
     first = table.rows[table.columns[0]]
     is_timed = any(role in table for role in ("time", "date", "year", "month", "day", "hour"))
     if not is_timed and first.head(9).cast(pl.String).str.contains(r"\d[-/]\d.*\d").all():
@@ -146,7 +146,9 @@ def _times(table: Table, layout: Layout) -> tuple[pl.Series, list[str]]:
         parser = TimeParser(table, in_groups=True)
         times = parser.parse()
         table.refuse(table.rows[parser.columns[0]], times.is_null(), "is not a time")
-        return times, parser.columns
+        return times, parser.label(layout.label)
+    if layout.label not in (None, "start", "end"):
+        table.fail(f"the label option must be start or end, not {layout.label!r}")
     if layout.start is None or layout.period is None:
         table.fail(
             "has no time column; name it with the columns option, or give the start and period "
@@ -157,7 +159,7 @@ def _times(table: Table, layout: Layout) -> tuple[pl.Series, list[str]]:
         times = pd.date_range(layout.start, periods=table.rows.height, freq=step)
     except (ValueError, TypeError):
         raise InputError(f"start: {layout.start!r} is not a date and time") from None
-    return pl.Series("time", times.tz_convert("UTC") if times.tz else times), []
+    return pl.Series("time", times.tz_convert("UTC") if times.tz else times), layout.label
 
 
 def _slot_columns(names: list[str]) -> dict[str, int]:
@@ -193,41 +195,32 @@ def _quantity(table: Table, slots: list[str], given: str | None) -> str:
 
 
 def _melted(
-    table: Table, ids: pl.Series | None, times: pl.Series, slots: Mapping[str, int], quantity: str
+    table: Table, ids: pl.Series, times: pl.Series, slots: Mapping[str, int], quantity: str
 ) -> pd.DataFrame:
     """Return a row for each cell, of a wide table or of one with `slots`."""
-    timing = {
-        table.found[role][0] for role in ("time", *(r.name for r in DATE_PARTS)) if role in table
-    }
-    cells = list(slots) or [n for n in table.columns if n not in timing and plain(n) not in _TOTALS]
+    timing = {names[0] for role, names in table.found.items() if role in _TIMING}
+    cells = list(slots) or [
+        name for name in table.columns if name not in timing and plain(name) not in _TOTALS
+    ]
     cells = [n for n in cells if not (n.startswith("column_") and table.rows[n].is_null().all())]
+    if not cells:
+        table.fail("has no readings")
     table.used.update(cells)
-    table.report["columns"][quantity] = (
-        f"{len(cells)} columns, {cells[0]} to {cells[-1]}"
-        if cells
-        else table.fail("has no readings")
-    )
+    table.report["columns"][quantity] = f"{len(cells)} columns, {cells[0]} to {cells[-1]}"
+    units = {unit_in_name(table.roles[quantity], name) for name in cells}
+    if units <= set(table.roles[quantity].units or ()):
+        if len(units) > 1:
+            table.fail(f"its columns are in different units: {', '.join(sorted(map(str, units)))}")
+        table.found[quantity] = cells[:1]
     values = np.column_stack([_numbers(table, table.rows[n], quantity).to_numpy() for n in cells])
-    row = (
-        np.arange(len(times)).repeat(len(cells))
-        if slots
-        else np.tile(range(len(times)), len(cells))
-    )
+    row, cell = np.unravel_index(np.arange(values.size), values.shape, "C" if slots else "F")
     if isinstance(table.zone[0], pl.Series):
         table.zone = table.zone[0][row], table.zone[1]
     time = pd.DatetimeIndex(times.to_pandas())[row]
-    if not slots:
-        return pd.DataFrame(
-            {"detector_id": np.repeat(cells, len(times)), "time": time, quantity: values.T.ravel()}
-        )
-    time += pd.to_timedelta(np.tile(list(slots.values()), len(times)), unit="s")
-    return pd.DataFrame(
-        {
-            "detector_id": "1" if ids is None else ids.to_numpy()[row],
-            "time": time,
-            quantity: values.ravel(),
-        }
-    )
+    if slots:
+        time += pd.to_timedelta(list(slots.values()), unit="s")[cell]
+    owners = ids.to_numpy()[row] if slots else np.array(cells)[cell]
+    return pd.DataFrame({"detector_id": owners, "time": time, quantity: values[row, cell]})
 
 
 def _without_skipped_slots(frame: pd.DataFrame, table: Table) -> pd.DataFrame:

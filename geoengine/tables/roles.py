@@ -17,7 +17,10 @@ def _units(*sizes: tuple[str, float]) -> dict[str, float]:
 
 
 SPEED_UNITS = _units(
-    ("km/h kph kmph", 1), ("m/s mps", 3.6), ("mph mi/h", 1.609344), ("knots kn kt kts", 1.852)
+    ("km/h kph kmph", 1),
+    ("m/s mps", 3.6),
+    ("mph mi/h miles_per_hour", 1.609344),
+    ("knots kn kt kts", 1.852),
 )
 SECONDS = _units(
     ("s sec secs seconds 秒", 1), ("min mins minutes 分钟", 60), ("h hours", 3600), ("ms", 0.001)
@@ -62,7 +65,7 @@ DATE_PARTS = (
         "timezone",
         "tz tz_cd tzid tz_name timezone_name zeitzone fuseau_horaire zona_horaria aikavyöhyke 时区 "
         + _ending("utc_offset gmt_offset tz_offset timezone_offset", "_seconds", "_min", "_hours"),
-        "zone offset",
+        "zone offset meta.timezone metadata.timezone",
     ),
 )
 _CLOCK = Role("time", f"{_TIME} utc utc_time local_time", "t ts times uhrzeit clock")
@@ -119,8 +122,10 @@ TRACES = (
         "vehicle_id",
         _ending("vehicle veh car taxi cab bus truck", "_id", "_no", "_num", "_number")
         + " plate plate_no plate_number license_plate licence_plate registration"
+        " fahrzeug fahrzeug_id véhicule vehículo ajoneuvo"
         " 车牌号 车牌 车牌号码 车辆 车辆id 车辆编号 车号 出租车id",
-        "device device_id driver driver_id unit_id user_id agent_id tracker_id imei vid 司机id",
+        "device device_id driver driver_id unit_id user_id agent_id tracker_id imei vid 司机id "
+        "vehicle_name asset asset_name kennzeichen placa",
     ),
     Role("trip_id", "trip trip_no journey_id 行程id", "track_id trace_id traj_id order_id 订单id"),
     _CLOCK,

@@ -3,7 +3,7 @@
 import multiprocessing
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -135,6 +135,15 @@ class Table:
             at = bad.arg_true()[0]
             value = "an empty value" if values[at] is None else repr(str(values[at])[:60])
             self.fail(f"row {self.rows[ROW][at]}, column {values.name!r}: {value} {why}")
+
+    def refuse_unnamed(self, role: str, fits: Callable[[pl.Series], bool]) -> None:
+        """Ask whether an unused column that `fits` plays a role, unless the user has said."""
+        for name in [] if role in (self.options.get("columns") or {}) else self.columns:
+            if name[0] != "\0" and name not in self.used and fits(self.rows[name]):
+                self.fail(
+                    f"has no {role} column, unless it is {name!r}; say so with the columns option, "
+                    f"as {role}={name}, or as {role}= if it has none"
+                )
 
     def fail(self, why: str) -> NoReturn:
         """Raise for a fault of the whole table."""

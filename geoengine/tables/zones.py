@@ -1,6 +1,8 @@
 """The time zone that a table states: in a column's name, a column of zones, or its notes."""
 
 import re
+from functools import cache
+from zoneinfo import available_timezones
 
 import polars as pl
 
@@ -9,27 +11,29 @@ from geoengine.tables.publishers import STANDARD_TIME
 from geoengine.tables.table import Table
 
 _NAMED = r"\b(Africa|America|Asia|Atlantic|Australia|Europe|Indian|Pacific|US|Canada|Etc)/[\w/+-]+"
-_UTC = r"(?i)(?<![odm])(?:utc|gmt)(?!.?offset)|[(\[_]z\b|zulu|^z$|universal time|(?-i: UT\b)"
+_UTC = r"(?i)(?<![odm])(?:utc|gmt)(?!.?offset)|[(\[_]z\b|zulu|^z$|universal time|(?-i:in UT\b|UT\))"
 _OFFSET = r"(?i)(?:utc|gmt).?offset\w*[:= ]+([-+]?\d[\d:.]*)$"
 _ABOUT_TIMES = (
-    r"(?i)time|zon[ea]|zeit|heure|hour|hor[aá]|date|stamp|aika|tijd|\btz\b|时区|时间"
+    r"(?i)time|zon[ea]|zeit|heure|hour|hor[aá]|date|stamp|period|aika|tijd|\btz\b|时区|时间"
     r"|(\bin |[:=] ?|\()(utc|gmt)\b|(utc|gmt) ?[-+]"
 )
 _ABOUT_THE_FILE = (
-    r"(?i)[^,;]*(generated|exported|created|printed|download|updated|retrieved|issued)"
-    r"((?!times\b|time ?zone)[^,;])*"
+    r"(?i)[^,;]*(generated|exported|created|printed|download|updated|retrieved|issued"
+    r"|report date|erstellt)((?!times\b|time ?zone)[^,;])*"
 )
 _UNCLEAR = (
     r"[(\[][A-Z]{1,3}[TZ][)\]]|(?i:time ?zone|zeitzone) ?[:=] ?(?!(?i:local))\S"
     r"| ([ECMP][SD]T|CES?T|EES?T|[BIJK]ST|AE[SD]T|MES?Z)\b|(?i:_([ecmp][sd]t|[ce]es?t|bst)$)"
     r"|(?i:times? (are )?(in )?(pacific|mountain|central|eastern))"
-    r"|(?i:(pacific|mountain|central|eastern)( \w+)? time\b)"
+    r"|(?i:(pacific|mountain|central|eastern)( (standard|daylight))? time\b)"
 )
 # UTC is named, but the clock is another: as in Windows' "(UTC-05:00) Eastern Time".
 _NOT_UTC = (
     r"(?i)\b(not|local\b.*) (in )?(utc|gmt)(?! ?[-+])|\((utc|gmt)[-+]\d\d:\d\d\) \w|gmt standard"
-    r"|^(?!.*\b(no|not|without|all year)\b)(?=.*(utc|gmt)).*\b(bst|dst|summer|winter|daylight)\b"
+    r"|^(?!.*\b(no|not|without|all year)\b)"
+    r"(?=.*(utc|gmt)).*\b(bst|dst|in summer|summer ?time|daylight)\b"
 )
+_known_zones = cache(available_timezones)
 
 
 def stated_zone(table: Table, name: str) -> tuple[str | pl.Series | None, str]:
@@ -77,7 +81,7 @@ def _holds_zones(values: pl.Series) -> bool:
 
 def _zone_in(table: Table, text: str) -> str | None:
     """Return the zone in a text. An abbreviation is a question: EST may mean EDT in summer."""
-    if named := re.search(_NAMED, text):
+    if (named := re.search(_NAMED, text)) and named.group() in _known_zones():
         return named.group()
     text = text.replace("\u2212", "-")
     is_denied = re.search(_NOT_UTC, text)

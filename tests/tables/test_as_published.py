@@ -24,7 +24,8 @@ ENDS = "origin_lon,origin_lat,destination_lon,destination_lat"
         ("Fuseau horaire : UTC+1", "13:00"),
         ("Horário de Brasília (UTC\u22123)", "09:00"),
         ("Times in Coordinated Universal Time", "12:00"),
-        ("Data in UTC", "12:00"),
+        ("Summer 2024 data in UTC", "12:00"),
+        ("Time zone,UTC", "12:00"),
         ("Exported 2024-09-20, times in UTC", "12:00"),
         ("# tz=Asia/Tokyo", "21:00"),
         ("Time zone: UTC+5.5", "17:30"),
@@ -50,6 +51,13 @@ def test_a_zone_that_leaves_daylight_saving_open_is_a_question(save, title):
     with pytest.raises(ge.InputError, match=r"timezone option.*UTC-5"):
         ge.read_rain(path)
     assert ge.read_rain(path, timezone="UTC-5").time[0] == NOON
+
+
+@pytest.mark.parametrize(
+    "title", ["Salt Lake City UT hourly", "Zone: Europe/Middle East", "Report date: 10:00 UTC"]
+)
+def test_a_title_that_only_seems_to_name_a_zone(save, title):
+    assert ge.read_rain(save(f"{title}\n{RAIN.format('07:00')}")).time.dt.tz is None
 
 
 @pytest.mark.parametrize(
@@ -134,6 +142,35 @@ def test_pems_and_paris_under_their_other_names(save):
     pems = ge.read_detectors(save("station,timestamp,total_flow,avg_occupancy,avg_speed\n" + rows))
     assert pems.readings.speed_kph[0] == pytest.approx(80.4672)
     assert ge.read_detectors(save("iu_ac,t_1h,q,k,x\n" + rows)).readings.time[0].hour == 7
+
+
+@pytest.mark.parametrize(
+    ("top", "options"),
+    [
+        ("time,A (mph),B (mph)", {"quantity": "speed"}),
+        ("Speeds in mph\ntime,A,B", {"quantity": "speed"}),
+        ("time,speed_mph_avg,x", {"columns": {"speed_kph": "speed_mph_avg"}}),
+    ],
+)
+def test_a_detectors_unit_wherever_it_is_written(save, top, options):
+    readings = ge.read_detectors(save(f"{top}\n2024-07-16 08:00,50,50\n"), **options).readings
+    assert readings.speed_kph[0] == pytest.approx(80.4672)
+
+
+def test_counts_by_period_start_when_it_does(save):
+    text = "date,time,count\n2024-07-16,08:00-08:15,5\n2024-07-16,08:15-08:30,6\n"
+    assert ge.read_detectors(save(text)).readings.time[1] == pd.Timestamp("2024-07-16 08:15")
+
+
+def test_last_pairs_that_are_named_like_a_footer(save):
+    text = f"id,{ENDS}\na,1,2,3,4\nTotal Sports,1,2,,\nsource-7,,,,\n"
+    assert len(read_pairs(save(text))) == 3
+
+
+def test_an_arrival_among_departures_is_not_ignored(save):
+    text = f"{ENDS},depart,arrive\n1,2,3,4,2024-07-16 08:00,\n1,2,3,4,,2024-07-16 09:00\n"
+    with pytest.raises(ge.InputError, match=r"row 3.*no departure"):
+        read_pairs(save(text))
 
 
 def test_a_link_id_beside_the_readings_is_kept(save):

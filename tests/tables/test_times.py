@@ -85,7 +85,6 @@ def test_the_rest_of_the_file_settles_day_or_month_first():
         (["13/02/2024 08:00", "02/13/2024 08:00"], "mixes day-first and month-first"),
         (["24/09/02 08:00", "24/09/03 08:00"], "time_format"),
         (["23-12-31 08:00", "24-01-01 08:00"], "time_format"),
-        ([f"2024-09-13 0{hour}:00-0{hour + 1}:00" for hour in range(6)], "holds periods"),
         ([45548.5], "excel"),
         (["2024-09-13 08:00", "2024-02-30 08:00"], "row 1.*2024-02-30"),
         (["2024-09-13 08:00 EST"], "is not a date and time"),
@@ -94,6 +93,12 @@ def test_the_rest_of_the_file_settles_day_or_month_first():
 def test_a_doubtful_time_is_never_guessed(times, cause):
     with pytest.raises(ge.InputError, match=cause):
         read(times)
+
+
+def test_periods_are_told_from_offsets():
+    ends = read([f"2024-09-13 0{hour}:00-0{hour + 1}:00" for hour in range(6)])
+    assert (ends.dt.tz, ends.dt.hour.tolist()) == (None, [1, 2, 3, 4, 5, 6])
+    assert read([f"2024-09-13 0{hour}:00-05:00" for hour in range(3, 7)])[0].hour == 8
 
 
 def test_spreadsheet_serial_numbers():
