@@ -237,11 +237,11 @@ def _time_columns(table: Table, role: str) -> list[str]:
 
 
 def _are_periods(sample: pl.Series) -> bool:
-    """Tell 08:00-09:00 from a time with its offset: the ends vary, or one starts the next row."""
+    """Tell 08:00-09:00 from a time with its offset: the ends vary, and follow the starts."""
     if not _mostly(sample, _PERIOD):
         return False
-    starts, ends = (sample.str.extract(_PERIOD, at).str.strip_chars() for at in (1, 2))
-    return ends.n_unique() > 2 or (ends.shift() == starts).sum() >= max(len(sample) / 2, 1)
+    starts, ends = (sample.str.extract(_PERIOD, at).str.strip_chars().str.zfill(5) for at in (1, 2))
+    return ends.n_unique() > 1 and (ends.replace("00:00", "24:00") > starts).all()
 
 
 def _mostly(values: pl.Series, pattern: str) -> bool:

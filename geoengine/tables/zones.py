@@ -90,8 +90,10 @@ def _zone_in(table: Table, text: str) -> str | None:
             return zone
         is_denied = number
     elif not is_denied and (utc := re.search(_UTC, text) or re.search(_UTC, text.split(": ")[-1])):
-        east = re.match(r" ?[-+] ?\d+([:.]\d+)?", utc.string[utc.end() :])
-        return _fixed_zone(east[0].replace(" ", "")) if east else "UTC"
+        east = re.match(r" ?[-+] ?\d\d?([:.]?\d\d?)?\b(?![-/.]\d)", utc.string[utc.end() :])
+        if zone := _fixed_zone(east[0].replace(" ", "")) if east else "UTC":
+            return zone
+        is_denied = east
     if re.search(r"(?i)(\b|_)lst\b|local standard time", text):
         return STANDARD_TIME
     if "北京时" in text:

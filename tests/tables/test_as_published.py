@@ -26,6 +26,7 @@ ENDS = "origin_lon,origin_lat,destination_lon,destination_lat"
         ("Times in Coordinated Universal Time", "12:00"),
         ("Summer 2024 data in UTC", "12:00"),
         ("Time zone,UTC", "12:00"),
+        ("Period: 2024-07-16 00:00 UTC - 2024-07-17 00:00 UTC", "12:00"),
         ("Exported 2024-09-20, times in UTC", "12:00"),
         ("# tz=Asia/Tokyo", "21:00"),
         ("Time zone: UTC+5.5", "17:30"),
@@ -88,6 +89,11 @@ def test_daily_rain_at_local_midnight_needs_its_label(stamp):
         with pytest.raises(ge.InputError, match="midnight"):
             ge.read_rain(frame)
         assert ge.read_rain(frame, label="start").time[0] == pd.Timestamp(text[1])
+
+
+def test_whole_hours_with_an_offset_are_not_midnight(save):
+    text = RAIN.format("15:00:00+03:00") + "2024-07-16 16:00:00+03:00,1\n"
+    assert ge.read_rain(save(text)).time[0] == NOON
 
 
 @pytest.mark.parametrize(

@@ -99,6 +99,7 @@ def test_periods_are_told_from_offsets():
     ends = read([f"2024-09-13 0{hour}:00-0{hour + 1}:00" for hour in range(6)])
     assert (ends.dt.tz, ends.dt.hour.tolist()) == (None, [1, 2, 3, 4, 5, 6])
     assert read([f"2024-09-13 0{hour}:00-05:00" for hour in range(3, 7)])[0].hour == 8
+    assert read([f"2024-09-13 18:00-0{west}:00" for west in range(4, 8)])[0].hour == 22
 
 
 def test_spreadsheet_serial_numbers():

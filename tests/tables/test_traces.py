@@ -210,8 +210,8 @@ def test_arrow_columns_are_converted():
 
 
 def test_a_fleet_is_never_taken_for_one_vehicle():
-    fleet = pd.concat([drive().assign(Fahrzeug=n, lon=24 + n / 10) for n in range(2)])
-    with pytest.raises(ge.InputError, match=r"no vehicle_id column.*Fahrzeug"):
+    fleet = pd.concat([drive().assign(Wagen=n, lon=24 + n / 10) for n in range(2)])
+    with pytest.raises(ge.InputError, match=r"no vehicle_id column.*Wagen"):
         ge.read_traces(fleet)
 
 
