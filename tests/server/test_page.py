@@ -170,7 +170,7 @@ def test_a_busy_feed_does_not_starve_a_slow_reply(page, server):
     versions, held = count(), []
     health = server.get("/health")
     page.route(
-        "**/health",
+        re.compile("/health"),
         lambda asked: asked.fulfill(json=health | {"live": {"version": next(versions)}}),
     )
     page.route(ROUTES, lambda request: held.append(request))
