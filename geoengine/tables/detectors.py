@@ -11,7 +11,7 @@ from geoengine.tables.files import Source, open_table
 from geoengine.tables.frames import to_frame
 from geoengine.tables.numbers import as_ids, as_numbers, filled_down, numbers_if_lossless
 from geoengine.tables.options import ReadOptions
-from geoengine.tables.positions import parse_positions, position_columns
+from geoengine.tables.positions import blank_positions, parse_positions, position_columns
 from geoengine.tables.readings import Layout, parse_readings
 from geoengine.tables.roles import READINGS, SITES
 from geoengine.tables.table import ROW, Table
@@ -156,9 +156,8 @@ def _sites(table: Table, ids: pl.Series, *, others: bool) -> pd.DataFrame:
     table.rows = rows.unique(
         ["\0id", *own, *(each.name for each in given)], keep="first", maintain_order=True
     )
-    lon = lat = pl.repeat(None, table.rows.height, dtype=pl.Float64, eager=True)
-    if given or "lon" in table or "lat" in table:
-        lon, lat = parse_positions(table)
+    is_placed = given or "lon" in table or "lat" in table
+    lon, lat = parse_positions(table) if is_placed else blank_positions(table)
     unplaced = ((lon == 0) & (lat == 0)).fill_null(True)
     standard = [
         table.rows["\0id"].alias("detector_id"),

@@ -23,6 +23,7 @@ _NOTE = (
 _UNIT = re.compile(
     r"(?i)^[(\[].*[)\]]$|yyyy|^(mph|m/s|knots|kn|ft|cm|in|inch(es)?|(mm|in|veh)/hr?|min|utc|gmt"
     r"|deg(rees)?|(0\.1 ?)?mm|m|km|s|h|km/h|kph|%|°|度|units?)$"
+    r"|^20d$"  # USGS gives each column's width and type
 )
 
 
@@ -79,14 +80,15 @@ def read_preamble(rows: Sequence[Cells]) -> tuple[list[str], list[dict[str, str]
     return [*filter(None, lines), *pairs], records
 
 
-def units_row(top: pl.DataFrame) -> dict[str, str] | None:
-    """Return the unit of each column that has one, if the first of two rows holds units."""
-    if top.height < 2 or (values := _values_in(top))[0] or not values[1]:
-        return None
+def units_rows(top: pl.DataFrame) -> tuple[int, dict[str, str]]:
+    """Count the rows of units among the first three, and return each column's unit in the first."""
+    if not (height := next(iter((_values_in(top) > 0).arg_true()), 0)):
+        return 0, {}
     cells = {column.name: (column[0] or "").strip() for column in top.select(pl.col(pl.String))}
-    if next(iter(cells.values())) and not any(map(_UNIT.search, cells.values())):
-        return None
-    return {name: cell.strip("()[]") for name, cell in cells.items() if plain(cell)}
+    is_unlabelled = height == 1 and not next(iter(cells.values()))
+    if not is_unlabelled and not any(map(_UNIT.search, cells.values())):
+        return 0, {}
+    return height, {name: cell.strip("()[]") for name, cell in cells.items() if plain(cell)}
 
 
 def footer_height(

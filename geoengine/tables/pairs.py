@@ -13,9 +13,9 @@ from geoengine.tables.frames import to_frame
 from geoengine.tables.numbers import is_missing, parse_ids, parse_numbers
 from geoengine.tables.options import ReadOptions
 from geoengine.tables.places import with_ids
-from geoengine.tables.positions import parse_positions
+from geoengine.tables.positions import parse_places
 from geoengine.tables.roles import PAIRS, SPEEDS
-from geoengine.tables.table import ROW, Table
+from geoengine.tables.table import ROW
 from geoengine.tables.times import with_zone
 
 _NAMED_ENDS = (
@@ -35,7 +35,10 @@ def read_pairs(source: Source, **options: Unpack[ReadOptions]) -> pd.DataFrame:
     An end may be a name, in origin_address or destination_address.
     """
     table = open_table(source, (*PAIRS, *_NAMED_ENDS), options, name="pairs", bare_ids=True)
-    standard = [*_end(table, "origin_"), *_end(table, "destination_")]
+    standard = [
+        *parse_places(table, "origin_", strict=False),
+        *parse_places(table, "destination_", strict=False),
+    ]
     role = "arrive" if "arrive" in table and "depart" not in table else "depart"
     has_clock = (
         "date" in table
@@ -52,19 +55,6 @@ def read_pairs(source: Source, **options: Unpack[ReadOptions]) -> pd.DataFrame:
     pairs = with_ids(table, [*standard, times], source)
     pairs[role] = with_zone(table, pairs[role])
     return pairs
-
-
-def _end(table: Table, prefix: str) -> list[pl.Series]:
-    """Return one end's lon and lat. Where it is given by name they are blank, and that follows."""
-    role = f"{prefix}address"
-    if (
-        f"{prefix}lon" in table
-        or role not in table
-        or not table.peek(role).cast(pl.String).str.contains(r"\pL").any()
-    ):
-        return parse_positions(table, prefix, strict=False)
-    blank = pl.repeat(None, table.rows.height, dtype=pl.Float64, eager=True)
-    return [blank.alias(f"{prefix}lon"), blank.alias(f"{prefix}lat"), table.take(role).alias(role)]
 
 
 def _may_be_departures(text: pl.Series) -> bool:

@@ -9,7 +9,7 @@ from geoengine.tables.files import Source, open_table
 from geoengine.tables.frames import to_frame
 from geoengine.tables.numbers import parse_ids
 from geoengine.tables.options import ReadOptions
-from geoengine.tables.positions import IN_ONE_COLUMN, parse_positions, position_columns
+from geoengine.tables.positions import parse_places
 from geoengine.tables.roles import PLACES
 from geoengine.tables.table import Table
 
@@ -25,17 +25,7 @@ def read_places(source: Source, **options: Unpack[ReadOptions]) -> pd.DataFrame:
         frame's index or the row's position.
     """
     table = open_table(source, PLACES, options, name="places", bare_ids=True)
-    is_address = "address" in table and not position_columns(table)
-    for role, pattern in IN_ONE_COLUMN.items() if is_address else ():
-        is_held = table.peek("address").head(99).cast(pl.String).str.contains(pattern).any()
-        if is_held and role != "lon_lat":
-            table.found[role], is_address = table.found["address"], False
-    if is_address:
-        blank = pl.repeat(None, table.rows.height, dtype=pl.Float64, eager=True)
-        where = [blank.alias("lon"), blank.alias("lat"), table.take("address").alias("address")]
-    else:
-        where = parse_positions(table)
-    return with_ids(table, where, source)
+    return with_ids(table, parse_places(table), source)
 
 
 def with_ids(table: Table, standard: list[pl.Series], source: Source) -> pd.DataFrame:

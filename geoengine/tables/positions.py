@@ -10,7 +10,7 @@ from geoengine.tables.numbers import as_numbers
 from geoengine.tables.table import GEOMETRY_LAT, GEOMETRY_LON, Table
 
 _NUMBER = r"[-+]?\d+(?:\.\d+)?"
-IN_ONE_COLUMN = {  # "60.17, 24.94" is latitude first, as ISO 6709 and web maps write it
+_IN_ONE_COLUMN = {  # "60.17, 24.94" is latitude first, as ISO 6709 and web maps write it
     "geometry": r"(?i)^\s*POINT\s*Z?\s*\(\s*(?<lon>[^\s)]+)\s+(?<lat>[^\s)]+)",
     "lon_lat": rf"^[\s(\[]*(?<lon>{_NUMBER})[\s,;]+(?<lat>{_NUMBER})[\s)\]]*$",
     "lat_lon": rf"^[\s(]*(?<lat>{_NUMBER}|\d[\d\W]*[NS])[\s,;]+"
@@ -32,7 +32,7 @@ def position_columns(table: Table, prefix: str = "") -> list[pl.Series]:
         return [table.rows[GEOMETRY_LON], table.rows[GEOMETRY_LAT]]
     if f"{prefix}lon" in table and f"{prefix}lat" in table:
         return [table.peek(f"{prefix}lon"), table.peek(f"{prefix}lat")]
-    return [table.peek(role) for role in [r for r in IN_ONE_COLUMN if prefix + r in table][:1]]
+    return [table.peek(prefix + r) for r in [r for r in _IN_ONE_COLUMN if prefix + r in table][:1]]
 
 
 def parse_positions(table: Table, prefix: str = "", *, strict: bool = True) -> list[pl.Series]:
@@ -43,8 +43,8 @@ def parse_positions(table: Table, prefix: str = "", *, strict: bool = True) -> l
     roles = [f"{prefix}lon", f"{prefix}lat"]
     given = position_columns(table, prefix) or [table.peek(role) for role in roles]
     if len(given) == 1:
-        role = next(role for role in IN_ONE_COLUMN if role in table)
-        given = _split(table, table.take(role), IN_ONE_COLUMN[role], strict=strict)
+        role = next(role for role in _IN_ONE_COLUMN if prefix + role in table)
+        given = _split(table, table.take(prefix + role), _IN_ONE_COLUMN[role], strict=strict)
     else:
         for role, values in zip(roles, given, strict=True):
             table.use(role, values.name)
@@ -69,6 +69,26 @@ def parse_positions(table: Table, prefix: str = "", *, strict: bool = True) -> l
         table.refuse(y, lat.abs() > 180, f"is not a latitude; {metres}")
         table.refuse(y, wild_lat, "is not a latitude; longitude and latitude may be swapped")
     return [lon.alias(roles[0]), lat.alias(roles[1])]
+
+
+def parse_places(table: Table, prefix: str = "", *, strict: bool = True) -> list[pl.Series]:
+    """Return lon and lat or, where places are given by address, two blanks and then that."""
+    role = f"{prefix}address"
+    if role not in table or position_columns(table, prefix):
+        return parse_positions(table, prefix, strict=strict)
+    text = table.peek(role).cast(pl.String)
+    for notation in ("geometry",) if prefix else ("geometry", "lat_lon"):
+        if text.head(99).str.contains(_IN_ONE_COLUMN[notation]).any():
+            table.found[prefix + notation] = table.found[role]
+    if position_columns(table, prefix) or (prefix and not text.str.contains(r"\pL").any()):
+        return parse_positions(table, prefix, strict=strict)
+    return [*blank_positions(table, prefix), table.take(role).alias(role)]
+
+
+def blank_positions(table: Table, prefix: str = "") -> list[pl.Series]:
+    """Return a lon and a lat with no values."""
+    blank = pl.repeat(None, table.rows.height, dtype=pl.Float64, eager=True)
+    return [blank.alias(f"{prefix}lon"), blank.alias(f"{prefix}lat")]
 
 
 def _split(table: Table, values: pl.Series, pattern: str, *, strict: bool) -> list[pl.Series]:

@@ -229,7 +229,7 @@ def _without_skipped_slots(frame: pd.DataFrame, table: Table) -> pd.DataFrame:
         return frame
     earlier = np.full(len(frame), table.options.get("repeated_hour") != "later")
     times = frame["time"].dt.tz_localize(
-        zone(table.options["timezone"]), earlier, nonexistent="NaT"
+        zone(str(table.options["timezone"])), earlier, nonexistent="NaT"
     )
     return frame.assign(time=times)[times.notna()].reset_index(drop=True)
 

@@ -158,12 +158,10 @@ class Table:
 
     def _drop_units_row(self, known: dict[str, str]) -> None:
         """Move any row of units below the header into the names of the columns that play roles."""
-        if (units := layout.units_row(self.collect(self.lazy.head(2)))) is not None:
-            names = {
-                n: f"{n} ({u})" for n, u in units.items() if role_of(n, known) and "(" not in n
-            }
-            self.lazy = self.lazy.slice(1).rename(names)
-            self.report.add("passed_over", *["a row of units"] * bool(units))
+        height, units = layout.units_rows(self.collect(self.lazy.head(3)))
+        names = {n: f"{n} ({u})" for n, u in units.items() if role_of(n, known) and "(" not in n}
+        self.lazy = self.lazy.slice(height).rename(names) if height else self.lazy
+        self.report.add("passed_over", *["a row of units"] * bool(units))
 
     def _keep(self, rows: pl.DataFrame, *, last: bool, bare_ids: bool = False) -> None:
         def is_blank(cells: pl.Expr) -> pl.Expr:

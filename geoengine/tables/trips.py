@@ -47,16 +47,14 @@ def read_trips(source: Source, **options: Unpack[ReadOptions]) -> pd.DataFrame:
         if is_fares and "arrive" in table and "duration_s" not in table
         else ["depart"]
     )
-    standard = [
-        parse_ids(table, "trip_id"),
-        *(TimeParser(table, each).parse(strict=not is_fares) for each in times),
-        *ways,
-    ]
+    parsed = [(TimeParser(table, each).parse(strict=not is_fares), table.zone) for each in times]
+    standard = [parse_ids(table, "trip_id"), *(values for values, _ in parsed), *ways]
     if "duration_s" in table or (is_fares and "arrive" not in times):
         standard.append(_seconds(table, table.take("duration_s")).alias("duration_s"))
     trips = to_frame(table, standard)
-    for each in times:
-        trips[each] = with_zone(table, trips[each])
+    for values, stated in parsed:
+        table.zone = stated
+        trips[values.name] = with_zone(table, trips[values.name])
     if "arrive" in times:
         if (trips["arrive"].dt.tz is None) != (trips["depart"].dt.tz is None):
             table.fail("only one of its two times has a zone; give the timezone option")

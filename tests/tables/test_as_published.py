@@ -100,6 +100,7 @@ def test_whole_hours_with_an_offset_are_not_midnight(save):
     ("text", "mm"),
     [
         ("Einheit: 1/10 mm\ntime,rain\n2024-07-16 08:00,127\n", 12.7),
+        ("TOA5,Stn\nTIMESTAMP,rain\nTS,inch\n,Tot\n2024-07-16 08:00,0.5\n", 12.7),
         ("All data in inches\ntime,rain\n2024-07-16 08:00,0.5\n", 12.7),
         ("Values from 2 m\ntime,rain\n2024-07-16 08:00,12.7\n", 12.7),
         ("time,rain\n2024-07-16 08:00,12.7\n2024-07-16 09:00,9999\n", 12.7),
@@ -126,6 +127,11 @@ def test_each_time_of_day_goes_with_its_own_date(save):
     names = f"{ENDS},start_date,start_time,end_date,end_time"
     trips = ge.read_trips(save(f"{names}\n1,2,3,4,2024-07-16,23:50,2024-07-17,00:10\n"))
     assert trips.duration_s[0] == 1200
+
+
+def test_each_of_a_fares_times_has_its_own_zone(save):
+    text = f"{ENDS},depart_utc,arrive\n1,2,3,4,2024-07-16 08:00,2024-07-16 11:10\n"
+    assert ge.read_trips(save(text), timezone="Europe/Helsinki").duration_s[0] == 600
 
 
 def test_pairs_ask_about_times_of_an_unknown_name(save):
