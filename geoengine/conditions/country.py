@@ -67,7 +67,8 @@ def _region(country: str, names: list[str]) -> str | None:
     """Return the region with holidays of its own whose name is the longest within `names`."""
     import holidays
 
-    if country not in holidays.list_supported_countries():
+    # A US state's own holidays close its offices, and are working days on the roads.
+    if country == "US" or country not in holidays.list_supported_countries():
         return None
     known = holidays.country_holidays(country).subdivisions_aliases | _ENGLISH_NAMES.get(
         country, {}

@@ -39,9 +39,8 @@ def serve(
 
     `announce` is given the address once every worker is ready. It names the port chosen for 0.
     """
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    _on_hangup(signal.SIG_IGN)
     with (
+        _own_signals(),
         suppress(KeyboardInterrupt),
         _bound(host, port) as listener,
         _run_folder(settings.state_dir) as folder,
@@ -98,6 +97,20 @@ def _make_app(channel: Channel, snap_radius_m: float, token: str | None, folder:
 def _tune_interpreter() -> None:
     sys.setswitchinterval(_SWITCH_S)
     gc.freeze()  # numba's many objects would otherwise be walked again and again
+
+
+@contextmanager
+def _own_signals() -> Iterator[None]:
+    """Take SIGTERM as an interrupt and ignore SIGHUP, then give both back to the caller."""
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    before = {number: signal.getsignal(number) for number in numbers}
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    _on_hangup(signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 def _on_hangup(handler: Any) -> None:

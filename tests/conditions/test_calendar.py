@@ -45,6 +45,7 @@ def test_day_types_run_through_the_working_week(weekend, types):
         ((104.06, 30.66), None, "2024-10-12", True),  # a Saturday made up for in Chengdu
         ((105.85, 21.03), None, "2024-02-12", False),  # Tet in Hanoi
         ((-73.98, 40.75), "US/Eastern", "2024-07-04", False),
+        ((-73.98, 40.75), None, "2024-02-12", True),  # Lincoln's Birthday, in New York only
         ((77.6, 12.97), "Asia/Calcutta", "2024-08-15", False),
         ((24.94, 60.17), "UTC", "2024-12-06", False),
         ((55.27, 25.2), None, "2019-03-03", True),  # a Sunday in Dubai, before its weekend moved
