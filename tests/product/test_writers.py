@@ -38,7 +38,9 @@ def contents(path):
 
 def earlier_output(folder, command):
     output = folder / command.split()[-1]
-    if output.suffix:
+    if output.suffix in (".net", ".model"):  # only a file of the same kind is replaced
+        shutil.copy(folder / {".net": "newer.net", ".model": "city.model"}[output.suffix], output)
+    elif output.suffix:
         output.write_text("earlier")
     else:
         shutil.copytree(folder / "week35", output)

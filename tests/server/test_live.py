@@ -226,7 +226,7 @@ def test_metrics_add_up_over_the_workers(live):
 
 def test_a_file_that_is_written_over_changes_nothing_even_for_a_new_worker(live, saved):
     before, named = agreed(live, "16:15"), live.get("/health")["model"]
-    (saved / "live.model").write_bytes(b"half a model")
+    (saved / "live.model").write_bytes((saved / "live.model").read_bytes()[:1000])
     psutil.Process(live.get("/health")["worker"]).kill()
     live.session.close()
     assert agreed(live, "16:15") == before
