@@ -58,7 +58,7 @@ _MOST_SPREAD = 0.2  # of the squared distance to the goals, for a full group
 _NO_LABEL = MOST_TICKS
 _SCRATCH, _BLANK = 0, 2  # rows that belong to no state; the second has no label in any lane
 _FIRST_ROW = 4
-_LAG = 600 * TICKS_PER_S  # lanes further behind the earliest are taken in their own time
+_LAG = 1000 * TICKS_PER_S  # lanes further behind the earliest are taken in their own time
 _STEP = 20 * TICKS_PER_S  # how far the threshold rises
 
 
