@@ -67,7 +67,7 @@ def ridge_and_lightgbm(
 
 
 def lightgbm_from_ends(train: pd.DataFrame, test: pd.DataFrame) -> list[pd.Series]:
-    """Return the estimates of two set-ups: of the time itself, and of its ratio to the tagged."""
+    """Return four set-ups' estimates: of the time or its ratio to the tagged, dated or not."""
     trips = pd.concat([train, test])
     east = (trips["destination_lon"] - trips["origin_lon"]) * np.cos(
         np.radians(trips["origin_lat"])
@@ -87,7 +87,12 @@ def lightgbm_from_ends(train: pd.DataFrame, test: pd.DataFrame) -> list[pd.Serie
         np.full(len(trips), np.median(truth_s)),
         tagged_s * np.median(truth_s / tagged_s[: len(train)]),
     )
-    return [pd.Series(_boosted(features, each, truth_s, *split), test.index) for each in starts_s]
+    dated = np.column_stack([features, (clock.normalize() - trips["depart"].min()).dt.days])
+    return [
+        pd.Series(_boosted(given, start_s, truth_s, *split), test.index)
+        for given in (features, dated)
+        for start_s in starts_s
+    ]
 
 
 def _boosted(
