@@ -30,10 +30,10 @@ from geoengine.detectors.repair import clip_to_range
 from geoengine.detectors.table import Detectors
 from geoengine.errors import InputError
 from geoengine.jit import Floats
-from geoengine.learning.training import Schedule, pick_device, repeatable
+from geoengine.learning.training import TrainingSchedule, pick_device, repeatable
 from geoengine.storage import Saved
 
-SCHEDULE = Schedule(
+SCHEDULE = TrainingSchedule(
     1400, batch_size=384, learning_rate=6e-3, weight_decay=0.05, checks=14, patience=4
 )
 _FEWEST_ROWS = 24

@@ -23,7 +23,7 @@ from geoengine.detectors.prior import (
     training_signals,
 )
 from geoengine.jit import Floats, Ints
-from geoengine.learning.training import Schedule
+from geoengine.learning.training import TrainingSchedule
 
 WINDOW = 8  # rows that the LSTM reads
 K_CHOICES = (1, 2, 3, 4, 5, 6)
@@ -221,7 +221,7 @@ class _ForecastTrainer:
         inputs: _InputBuilder,
         spec: ForecastSpec,
         *,
-        schedule: Schedule,
+        schedule: TrainingSchedule,
         device: torch.device,
         **training: Any,
     ) -> None:

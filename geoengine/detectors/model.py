@@ -18,7 +18,7 @@ from geoengine.detectors.prior import GaussianPrior, Lookahead, Scales
 from geoengine.detectors.series import DetectorSeries
 from geoengine.errors import InputError
 from geoengine.jit import Floats, Ints
-from geoengine.learning.training import Schedule, train
+from geoengine.learning.training import TrainingSchedule, train
 from geoengine.storage import FileFormat, PathLike, Saved, flatten
 
 _Net = TypeVar("_Net", bound=torch.nn.Module)
@@ -130,7 +130,7 @@ def require_one_of(value: Any, allowed: tuple[Any, ...], name: str) -> None:
         raise InputError(f"{name}: expected one of {', '.join(map(str, allowed))}, not {value!r}")
 
 
-def with_effort(schedule: Schedule, effort: float) -> Schedule:
+def with_effort(schedule: TrainingSchedule, effort: float) -> TrainingSchedule:
     """Return a schedule with `effort` times the steps."""
     if not 0 < effort <= 100:
         raise InputError(f"effort: must be above 0 and at most 100, not {effort}")
@@ -197,7 +197,7 @@ def train_averaged(
     batch_loss: Callable[[_Net, Ints], torch.Tensor],
     validation_loss: Callable[[_Net], torch.Tensor],
     *,
-    schedule: Schedule,
+    schedule: TrainingSchedule,
     **options: Any,
 ) -> tuple[_Net, int]:
     """Return the moving average of the weights that did best on validation, and its step.

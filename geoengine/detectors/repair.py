@@ -27,10 +27,12 @@ from geoengine.detectors.series import DetectorSeries
 from geoengine.detectors.space import grid_cells
 from geoengine.errors import InputError
 from geoengine.jit import Bools, Floats
-from geoengine.learning.training import Schedule, pick_device, repeatable
+from geoengine.learning.training import TrainingSchedule, pick_device, repeatable
 from geoengine.storage import Saved
 
-SCHEDULE = Schedule(steps=1400, learning_rate=6e-3, weight_decay=0.05, checks=10, patience=4)
+SCHEDULE = TrainingSchedule(
+    steps=1400, learning_rate=6e-3, weight_decay=0.05, checks=10, patience=4
+)
 _Series = TypeVar("_Series", bound=DetectorSeries)
 _FEWEST_ROWS = 8
 _FULL_EFFORT_READINGS = 20_000  # smaller tables have less to teach, and train for fewer steps

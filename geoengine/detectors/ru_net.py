@@ -20,7 +20,7 @@ from geoengine.detectors.prior import (
     training_signals,
 )
 from geoengine.jit import Bools, Floats, Ints
-from geoengine.learning.training import Schedule
+from geoengine.learning.training import TrainingSchedule
 
 FORMS = ("full", "head", "paper", "unet")
 _WITH_HEAD = FORMS[:2]
@@ -79,7 +79,7 @@ def fit_imputer(
     form: str,
     lookahead: Lookahead,
     counts: bool,
-    schedule: Schedule,
+    schedule: TrainingSchedule,
     device: torch.device,
     **training: Any,
 ) -> Imputer:

@@ -24,12 +24,12 @@ from geoengine.detectors.table import Detectors
 from geoengine.errors import InputError
 from geoengine.jit import Floats, Ints
 from geoengine.learning.splits import split_by_time
-from geoengine.learning.training import Schedule, pick_device, repeatable, train
+from geoengine.learning.training import TrainingSchedule, pick_device, repeatable, train
 from geoengine.progress import progress_bar
 from geoengine.storage import Saved, flatten
 from geoengine.tables.readings import STATES
 
-SCHEDULE = Schedule(steps=600, batch_size=512, learning_rate=2e-2, checks=6, patience=4)
+SCHEDULE = TrainingSchedule(steps=600, batch_size=512, learning_rate=2e-2, checks=6, patience=4)
 SHAPES = {"full": ([16], [48], [32, 16]), "paper": ([4], [10], [8, 6])}
 MODES = ("nearest", "weighted")
 LOOK_BACK = 3  # earlier readings that the full form reads
@@ -300,7 +300,7 @@ def _trained(
     detectors: int,
     examples: list[torch.Tensor],
     parts: list[Ints],
-    schedule: Schedule,
+    schedule: TrainingSchedule,
 ) -> tuple[float, StateNet, list[int]]:
     """Train one network on the first of `parts`, and return it with its loss on the second."""
     inputs, column, labels = examples

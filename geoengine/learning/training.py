@@ -13,7 +13,7 @@ from geoengine.jit import Ints
 from geoengine.progress import progress_bar
 
 
-class Schedule(NamedTuple):
+class TrainingSchedule(NamedTuple):
     """How long and how fast to train. Lengths are in steps, so the time taken is bounded."""
 
     steps: int = 1000
@@ -65,7 +65,7 @@ def train(
     validation_loss: Callable[[], torch.Tensor | float],
     *,
     rows: int,
-    schedule: Schedule,
+    schedule: TrainingSchedule,
     project: Callable[[], None] = lambda: None,
     seed: int = 0,
     label: str = "Training",
@@ -134,6 +134,6 @@ def _batches(rows: int, size: int, seed: int) -> Iterator[Ints]:
         yield from np.array_split(generator.permutation(rows), max(rows // size, 1))
 
 
-def _learning_rate(step: int, schedule: Schedule) -> float:
+def _learning_rate(step: int, schedule: TrainingSchedule) -> float:
     warmth = min(1.0, (step + 1) / (0.05 * schedule.steps))
     return schedule.learning_rate * warmth * (1 + math.cos(math.pi * step / schedule.steps)) / 2

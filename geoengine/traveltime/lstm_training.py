@@ -7,7 +7,7 @@ import torch
 
 from geoengine.jit import Bools, Floats, Ints
 from geoengine.learning.splits import split_by_time
-from geoengine.learning.training import Schedule, pick_device, train
+from geoengine.learning.training import TrainingSchedule, pick_device, train
 from geoengine.network.ragged import owners, ranges
 from geoengine.traveltime import lstm
 from geoengine.traveltime.features import LIVE_FEATURES
@@ -57,7 +57,7 @@ def train_lstm(
             lambda rows: trainer.loss(earlier[rows]),
             lambda: trainer.loss(later),
             rows=len(earlier),
-            schedule=Schedule(steps, batch_size, 4e-3, 0.5, checks=6),
+            schedule=TrainingSchedule(steps, batch_size, 4e-3, 0.5, checks=6),
             project=trainer.project,
             seed=seed,
             label="Training the LSTM",

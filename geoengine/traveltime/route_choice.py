@@ -144,7 +144,7 @@ class RouteChoice:
         passes = driven.T @ trips.is_driven.astype(np.float64)
         design = self.design(passes)
         if start_s is None:
-            start_s = true_s + self._turn_penalty_s(shared_counts(passes, self._shared_by))
+            start_s = np.add(true_s, self._turn_penalty_s(shared_counts(passes, self._shared_by)))
             planned = incidence(roads, self._router.plan(self._costs(costs, start_s), trips.ends))
             start_s *= trips.took_s.sum() / ((planned @ start_s).sum() + 1)
         route = _Descent(design, start_s)

@@ -5,7 +5,7 @@ in several trips. What is not shared even link by link is dropped. The passes al
 then grouped by time of day, and only each group's means are kept, in no order of trips.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,7 +34,7 @@ class _Stretches(NamedTuple):
     key: Ints
 
 
-def shared_counts(counts: Ints | Floats, shared_by: int) -> Ints:
+def shared_counts(counts: Any, shared_by: int) -> Any:
     """Return counts of trips with 0 in place of those so small as to tell of single trips."""
     return np.where(counts >= shared_by, counts, 0)
 
@@ -50,9 +50,9 @@ def index_shared(
     slot = costs.calendar.week_slots(moment_s, roads.timezone)[start]
     is_off, clock = slot >= SATURDAY * DAY_SLOTS, slot % DAY_SLOTS * (24 / DAY_SLOTS)
     order = np.lexsort((clock, is_off, key))
-    start, size, is_off, clock = (each[order] for each in (start, size, is_off, clock))
-    _, first, count = np.unique(key[order], return_index=True, return_counts=True)
-    rank = np.arange(len(start)) - first.repeat(count)
+    start, size, is_off, clock = start[order], size[order], is_off[order], clock[order]
+    _, head, count = np.unique(key[order], return_index=True, return_counts=True)
+    rank = np.arange(len(start)) - head.repeat(count)
     group = np.cumsum((rank % shared_by == 0) & (rank + shared_by <= count.repeat(count))) - 1
 
     rows, first = ranges(start, size), first_rows(size)
@@ -75,7 +75,9 @@ def index_shared(
     past[position + 1, TOOK] = running(first, mean(took_s))
     past[position + 1, EXPECTED] = mean(so_far_s[rows])
     past[position, EXPECTED] = mean(so_far_s[rows] - usual_s)
-    past[position, HOUR] = clock + np.where(mean(is_off[stretch]) > 0.5, midweekend, 48)
+    past[position, HOUR] = clock + np.where(
+        mean(is_off[stretch].astype(float)) > 0.5, midweekend, 48
+    )
     past[position, LEFT] = mean(left_s[rows])
     return index_paths(kept, link_count), read_only(past)
 

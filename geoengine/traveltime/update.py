@@ -100,7 +100,8 @@ class _Update:
         self._choice = RouteChoice(
             network, old.roads, self._router, trips.paths.links, report.shared_by
         )
-        self.trips, self.scores = trips, []
+        self.trips = trips
+        self.scores: list[str] = []
         self._along = np.array(old.estimate(trips.paths, rain, None, old.history.costs, None)[:3])
         self._between, self._duration_s = (
             np.full((3, len(trips)), np.nan),
@@ -259,9 +260,8 @@ class _Update:
         moved = (flat_costs(roads, true) + 0.1) / (flat_costs(roads, was) + 0.1)
         like = old.costs._replace(curves=true.curves, rain_level=true.rain_level)
         route_s, expected_s = (flat_costs(roads, each) * moved for each in old[:2])
-        model = TripModel(
-            *(with_flat_costs(roads, like, each) for each in (route_s, expected_s)), old.correction
-        )
+        route, expected = (with_flat_costs(roads, like, each) for each in (route_s, expected_s))
+        model = TripModel(route, expected, old.correction)
         rows = np.flatnonzero(self._between[1] > 0)
         if len(rows) < FEWEST_TRIPS:
             return model
@@ -381,7 +381,7 @@ def _changed_streets(
     link = np.append(np.arange(len(roads)), roads.pairs.key // len(roads))
     score = -_gamma_loss(error, precision)(np.zeros(len(error)))[1]
     score -= precision * score.sum() / precision.sum()
-    blocks = []
+    blocks: list[sparse.csr_array] = []
     for group in _streets(roads):
         member = sparse.csr_array((np.ones(len(link)), (np.arange(len(link)), group[link])))
         share = shares @ member

@@ -5,7 +5,7 @@ import torch
 import geoengine as ge
 from geoengine.learning.metrics import block_interval, error_scores, range_scores
 from geoengine.learning.splits import folds_by_time, split_by_time
-from geoengine.learning.training import Schedule, minimise, pick_device, repeatable, train
+from geoengine.learning.training import TrainingSchedule, minimise, pick_device, repeatable, train
 
 X = torch.linspace(-1, 1, 200)[:, None]
 
@@ -18,7 +18,9 @@ def fit_line(*, validation_slope=3.0, seed=0):
             lambda rows: (line(X[rows]) - 3 * X[rows]).square().mean(),
             lambda: (line(X) - validation_slope * X).square().mean(),
             rows=len(X),
-            schedule=Schedule(steps=150, batch_size=20, learning_rate=0.1, checks=30, patience=4),
+            schedule=TrainingSchedule(
+                steps=150, batch_size=20, learning_rate=0.1, checks=30, patience=4
+            ),
             seed=seed,
         )
     return line.weight.item(), trained
