@@ -16,14 +16,29 @@ from geoengine.planner.isochrones import Isochrones
 from geoengine.planner.matrices import Matrix, Pairs
 from geoengine.planner.profile import Profile
 from geoengine.planner.route import Alternatives, Route
+from geoengine.tables.report import ReadReport
+from geoengine.tours.plan import TourPlan
 from geoengine.traveltime.eta import Eta
 
 _MADE = "<!-- Written by `make reference`: edit the docstrings, not this page. -->"
-_RESULTS = (Route, Alternatives, Eta, Matrix, Pairs, Isochrones, Profile, Snapshot)
+_RESULTS = (
+    Route,
+    Alternatives,
+    Eta,
+    Matrix,
+    Pairs,
+    Isochrones,
+    Profile,
+    TourPlan,
+    Snapshot,
+    ReadReport,
+)
 # What one part of the package calls on another, and may change.
 _INTERNAL = (
-    "chances check_network clock costs etas fill hierarchy latest live log long next_hour pack "
-    "part quantity shown unpack with_panel wrap_lon"
+    "amended check_network clock context costs covers driving_costs etas fill gauges_at gazetteer "
+    "geocoder hierarchy latest leg_geometry live log long measures next_hour of pack part passes "
+    "probabilities quantity rainfall shown span_s spatial_index trip_costs trip_estimator trip_eta "
+    "unpack unseen_notes week_slots why_uncovered with_panel wrap_lon"
 )
 
 

@@ -1,3 +1,5 @@
+import copy
+
 """Every kind of query against plain Dijkstra, on a real map and on random towns."""
 
 import contextlib
@@ -108,11 +110,8 @@ def test_a_rain_forecast_live_data_and_closures_together(network, model):
         {"time": START + pd.to_timedelta(5 * np.arange(1, 101), "min"), "rain_mm_h": mm_h}
     )
     live = Live(rng.lognormal(0, 0.7, len(model.costs.link_s)).astype(np.float32), now_s, 1800.0)
-    lively = SimpleNamespace(
-        costs=model.costs,
-        check_network=model.check_network,
-        live=lambda *_, **__: SimpleNamespace(factors=live),
-    )
+    lively = copy.copy(model)
+    lively.live = lambda *_, **__: SimpleNamespace(factors=live)
     closed = rng.choice(len(live.factor), len(live.factor) // 30)
     planner = (
         ge.Planner(network, lively).with_live(matched=[], now=START).with_scenario(closed=closed)
