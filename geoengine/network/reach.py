@@ -20,17 +20,17 @@ def link_reach(hierarchy: Hierarchy, is_open: Bools) -> Ints:
     """Return each link's reach bits (uint8) when only the open links may be driven.
 
     A strongly connected component is well connected if it is the largest, or has at least
-    WELL_CONNECTED_STATES states. Where the largest is a small part of a small map, all are.
-    Components are found by Kosaraju's two passes.
+    WELL_CONNECTED_STATES states. On a small map that is scattered before any closure, all are.
     """
     leaving, entering = zip(hierarchy.first_turn, hierarchy.other, strict=True)
-    blank = np.where(is_open.take(hierarchy.link), np.int32(_UNSEEN), np.int32(_CLOSED))
-    finished = _depth_first(*leaving, np.arange(len(blank), dtype=np.int32), blank.copy())
-    component = blank.copy()
-    _depth_first(*entering, finished[::-1].copy(), component)
-    size = np.bincount(component[finished], minlength=1)
-    least = size.max() if 2 * size.max() > min(is_open.sum(), 2 * WELL_CONNECTED_STATES) else 1
-    is_large = size >= np.clip(least, 1, WELL_CONNECTED_STATES)
+    blank = _blank(hierarchy, is_open)
+    component, size = _components(hierarchy, blank)
+    least = min(size.max(), WELL_CONNECTED_STATES)
+    if least < WELL_CONNECTED_STATES:
+        ever_open = hierarchy.reach > 0 if len(hierarchy.reach) else is_open
+        largest = _components(hierarchy, _blank(hierarchy, ever_open))[1].max()
+        least = 1 if largest <= min(ever_open.sum() / 2, WELL_CONNECTED_STATES) else least
+    is_large = size >= max(least, 1)
     is_core = (component >= 0) & is_large.take(component, mode="clip")
     fringe = np.flatnonzero(~is_core & (blank == _UNSEEN)).astype(np.int32)
 
@@ -47,6 +47,20 @@ def link_reach(hierarchy: Hierarchy, is_open: Bools) -> Ints:
     reach = np.where(can_leave, np.uint8(OPEN | CAN_LEAVE), np.uint8(OPEN))
     reach[hierarchy.link[joined(entering, leaving)]] |= CAN_ARRIVE
     return reach * is_open
+
+
+def _blank(hierarchy: Hierarchy, is_open: Bools) -> Ints:
+    """Return, by rank, the marks that a search starts from."""
+    return np.where(is_open.take(hierarchy.link), np.int32(_UNSEEN), np.int32(_CLOSED))
+
+
+def _components(hierarchy: Hierarchy, blank: Ints) -> tuple[Ints, Ints]:
+    """Return each rank's component, by Kosaraju's two passes, and each component's size."""
+    leaving, entering = zip(hierarchy.first_turn, hierarchy.other, strict=True)
+    finished = _depth_first(*leaving, np.arange(len(blank), dtype=np.int32), blank.copy())
+    component = blank.copy()
+    _depth_first(*entering, finished[::-1].copy(), component)
+    return component, np.bincount(component[finished], minlength=1)
 
 
 @kernel

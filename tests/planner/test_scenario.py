@@ -5,6 +5,7 @@ import pytest
 import shapely
 
 import geoengine as ge
+from tests import builders
 from tests.builders import START, link_ids, lonlat, osm_network
 
 WEST, EAST = lonlat(0, 400), lonlat(800, 400)
@@ -118,3 +119,14 @@ def test_own_speeds_hold_at_every_hour_and_are_counted(learned):
 def test_a_change_that_would_do_nothing_is_refused(planner, options, words):
     with pytest.raises(ge.InputError, match=words):
         planner.with_scenario(**options)
+
+
+def test_closures_that_break_up_a_small_map_leave_places_on_its_largest_part():
+    nodes, ways = builders.grid(4, spacing_m=100)
+    network = builders.osm_network(nodes, ways)
+    across = [way for way, ends in ways.items() if max(node % 10 for node in ends) > 2]
+    across = [way for way in across if ways[way][1] - ways[way][0] == 1]  # two streets are cut off
+    planner = ge.Planner(network).with_scenario(closed={"osm_way_id": across})
+    assert planner.route(lonlat(0, 50), lonlat(300, 50)).waypoints[1].distance_m == pytest.approx(
+        200, abs=1
+    )

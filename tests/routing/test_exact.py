@@ -119,12 +119,14 @@ def test_a_rain_forecast_live_data_and_closures_together(network, model):
 
     link_s = model.costs.link_s.copy()
     link_s[closed] = np.inf
+    access, turn_s = network.access(), model.costs.turn_s.copy()
+    turn_s[access.base_turn[access.timed.banned_turn]] = 3600  # Helsinki has a ban until 18:00
     drive = oracle.clock(
         network, model.costs, lambda at: mm_h[min(int(at - now_s) // 300, 99)], live
     )
     for route in routes(planner, 20, rain=rain):
         assert route.depart == START
-        best_s = oracle.best_for(route, link_s, model.costs.turn_s, drive)
+        best_s = oracle.best_for(route, link_s, turn_s, drive)
         assert route.duration_s == pytest.approx(best_s, abs=CLOSE_S)
 
 
