@@ -22,7 +22,7 @@ _Bundle = TypeVar("_Bundle", bound=tuple[Any, ...])
 
 # No fastmath: searches rely on infinity, and tables on NaN.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
-_KERNEL = _OPTIONS | {"nogil": True, "pipeline_class": KernelCompiler}
+_KERNEL: dict[str, Any] = _OPTIONS | {"nogil": True, "pipeline_class": KernelCompiler}
 _INLINED = _OPTIONS | {"_nrt": False, "forceinline": True, "pipeline_class": InlineCompiler}
 
 

@@ -1,8 +1,7 @@
-import copy
-
 """Every kind of query against plain Dijkstra, on a real map and on random towns."""
 
 import contextlib
+import copy
 import math
 from datetime import timedelta
 from types import SimpleNamespace
