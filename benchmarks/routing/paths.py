@@ -35,7 +35,7 @@ class Verdict(NamedTuple):
 def report(data: Path, cities: Sequence[str], worst: int) -> None:
     """Print the table, and then the worst disagreements."""
     print_row(
-        "ServiceState",
+        "City",
         "Both route",
         "Mean overlap",
         "Overlap of 90% or more",
