@@ -133,8 +133,9 @@ def changed(context: PlannerContext, changes: Changes) -> PlannerContext:
         network.graph, costs, rules, old if is_slower and not len(changes.no_through) else None
     )
     trips = context.learned.trips
-    if context.model is not None and len(changes.no_through):
-        trips = context.model.trip_estimator(rules.graph.hierarchy)
+    if trips is not None and (len(changes.no_through) or len(changes.speed_link)):
+        link_s = 3.6 * network.graph.links.length_m[changes.speed_link] / changes.speed_kph
+        trips = trips.changed(rules.graph.hierarchy, changes.speed_link, link_s)
     learned = Learned(trips, partial(_changed_driving_costs, network, context.learned, changes))
     return PlannerContext(snapper, router, context.model, context.recent, learned)
 

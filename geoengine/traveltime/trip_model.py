@@ -1,5 +1,6 @@
 """What a model knows of trips from A to B, as against given paths, and its estimates of them."""
 
+import copy
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -55,6 +56,22 @@ class TripEstimator:
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "engine"}
+
+    def changed(self, hierarchy: Hierarchy, link: Ints, link_s: Floats) -> "TripEstimator":
+        """Return an estimator on another graph, or with some links' times given by a user.
+
+        Those hold none of the drivers' likes, so the factors must not take any out.
+        """
+
+        def given(costs: Costs) -> Costs:
+            base_s = costs.link_s.copy()
+            base_s[link] = link_s
+            return costs._replace(link_s=base_s)
+
+        other, (costs, expected, correction) = copy.copy(self), self._model
+        other._model = TripModel(given(costs), given(expected), correction)
+        other._hierarchy = hierarchy
+        return other
 
     @cached_property
     def engine(self) -> StaticEngine:
