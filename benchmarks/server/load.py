@@ -48,7 +48,9 @@ def run_load(
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
     ) as wrk:
-        if wrk.stderr.readline():
+        is_done = wrk.stderr.readline()
+        while is_done and wrk.poll() is None:  # wrk misses a signal that comes as it starts
+            time.sleep(0.2)
             wrk.send_signal(signal.SIGINT)
         cpu_s = server.cpu_s - before_s
         requests, failed, micros = map(int, wrk.stdout.read().split()[-3:])
