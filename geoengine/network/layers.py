@@ -215,7 +215,7 @@ def _one_way(
 ) -> pd.Series:
     """Return what each one-way code means. T, F and N depend on the codes beside them."""
     codes = values.str.lower().str.replace(r"(?<=\w)[-_ ]", "", regex=True)
-    present = set(codes)
+    present = set(codes.unique())
     meaning = {code: meant for meant, each in _ONEWAY.items() for code in each.split()} | {"": ""}
     if is_geofabrik or "b" in present:  # the open direction: from the line's start, or to it
         meaning |= {"f": "yes", "t": "-1"}

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import cache
 from typing import Any
 
 import geopandas as gpd
@@ -17,7 +18,7 @@ from geoengine.network.arrays import NONE
 from geoengine.network.build import Built, Options, finish
 from geoengine.network.layers import RoadLayerOptions, as_tags, open_layer, texts
 from geoengine.network.noding import node_lines
-from geoengine.network.ragged import firsts, owners
+from geoengine.network.ragged import firsts, owners, ranges
 from geoengine.network.rules import tags
 from geoengine.network.rules.permissions import LISTED
 from geoengine.network.rules.values import parse_maxspeed
@@ -71,13 +72,15 @@ def links_from_rows(
     labels = np.asarray(node_ids, np.int64) if numbered else np.arange(len(node_ids))
     tail, head = ends.reshape(2, -1)
 
-    backwards = _drawn_backwards(lines, tail, head)
-    lines[backwards] = shapely.reverse(lines[backwards])
-    first = firsts(shapely.get_num_points(lines))
+    first, xy = firsts(shapely.get_num_points(lines)), shapely.get_coordinates(lines)
+    backwards = _drawn_backwards(xy[np.append(first[:-1], first[1:] - 1)], tail, head)
+    xy = xy[
+        ranges(np.where(backwards, first[1:] - 1, first[:-1]), np.diff(first), 1 - 2 * backwards)
+    ]
     label = np.full(first[-1], NONE, np.int64)
     label[first[:-1]], label[first[1:] - 1] = labels[tail], labels[head]
-    ways = _ways(layer, network_type, first, label, shapely.get_coordinates(lines), source, skipped)
-    label_of = dict(zip(node_ids, labels.tolist(), strict=True))
+    ways = _ways(layer, network_type, first, label, xy, source, skipped)
+    label_of = dict(zip(node_ids.tolist(), labels.tolist(), strict=True))
     known = {label_of[node]: value for node, value in (controls or {}).items() if node in label_of}
     twin = _twins(ways, tail, head)
     stretches = Stretches(np.arange(len(lines)), first[:-1], first[1:] - 1, twin)
@@ -122,9 +125,11 @@ def _ways(
 ) -> Ways:
     rules = _rules(layer, network_type, source)
     skipped.update(note for rule in rules for note in rule.notes)
-    way_id = pd.to_numeric(pd.Series(texts(layer, "osm_way_id")), errors="coerce")
-    names = zip(texts(layer, "name"), texts(layer, "ref"), strict=True)
-    labels = [Labels(name or ref, ref) for name, ref in names]
+    way_id = pd.Series(layer.get("osm_way_id", NONE), layer.index)
+    if way_id.dtype.kind not in "iuf":
+        way_id = pd.to_numeric(pd.Series(texts(layer, "osm_way_id")), errors="coerce")
+    labels_of = cache(lambda name, ref: Labels(name or ref, ref))
+    labels = list(map(labels_of, texts(layer, "name"), texts(layer, "ref")))
     lon, lat = _to_lonlat(layer, first, xy, source)
     osm_way_id = way_id.fillna(NONE).to_numpy(np.int64)
     return Ways(first, label, lon, lat, rules, labels, osm_way_id, {}, network_type)
@@ -202,7 +207,7 @@ def _read_row(given: dict[str, str], network_type: str, *, directed: bool) -> ta
 def _levels(layer: gpd.GeoDataFrame) -> Ints:
     """Return a number for each line; two cross at grade only if their numbers are equal."""
     level = np.zeros(len(layer), np.int64)
-    for column in ("layer", "bridge", "tunnel"):
+    for column in layer.columns.intersection(["layer", "bridge", "tunnel"]):
         values = [_SPELLINGS.get(text.lower(), text) for text in texts(layer, column)]
         if column == "layer":  # CAD exports use this name for other things
             values = [value if re.fullmatch(r"-?\d", value) else "" for value in values]
@@ -211,9 +216,8 @@ def _levels(layer: gpd.GeoDataFrame) -> Ints:
     return level
 
 
-def _drawn_backwards(lines: Any, tail: Ints, head: Ints) -> Bools:
-    """Find rows drawn from v to u: a node lies where most of its lines have an end."""
-    xy = np.vstack([shapely.get_coordinates(shapely.get_point(lines, end)) for end in (0, -1)])
+def _drawn_backwards(xy: Floats, tail: Ints, head: Ints) -> Bools:
+    """Find rows drawn from v to u, from their starts and ends: a node lies where most lines end."""
     start, end = pd.factorize(xy[:, 0] + 1j * xy[:, 1])[0].reshape(2, -1)
     claims = np.array([[tail, start], [head, end], [tail, end], [head, start]])
     codes = pd.factorize((claims[:, 0] * len(xy) + claims[:, 1]).ravel())[0]

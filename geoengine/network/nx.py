@@ -89,15 +89,19 @@ def build_from_networkx(graph: nx.Graph, options: Options, *, crs: Any) -> Built
     if not isinstance(graph, nx.Graph) or nx.is_empty(graph):
         raise InputError("graph: expected a networkx graph with at least one edge")
     directed = graph if graph.is_directed() else graph.to_directed(as_view=True)
-    edges = pd.DataFrame([data | {"u": 0, "v": 0} for *_, data in directed.edges(data=True)])
-    pairs = list(iter(directed.edges()))  # the view would first count them, in a pass of its own
-    edges["u"], edges["v"] = (pd.Series(list(ends)) for ends in zip(*pairs, strict=True))
+    tails, heads, attributes = zip(*iter(directed.edges(data=True)), strict=True)
+    edges = pd.DataFrame(list(attributes), pd.RangeIndex(len(tails)))
+    edges["u"], edges["v"] = pd.Series(list(tails)), pd.Series(list(heads))
     drawn = edges["geometry"] if "geometry" in edges else pd.Series(None, edges.index, object)
     edges["straight"] = drawn.isna()
-    edges["geometry"] = drawn.where(drawn.notna(), _straight_lines(graph, pairs))
-    # GraphML holds ids as text, and merged edges have lists of them.
-    link_id = pd.Series(edges.get("link_id"), edges.index).astype(str)
-    edges["link_id"] = pd.to_numeric(link_id, errors="coerce")
+    edges["geometry"] = drawn.astype(object)
+    if len(straight := edges.index[edges["straight"]]):
+        pairs = [(tails[row], heads[row]) for row in straight.tolist()]
+        edges.loc[straight, "geometry"] = _straight_lines(graph, pairs)
+    link_id = pd.Series(edges.get("link_id"), edges.index)
+    if link_id.dtype.kind not in "if":  # GraphML holds ids as text, and merged edges have lists
+        link_id = pd.to_numeric(link_id.astype(str), errors="coerce")
+    edges["link_id"] = link_id
     edges = edges.sort_values("link_id", kind="stable")
 
     skipped: Counter[str] = Counter()
