@@ -55,12 +55,14 @@ def test_a_probability_is_kept_at_every_stop_and_a_seed_gives_one_plan(learned):
 
 
 def test_the_chance_at_a_first_stop_is_that_of_its_route(learned):
-    eta = learned.route(builders.lonlat(0, 0), builders.lonlat(600, 500), depart=at("07:30")).eta
-    asked = stops((600, 500), latest=at("07:30") + seconds(eta.quantile_s(0.8)))
-    assert learned.tours(asked, vans()).stops["on_time_probability"][0] == pytest.approx(
-        0.8, abs=0.02
-    )
-    (reason,) = learned.tours(asked, vans(), probability=0.9).unserved["reason"]
+    route = learned.route(builders.lonlat(0, 0), builders.lonlat(600, 500), depart=at("07:30"))
+    asked = stops((600, 500), latest=route.depart + seconds(route.eta.quantile_s(0.8)))
+    (chance,) = learned.tours(asked, vans(), keep_order=True).stops["on_time_probability"]
+    assert chance == pytest.approx(0.8, abs=0.02)
+
+    asked["latest"] = route.arrive + seconds(1)
+    assert len(learned.tours(asked, vans()).stops) == 1
+    (reason,) = learned.tours(asked, vans(), probability=0.99).unserved["reason"]
     assert "probability of making its window is 0." in reason
 
 
