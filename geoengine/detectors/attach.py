@@ -61,7 +61,7 @@ def _given_links(sites: pd.DataFrame, network: Network | None) -> list[int | Non
         name, link = bad["detector_id"].iloc[0], bad["link_id"].iloc[0]
         raise InputError(
             f"sites: the link_id {link} of detector {name} is no link of the network; "
-            "rename that column to attach by position"
+            "to attach by position, rename that column or read it with the columns option link_id="
         )
     return [None if np.isnan(each) else int(each) for each in ids]
 
@@ -77,7 +77,8 @@ def _on_link(
     if (away_m := line.distance(site)) > _FARTHEST_GIVEN_M:
         raise InputError(
             f"sites: detector {name} is {away_m:,.0f} m from its link_id {link}, which may be of "
-            "another network; rename that column to attach by position"
+            "another network; to attach by position, rename that column or read it with the "
+            "columns option link_id="
         )
     return link, length_m * line.project(site, normalized=True), away_m, ATTACHED
 

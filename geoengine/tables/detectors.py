@@ -168,10 +168,9 @@ def _sites(table: Table, ids: pl.Series, *, others: bool) -> pd.DataFrame:
         standard.append(_bearings(table, table.take("bearing_deg").cast(pl.String)))
     if "kind" in table:
         standard.append(table.take("kind").alias("kind"))
-    if "link_id" in table.columns:
-        table.use("link_id", "link_id")
-        standard.append(numbers_if_lossless(table.rows["link_id"], None))
-    sites = to_frame(table, standard, others=others)
+    links = _links(table)
+    sites = to_frame(table, [*standard, *links], others=others)
+    sites = sites if links else sites.rename(columns={"link_id": "link_id_original"})
 
     places = sites.groupby("detector_id")[["lon", "lat"]]
     spread = places.transform("max") - places.transform("min")
@@ -182,6 +181,20 @@ def _sites(table: Table, ids: pl.Series, *, others: bool) -> pd.DataFrame:
             "it takes several columns to tell detectors apart, give the id_columns option"
         )
     return sites.groupby("detector_id", sort=False, as_index=False).first()
+
+
+def _links(table: Table) -> list[pl.Series]:
+    """Return any links of the network. Under a name such as Link ID, text is the owner's code."""
+    chosen = (table.options.get("columns") or {}).get("link_id")
+    if chosen is None and "link_id" in table.columns:
+        table.found["link_id"] = [chosen := "link_id"]
+    if "link_id" not in table:
+        return []
+    ids = numbers_if_lossless(table.peek("link_id"), None)
+    if not chosen and (ids.name in table.used or not ids.dtype.is_numeric()):
+        return []
+    table.use("link_id", ids.name)
+    return [ids.alias("link_id")]
 
 
 def _bearings(table: Table, text: pl.Series) -> pl.Series:

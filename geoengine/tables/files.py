@@ -110,7 +110,8 @@ def _open_file(
     else:
         from geoengine.tables.geometry import read_layer
 
-        rows = _from_frame(read_layer(path, options, report), known, options, str(path)).lazy()
+        layer = read_layer(path, options, report, times="fix_times" in known.values())
+        rows = _from_frame(layer, known, options, str(path)).lazy()
     return _unnested(rows, known).with_row_index(ROW, offset=1), None
 
 

@@ -1,5 +1,7 @@
 """GIS layers and GeoDataFrames as plain columns."""
 
+import json
+import re
 from pathlib import Path
 
 import geopandas as gpd
@@ -14,11 +16,22 @@ from geoengine.tables.options import ReadOptions
 from geoengine.tables.report import ReadReport
 from geoengine.tables.table import GEOMETRY_LAT, GEOMETRY_LON, errors_reported
 
+_FOURTH_COORDINATE = rb'"coordinates"\s*:[\s\[]*(?:[^\[\],]+,){3}'
+_EARLIEST_EPOCH = 4e8  # a smaller fourth coordinate may be a distance along the line
+
 
 def read_layer(
-    path: Path, options: ReadOptions, report: ReadReport, *, lines: bool = False
+    path: Path,
+    options: ReadOptions,
+    report: ReadReport,
+    *,
+    lines: bool = False,
+    times: bool = False,
 ) -> gpd.GeoDataFrame:
-    """Read the named layer of a GIS file, or its only one with geometry, or with `lines`."""
+    """Read the named layer of a GIS file, or its only one with geometry, or with `lines`.
+
+    With `times`, epoch times that are the fourth coordinate of GeoJSON lines become fix_times.
+    """
     with errors_reported(str(path), RuntimeError, ValueError, shapely.errors.ShapelyError):
         if path.suffix.lower().endswith(("parquet", ".pq")):
             return gpd.read_parquet(path)
@@ -32,7 +45,29 @@ def read_layer(
             "passed_over", *(f"layer {n!r}" for n in kinds if n not in (layer, "layer_styles"))
         )
         encoding = options.get("encoding")
+        if path.suffix.lower().endswith("json") and re.search(
+            _FOURTH_COORDINATE, path.read_bytes()
+        ):
+            if times and (timed := _with_fix_times(path)):
+                report.add("notes", "fix_times are the lines' fourth coordinate")
+                return pyogrio.read_dataframe(timed, datetime_as_string=True)
+            report.add("passed_over", "the fourth coordinate of each position")
         return pyogrio.read_dataframe(path, layer=layer, encoding=encoding, datetime_as_string=True)
+
+
+def _with_fix_times(path: Path) -> bytes | None:
+    """Move the times to a property, as GDAL would drop them. None unless every line has them."""
+    document = json.loads(path.read_bytes())
+    for feature in document.get("features", [document]):
+        shape = feature.get("geometry") or {}
+        lines = shape.get("coordinates", [])
+        parts = {"LineString": [lines], "MultiLineString": lines}.get(shape.get("type", ""), [])
+        points = [point for part in parts for point in part]
+        if not points or any(len(p) < 4 or float(p[3] or 0) < _EARLIEST_EPOCH for p in points):
+            return None
+        times = [float(point.pop(3)) for point in points]
+        feature["properties"] = {"fix_times": times} | (feature.get("properties") or {})
+    return json.dumps(document).encode()
 
 
 def in_wgs84(frame: gpd.GeoDataFrame, crs: object, *, name: str) -> gpd.GeoDataFrame:

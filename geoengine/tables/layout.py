@@ -20,6 +20,13 @@ _NOTE = (
     r"(?i)^(sources?$|notes?$|exported|generated|printed|created|copyright|end of|page \d)\b"
     r"|^[#*©`(=-]|^(注|备注|数据来源|制表|共\s*\d)|\d (rows?|records?)\b|\w[:\uff1a]\s"
 )
+# What may be the name of a place as well as a note: "#7 Dock", "(old) Mill", "Depot: north".
+_NAME_OR_NOTE = r"^# ?\d|^\(\w{2,}\) \w|^\w.*[:\uff1a]\s"
+_NOTE_KEY = (
+    r"(?i)^[^:\uff1a]*(\b(sources?|notes?|data|date|time ?zone|units?|crs|author|contact|licen[cs]e"
+    r"|version|updated|exported|generated|printed|created|copyright|by|rows|records|quelle|stand"
+    r"|fuente)\b|注|来源|制表)[^:\uff1a\d]*[:\uff1a]"
+)
 _UNIT = re.compile(
     r"(?i)^[(\[].*[)\]]$|yyyy|^(mph|m/s|knots|kn|ft|cm|in|inch(es)?|(mm|in|veh)/hr?|min|utc|gmt"
     r"|deg(rees)?|(0\.1 ?)?mm|m|km|s|h|km/h|kph|%|°|度|units?)$"
@@ -108,6 +115,12 @@ def footer_height(
     is_words = (values == 0) & (after_gap if bare_ids else label.is_unique())
     is_name = label.str.contains(r"\w \w") & ((values == 0) | ((measured > 1) & bare_ids))
     is_total = label.str.contains(_TOTAL) & ~is_name
+    if bare_ids and tail.height:
+        first = tail.select(pl.col(pl.String)).to_series()
+        is_among_numbers = first.is_not_null() & bool(re.search(_VALUE, first[0] or ""))
+        may_be_name = label.str.contains(_NAME_OR_NOTE) & ~label.str.contains(_NOTE_KEY)
+        has_begun = (is_short & (is_total | (is_note & ~may_be_name))).fill_null(False).cum_max()
+        is_note &= ~may_be_name | is_among_numbers | after_gap | has_begun
     is_footer = is_words | (is_short & (is_total | (is_note & (values <= 1))))
     return int(is_footer.fill_null(False).reverse().cum_min().sum())
 

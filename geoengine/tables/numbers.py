@@ -18,6 +18,7 @@ _FLAGS = {
     **dict.fromkeys("0 0.0 0,0 false f no n off 否".split(), False),  # noqa: SIM905
 }
 ASSUMED = "assumed"
+ROUNDED = "the workbook keeps only 15 digits of the numbers in {!r}"
 
 
 def parse_numbers(
@@ -118,12 +119,14 @@ def parse_ids(table: Table, role: str) -> pl.Series:
 
 def as_ids(table: Table, values: pl.Series) -> pl.Series:
     """Return ids as they were written: text stays text, with its leading zeros."""
+    why = "has lost its last digits in a spreadsheet; export the file again, with the ids as text"
+    if ROUNDED.format(values.name) in table.report["notes"]:
+        table.refuse(values, values.str.contains(r"^\d{16,}$"), why)
     if (
         values.dtype != pl.String
         or not values.str.contains_any(["'", "=", " ", "E+", "e+", "E1"]).any()
     ):
         return values
-    why = "has lost its last digits in a spreadsheet; export the file again, with the ids as text"
     cut = r"^\d([.,]\d{1,9})?[eE]\+\d\d$|^\d[.,]\d{1,12}E\+?(1[3-9]|2\d)$"
     table.refuse(values, values.str.contains(cut), why)
     # Undo the two ways in which spreadsheets are told that a value is text.

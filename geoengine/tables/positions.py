@@ -6,6 +6,7 @@ import polars as pl
 
 from geoengine.tables.columns import plain
 from geoengine.tables.crs import to_wgs84
+from geoengine.tables.hemispheres import with_hemispheres
 from geoengine.tables.numbers import as_numbers
 from geoengine.tables.table import GEOMETRY_LAT, GEOMETRY_LON, Table
 
@@ -57,6 +58,8 @@ def parse_positions(table: Table, prefix: str = "", *, strict: bool = True) -> l
         else _degrees(table, values, sides, strict=strict)
         for values, sides in zip(given, ("EW", "NS"), strict=True)
     )  # fmt: skip
+    if all(each.name in table.columns and each.name[0] != "\0" for each in given):
+        lon, lat = with_hemispheres(table, prefix, given, [lon, lat])
     if crs is not None:
         table.report.add("notes", f"positions converted from {crs}")
         lon, lat = (pl.Series(v, nan_to_null=True) for v in to_wgs84(lon, lat, crs))

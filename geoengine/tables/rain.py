@@ -1,5 +1,6 @@
 """Rain records: time, and rain_mm or rain_mm_h."""
 
+import re
 from typing import Any, Literal, Unpack
 
 import numpy as np
@@ -141,6 +142,7 @@ def _amounts(table: Table, role: str) -> pl.Series:
     values, size = table.take(role), unit_size(table, role)
     if size is None and table.publisher.name.startswith("NOAA"):
         size = weather_services.noaa_unit(table, role)
+    size = _inches_in_name(table, role, values.name) if size is None else size
     if values.dtype == pl.String:
         values = values.str.replace(r"(?i)^\s*(ts?|tr|trace|微量)\s*$", "0")
         values = values.str.replace(r"^[M*]$|s$", "")  # s marks a suspect value
@@ -149,6 +151,21 @@ def _amounts(table: Table, role: str) -> pl.Series:
     if (unknown := numbers.is_in(codes).fill_null(False)).any():
         table.report.add("notes", f"{unknown.sum():,} values such as -999 are unknown")
     return (numbers.set(unknown, None) * (1.0 if size is None else size)).alias(role)
+
+
+def _inches_in_name(table: Table, role: str, name: str) -> float | None:
+    """Know the inches of airports and home stations. In rain_in_1h, "in" may be a mere word."""
+    unit = "in" if role == "rain_mm" else "in/h"
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_\d]+", " ", name).lower().split()
+    if re.search(r"^p\d\di$|precipi$|[a-z](rain|precip)in$|inch", name.lower()):
+        table.report["units"][role] = f"{unit} (its name)"
+        return 25.4
+    if {"in", "ins", "cm"} & set(words) and "mm" not in words:
+        table.fail(
+            f"column {name!r} may name a unit; say which with the units option, "
+            f"such as {role}={unit} or {role}={unit.replace('in', 'mm')}"
+        )
+    return None
 
 
 def _gauges(table: Table) -> list[pl.Series]:

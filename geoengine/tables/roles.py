@@ -12,6 +12,11 @@ def _nested(names: str) -> str:
     return " ".join(f"{record}.{name}" for record in records for name in names.split())
 
 
+def _hemispheres(names: str, sides: str) -> str:
+    endings = ("hemisphere", "hemi", "hem", "direction", "dir", "ref", sides)
+    return " ".join(f"{name}_{end} gps_{name}_{end}" for name in names.split() for end in endings)
+
+
 def _units(*sizes: tuple[str, float]) -> dict[str, float]:
     return {unit: size for units, size in sizes for unit in units.split()}
 
@@ -105,6 +110,8 @@ POSITION = (
         "lat_lng lat_long geo_point_2d geo_point",
         "coordinates coords position gps gps_coordinates koordinaten coordonnées coordenadas",
     ),
+    Role("lon_hemisphere", _hemispheres("lon lng long longitude", "ew"), "ew ew_indicator"),
+    Role("lat_hemisphere", _hemispheres("lat latitude", "ns"), "ns ns_indicator hemisphere"),
 )
 _SIDES = {
     "origin": "origin from start o pickup pickup_centroid start_station",
@@ -115,6 +122,10 @@ ENDS = tuple(
     Role(f"{end}_{axis}", " ".join(f"{a}_{b} {b}_{a}" for a in ends.split() for b in axes.split()))
     for end, ends in _SIDES.items()
     for axis, axes in _AXES.items()
+)
+_END_HEMISPHERES = tuple(
+    Role(f"{end.name}_hemisphere", _hemispheres(end.usual, "ew" if "lon" in end.name else "ns"))
+    for end in ENDS
 )
 
 TRACES = (
@@ -191,6 +202,7 @@ PAIRS = (
     Role("arrive", _ending("arrive arrival arrive_by arrive_time arrival_time", *_ZONES)),
     *DATE_PARTS,
     *ENDS,
+    *_END_HEMISPHERES,
 )
 SPEEDS = (
     Role("link_id"),
@@ -220,6 +232,7 @@ TRIPS = (
         ),
     ),
     *ENDS,
+    *_END_HEMISPHERES,
 )
 
 SITES = (
@@ -232,6 +245,7 @@ SITES = (
     *POSITION,
     Role("bearing_deg", "bearing heading heading_deg azimuth 方向角", "direction dir 方向"),
     Role("kind", "lane_type detector_type station_type"),
+    Role("link_id"),
 )
 READINGS = (
     SITES[0],

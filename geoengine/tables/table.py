@@ -190,6 +190,7 @@ class Table:
     def _without_footer(self, rows: pl.DataFrame, bare_ids: bool) -> pl.DataFrame:
         tail = rows.tail(layout.MOST_FOOTER_ROWS + 1)
         measures = [names[0] for role, names in self.found.items() if not role.endswith("id")]
+        measures = list(dict.fromkeys(measures))
         height = layout.footer_height(tail, tail[ROW], measures, bare_ids=bare_ids)
         height += layout.ends_in_sums(rows.head(rows.height - height), measures)
         for number, *cells in tail.tail(height).iter_rows():

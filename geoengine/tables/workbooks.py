@@ -11,6 +11,7 @@ import polars as pl
 from geoengine.errors import InputError
 from geoengine.tables import layout
 from geoengine.tables.frames import distinct_names
+from geoengine.tables.numbers import ROUNDED
 from geoengine.tables.options import ReadOptions
 from geoengine.tables.report import ReadReport
 from geoengine.tables.table import ROW, errors_reported
@@ -43,6 +44,12 @@ def read_workbook(
         raise InputError(f"{path}: has {cells.width} columns, and the header option {len(header)}")
     cells.columns = distinct_names(header or top[at])
     cells = cells.with_row_index(ROW, offset=1).slice(at if header else at + 1)
+    for long in cells.select(pl.col(pl.String).str.extract(r"^\d{16,}$", 0)):
+        if long.count():  # only a cell that holds a number can be read as a boolean
+            flags = book.load_sheet(best[0], header_row=None, skip_rows=0, dtypes="boolean")
+            place = cells.columns.index(long.name) - 1
+            is_number = flags.to_polars()[:, place].tail(cells.height).is_not_null()
+            report.add("notes", *[ROUNDED.format(long.name)] * _are_rounded(long.filter(is_number)))
     # A workbook stores a bare date as its midnight, and a bare time on its day zero.
     text = pl.col(pl.String)
     is_dates = ~text.str.contains(r"^\d{4}-\d\d-\d\d (\d[1-9]|[1-9]0|00:(\d[1-9]|[1-9]0))").any()
@@ -50,6 +57,12 @@ def read_workbook(
     clocks = text.str.replace(r"^(1899-12-3[01]|1904-01-01) ", "")
     cells = cells.with_columns(clocks.str.strip_chars())
     return cells.with_columns(pl.when(is_dates).then(dates).otherwise(text)).lazy(), top[:at]
+
+
+def _are_rounded(digits: pl.Series) -> bool:
+    """Say whether long numbers are beyond a float's precision, or cut to Excel's 15 digits."""
+    is_cut = digits.count() > 0 and digits.str.ends_with("0").all()
+    return is_cut or (digits.cast(pl.Float64) >= 2.0**53).any()
 
 
 def _compact_ods(path: Path) -> bytes:

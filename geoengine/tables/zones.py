@@ -33,6 +33,12 @@ _NOT_UTC = (
     r"|^(?!.*\b(no|not|without|all year)\b)"
     r"(?=.*(utc|gmt)).*\b(bst|dst|in summer|summer ?time|daylight)\b"
 )
+# Beside an offset, a name that people also use for their clock in summer: "CET (UTC+1)".
+_SEASONAL = (
+    r"(?i)^(?!.*\b(no|not|without|all year|fixed)\b)(?:.*(?<![a-z])(?:(?-i:[CE]ET|MEZ|AEST|NZST)"
+    r"|european time)(?![a-z])|(?=.*(utc|gmt) ?-).*(?<![a-z])(?:(?-i:[ECMP]S?T)"
+    r"|(pacific|mountain|central|eastern) time)(?![a-z]))"
+)
 _known_zones = cache(available_timezones)
 
 
@@ -91,7 +97,8 @@ def _zone_in(table: Table, text: str) -> str | None:
         is_denied = number
     elif not is_denied and (utc := re.search(_UTC, text) or re.search(_UTC, text.split(": ")[-1])):
         east = re.match(r" ?[-+] ?\d\d?([:.]?\d\d?)?\b(?![-/.]\d)", utc.string[utc.end() :])
-        if zone := _fixed_zone(east[0].replace(" ", "")) if east else "UTC":
+        zone = _fixed_zone(east[0].replace(" ", "")) if east else "UTC"
+        if zone and not (east and re.search(_SEASONAL, text)):
             return zone
         is_denied = east
     if re.search(r"(?i)(\b|_)lst\b|local standard time", text):
