@@ -23,7 +23,7 @@ from geoengine.tours.planning import in_given_order, optimised
 from geoengine.tours.problem import Problem, make_problem
 from geoengine.tours.reading import read_stops, read_vehicles
 from geoengine.tours.reasons import why_unserved
-from geoengine.tours.schedule import Schedule, Scheduler
+from geoengine.tours.schedule import TourSchedule, Scheduler
 from geoengine.tours.solver import usual_iterations
 from geoengine.words import counted
 
@@ -57,7 +57,9 @@ class TourPlan(Explorable):
         What was assumed, and asked for.
     """
 
-    def __init__(self, problem: Problem, scheduler: Scheduler, schedules: list[Schedule]) -> None:
+    def __init__(
+        self, problem: Problem, scheduler: Scheduler, schedules: list[TourSchedule]
+    ) -> None:
         self.network, self.probability = problem.planners[0].network, problem.probability
         used = [each for each in schedules if each.stops]
         ids = problem.vehicle_table["id"].iloc[[each.vehicle for each in used]]
@@ -182,7 +184,9 @@ def _framed(rows: Any) -> Any:
         raise InputError(f"tours: expected a table, or a list of rows: {error}") from None
 
 
-def _legs_frame(problem: Problem, scheduler: Scheduler, used: Sequence[Schedule]) -> pd.DataFrame:
+def _legs_frame(
+    problem: Problem, scheduler: Scheduler, used: Sequence[TourSchedule]
+) -> pd.DataFrame:
     """Return a row for each leg, about its end. That of a tour's last leg is stop -1."""
     zone = problem.planners[0].network.timezone
 
@@ -249,7 +253,7 @@ def _joined(problem: Problem, rows: list[int], found: pd.DataFrame) -> pd.DataFr
 
 
 def _vehicles_frame(
-    problem: Problem, used: Sequence[Schedule], legs: pd.DataFrame, last: pd.DataFrame
+    problem: Problem, used: Sequence[TourSchedule], legs: pd.DataFrame, last: pd.DataFrame
 ) -> gpd.GeoDataFrame:
     sums = legs.groupby("vehicle_id", sort=False)[["driving_s", "distance_m", "wait_s"]].sum()
     starts = [problem.moment(each.depart_s[0]) for each in used]

@@ -10,7 +10,7 @@ import numpy as np
 
 from geoengine.errors import InputError
 from geoengine.tours.problem import Problem
-from geoengine.tours.schedule import Schedule, Scheduler
+from geoengine.tours.schedule import TourSchedule, Scheduler
 from geoengine.tours.solver import ANY_VEHICLE, solve
 from geoengine.tours.travel_times import TravelTimes
 
@@ -30,7 +30,7 @@ def optimised(
     seed: int,
     threads: int | None,
     advance: Callable[[float], None],
-) -> list[Schedule]:
+) -> list[TourSchedule]:
     """Return a schedule for each vehicle: the most stops on time, with the least driving."""
     kinds = range(len(problem.planners))
     share = _MATRIX_SHARE / len(kinds)
@@ -50,7 +50,7 @@ def optimised(
         for each in times:
             each.correct(schedules, rows=number < _FREE_ROUNDS)
 
-    def rank(schedules: list[Schedule]) -> tuple[int, float]:
+    def rank(schedules: list[TourSchedule]) -> tuple[int, float]:
         used = [each for each in schedules if each.stops]
         cost_s = sum(each.driving_s + problem.shifts[each.vehicle].cost_s for each in used)
         return -sum(len(each.stops) for each in used), cost_s
@@ -63,7 +63,7 @@ def optimised(
     return best
 
 
-def in_given_order(problem: Problem, scheduler: Scheduler) -> list[Schedule]:
+def in_given_order(problem: Problem, scheduler: Scheduler) -> list[TourSchedule]:
     """Return the schedules of the stops as listed, late or not, less any that cannot be reached."""
     vehicle_of = problem.stops.vehicle
     if len(problem.shifts) > 1 and (vehicle_of == ANY_VEHICLE).any():
@@ -83,13 +83,13 @@ def in_given_order(problem: Problem, scheduler: Scheduler) -> list[Schedule]:
     return schedules
 
 
-def _without(scheduler: Scheduler, schedule: Schedule, leg: int) -> Schedule:
+def _without(scheduler: Scheduler, schedule: TourSchedule, leg: int) -> TourSchedule:
     """Drive a tour without the stop that a leg goes to, or the last stop for the last leg."""
     at = min(leg, len(schedule.stops) - 1)
     return scheduler.drive(schedule.vehicle, schedule.stops[:at] + schedule.stops[at + 1 :])
 
 
-def _on_time(problem: Problem, scheduler: Scheduler, schedule: Schedule) -> Schedule:
+def _on_time(problem: Problem, scheduler: Scheduler, schedule: TourSchedule) -> TourSchedule:
     """Leave out stops until a tour is on time, and within its vehicle's capacity."""
     capacity = problem.shifts[schedule.vehicle].capacity
     while True:
@@ -108,9 +108,9 @@ def _inserted(
     problem: Problem,
     scheduler: Scheduler,
     times: Sequence[TravelTimes],
-    schedules: Sequence[Schedule],
+    schedules: Sequence[TourSchedule],
     stop: int,
-) -> Schedule | None:
+) -> TourSchedule | None:
     """Return a tour that also serves a stop and stays on time: cheapest insertion, by the clock."""
     stops, options, idle = problem.stops, [], dict[object, int]()
     for vehicle in problem.vehicles_for(stop):

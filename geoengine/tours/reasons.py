@@ -1,11 +1,11 @@
 """Why a stop is not served, found by sending each vehicle to it alone."""
 
 from geoengine.tours.problem import Problem
-from geoengine.tours.schedule import Schedule, Scheduler
+from geoengine.tours.schedule import TourSchedule, Scheduler
 
 
 def why_unserved(
-    problem: Problem, scheduler: Scheduler, schedules: list[Schedule], stop: int
+    problem: Problem, scheduler: Scheduler, schedules: list[TourSchedule], stop: int
 ) -> str:
     """Return the reason, as it holds for the vehicle that comes nearest to serving the stop."""
     if stop in problem.refused:
@@ -25,7 +25,7 @@ def why_unserved(
 
 
 def _why_not_alone(
-    problem: Problem, scheduler: Scheduler, schedule: Schedule
+    problem: Problem, scheduler: Scheduler, schedule: TourSchedule
 ) -> tuple[int, float, str]:
     """Return how far a vehicle is from serving a stop alone, and that in words."""
 

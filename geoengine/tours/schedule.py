@@ -14,7 +14,7 @@ from geoengine.tours.problem import Problem
 _LEGS_KEPT = 20_000
 
 
-class Schedule(NamedTuple):
+class TourSchedule(NamedTuple):
     """One vehicle's day. Arrays have an entry for each leg: to each stop, then to the end.
 
     A leg with no route is left out with all that follow it, and their times are infinite.
@@ -61,7 +61,7 @@ class Scheduler:
         self._legs: dict[tuple[int, int, int, float], Route | None] = {}
         self._simulation: Simulation | None = None
 
-    def drive(self, vehicle: int, stops: Sequence[int]) -> Schedule:
+    def drive(self, vehicle: int, stops: Sequence[int]) -> TourSchedule:
         """Return the schedule of a vehicle that leaves as its shift starts, if it has stops."""
         problem, shift, stops = self._problem, self._problem.shifts[vehicle], list(stops)
         asked, count = problem.stops, len(stops) + bool(stops)
@@ -78,12 +78,12 @@ class Scheduler:
             depart_s[at], arrive_s[at] = time_s, time_s + leg.duration_s
             time_s = max(arrive_s[at], earliest_s[at]) + service_s[at]
         times = depart_s, arrive_s, arrive_s, windows_s[:count], service_s[:count]
-        schedule = Schedule(vehicle, stops, legs, *times)
+        schedule = TourSchedule(vehicle, stops, legs, *times)
         if problem.probability is None or not 0 < len(legs) == count:
             return schedule
         return schedule._replace(sure_s=np.maximum(arrive_s, self.arrivals(schedule).quantile_s))
 
-    def arrivals(self, schedule: Schedule) -> Arrivals:
+    def arrivals(self, schedule: TourSchedule) -> Arrivals:
         """Return the chances along a whole schedule. They need a model."""
         problem = self._problem
         if self._simulation is None:

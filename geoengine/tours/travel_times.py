@@ -6,7 +6,7 @@ import numpy as np
 
 from geoengine.jit import Floats, Ints
 from geoengine.tours.problem import Problem
-from geoengine.tours.schedule import Schedule
+from geoengine.tours.schedule import TourSchedule
 from geoengine.tours.solver import Matrices
 
 _STEP_S = 900  # rows are found for times this far apart
@@ -41,7 +41,7 @@ class TravelTimes:
             allowed_s[leg] = time_s
         return Matrices(self.driving_s, allowed_s)
 
-    def correct(self, schedules: Sequence[Schedule], *, rows: bool) -> None:
+    def correct(self, schedules: Sequence[TourSchedule], *, rows: bool) -> None:
         """Take the times of the legs just driven and, if asked, find stale `rows` again."""
         shifts, legs, depart_s = self._problem.shifts, [], self._row_s.copy()
         for schedule in schedules:
