@@ -23,7 +23,7 @@ from geoengine.tours.planning import in_given_order, optimised
 from geoengine.tours.problem import Problem, make_problem
 from geoengine.tours.reading import read_stops, read_vehicles
 from geoengine.tours.reasons import why_unserved
-from geoengine.tours.schedule import TourSchedule, Scheduler
+from geoengine.tours.schedule import Scheduler, TourSchedule
 from geoengine.tours.solver import usual_iterations
 from geoengine.words import counted
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from geoengine.errors import InputError
 from geoengine.tours.problem import Problem
-from geoengine.tours.schedule import TourSchedule, Scheduler
+from geoengine.tours.schedule import Scheduler, TourSchedule
 from geoengine.tours.solver import ANY_VEHICLE, solve
 from geoengine.tours.travel_times import TravelTimes
 

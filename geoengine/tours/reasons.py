@@ -1,7 +1,7 @@
 """Why a stop is not served, found by sending each vehicle to it alone."""
 
 from geoengine.tours.problem import Problem
-from geoengine.tours.schedule import TourSchedule, Scheduler
+from geoengine.tours.schedule import Scheduler, TourSchedule
 
 
 def why_unserved(
