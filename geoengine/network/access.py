@@ -77,11 +77,6 @@ class Access:
         return self._legal[1].base_turn
 
     @cached_property
-    def turn_allowed(self) -> Bools:
-        """By turn of the network's ``graph.turns``: whether it is ever legal for this vehicle."""
-        return read_only(np.bincount(self.base_turn, minlength=len(self._graph.turns.to_state)) > 0)
-
-    @cached_property
     def hierarchy(self) -> Hierarchy:
         """The CCH of `turns`. Its turn ids are those of the network's ``graph.turns``."""
         default, links = self._default, self._graph.links
