@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from geoengine.conditions.rain_effect import rain_factor
 from geoengine.conditions.slots import DAY_SLOTS, SLOT_S
 from geoengine.geodesy import metres_per_degree
 from geoengine.jit import Floats, Ints
@@ -203,7 +204,7 @@ class LowerBounds:
         """Return the least ratio, over links, of the effect of some rain to that of a window's."""
         least, most = self._rain_weights
         weight = np.where(level < window.rain_level, most, least)
-        return (1 + weight * level) / (1 + weight * window.rain_level)
+        return rain_factor(weight, level) / rain_factor(weight, window.rain_level)
 
     def _by_live(self, window: _Window, costs: TimeDependentCosts, fade: Floats) -> Floats:
         """Return the like ratio for live factors. It is concave in the fade, so chords bound it."""
@@ -218,8 +219,10 @@ class LowerBounds:
         tightness, level = window.tightness[costs.week_slot[slots]], costs.rain_level[slots]
         if window.rain_level or level.any():
             weight = self._sample.rain_weight
-            tightness *= self._by_rain(window, level.min(axis=1)) * (1 + weight * window.rain_level)
-            tightness /= 1 + weight * level.mean(axis=1)
+            tightness *= self._by_rain(window, level.min(axis=1)) * rain_factor(
+                weight, window.rain_level
+            )
+            tightness /= rain_factor(weight, level.mean(axis=1))
         if len(costs.live) or window.live is not None:
             tightness *= self._by_live(window, costs, costs.fade[slots])
             tightness *= 1 if window.live is None else window.live[self._sample.link].mean()
@@ -229,7 +232,7 @@ class LowerBounds:
         factors = np.full(len(costs.weights), np.inf, np.float32)
         for rows in np.array_split(window.curves, 4):
             np.minimum(factors, (rows @ costs.weights.T).min(axis=0), out=factors)
-        factors *= 1 + costs.rain_weight * np.float32(window.rain_level)
+        factors *= rain_factor(costs.rain_weight, np.float32(window.rain_level))
         limits, by_limit = self._rules.limits, np.ones_like(factors)
         np.multiply.at(by_limit, limits.link, np.minimum(limits.scale, 1))
         factors *= by_limit if window.live is None else by_limit * window.live
